@@ -1,0 +1,98 @@
+"""The names that need no definition, and the settings of agents and tools.
+
+`cek` gives each builtin its meaning. The rest of the prelude is written in lampi, in `std/prelude.lampi`.
+"""
+
+from typing import NamedTuple
+
+
+class Builtin(NamedTuple):
+    signature: str
+    summary: str
+
+
+PURE = {
+    "show": Builtin("a -> Text", "a text as it is, anything else as JSON"),
+    "length": Builtin("a -> Number", "the characters of a text, or the items of a list"),
+    "take": Builtin("Number -> a -> a", "the first n characters or items"),
+    "drop": Builtin("Number -> a -> a", "all but the first n characters or items"),
+    "last": Builtin("Number -> a -> a", "the last n characters or items"),
+    "at": Builtin("Number -> [a] -> a", "the item at an index that counts from 0; fails with `index`"),
+    "range": Builtin("Number -> Number -> [Number]", "the whole numbers from the first, without the second"),
+    "sort": Builtin("[a] -> [a]", "in rising order"),
+    "join": Builtin("Text -> [Text] -> Text", "the texts with a separator between them"),
+    "split": Builtin("Text -> Text -> [Text]", 'the pieces between separators; with "", the characters'),
+    "contains": Builtin("Text -> Text -> Bool", "whether the first text stands in the second"),
+    "starts_with": Builtin("Text -> Text -> Bool", "whether the second text starts with the first"),
+    "ends_with": Builtin("Text -> Text -> Bool", "whether the second text ends with the first"),
+    "signals": Builtin("Text -> Text -> Bool", "whether a word is the first or last line of a text, markup aside"),
+    "replace": Builtin("Text -> Text -> Text -> Text", "every occurrence of the first text replaced by the second"),
+    "trim": Builtin("Text -> Text", "without the white space at both ends"),
+    "lower": Builtin("Text -> Text", "in lower case"),
+    "upper": Builtin("Text -> Text", "in upper case"),
+    "number": Builtin("Text -> Number", "the number that a text spells; fails with `arithmetic`"),
+    "floor": Builtin("Number -> Number", "rounded down"),
+    "hash": Builtin("a -> Number", "a well-mixed whole number below 2^32 that depends only on the value"),
+    "fail": Builtin("Text -> a", "fails with the kind `fail`"),
+    "raise": Builtin("{kind: Text, message: Text} -> a", "fails with a kind of your choice, or passes a failure on"),
+    "assert": Builtin("Bool -> ()", "fails with the kind `assert` unless given true"),
+}
+SEQUENCES = ("length", "take", "drop", "last")
+"""In these signatures `a` is a text or a list. In `sort` it is ordered, and in `hash` it holds no function."""
+
+CONTROL = {
+    "ref": Builtin("a -> Cell a", "a fresh cell"),
+    "read": Builtin("Cell a -> a", "what a cell holds"),
+    "write": Builtin("Cell a -> a -> ()", "replaces what a cell holds"),
+    "update": Builtin("Cell a -> (a -> a ! {}) -> ()", "applies a pure function to a cell, atomically"),
+    "close": Builtin("Chan a -> ()", "ends a channel's sends; receives drain its buffer first"),
+    "pmap": Builtin("(a -> b) -> [a] -> [b]", "`map`, with a parallel branch for each item"),
+    "pmap_limit": Builtin("Number -> (a -> b) -> [a] -> [b]", "`pmap`, with at most n branches at once"),
+    "timeout": Builtin("Number -> (() -> a) -> a", "fails with `timeout` if the function takes more seconds"),
+    "Lam": Builtin("(Text, Text) -> a -> Text", "an agent, from its name and system prompt"),
+    "choose": Builtin("(a -> Text) -> [Text] -> a -> Text", "asks an agent for one of the options"),
+    "converse": Builtin(
+        "(Text -> a) -> [Message] -> {answer: a, messages: [Message]}",
+        "sends an agent a whole conversation, and gives its answer with the messages that it added",
+    ),
+    "offer": Builtin("(a -> b) -> Offer", "a tool with its type forgotten, for a computed list of `tools`"),
+}
+"""`choose` and `converse` also take a plain function in place of an agent, and call it once.
+
+`choose` gives it the subject, and fails with `invalid` unless the answer is an option. `converse` gives it the
+texts of the messages, parted by blank lines.
+"""
+
+BUILTINS = PURE | CONTROL
+
+AGENT_SETTINGS = {
+    "system": "Text",
+    "name": "Text",
+    "description": "Text",
+    "model": "Text",
+    "base_url": "Text",
+    "price": "{input: Number, output: Number, ..}",  # dollars for a million tokens
+    "max_tokens": "Number",
+    "temperature": "Number",
+    "retries": "Number",
+    "tools": "[Offer]",  # a list written in place may hold tools of any types, with no `offer`
+    "max_tool_calls": "Number",
+}
+MAX_TOKENS, RETRIES, MAX_TOOL_CALLS = 1024, 2, 8
+"""The defaults. A request for a typed answer or a choice takes at most `1 + retries` model calls, and any
+other takes one. An agent with tools makes at most `1 + max_tool_calls` requests and `max_tool_calls` tool calls.
+"""
+
+TOOL_SETTINGS = {
+    "python": "Text",  # "module:function"
+    "mcp": "[Text]",  # the command that starts a server
+    "run": "a -> b",  # a lampi function of the tool's signature; the tool then has that function's effects
+    "name": "Text",
+    "description": "Text",
+    "readonly": "Bool",
+    "idempotent": "Bool",
+    "approval": "Bool",
+}
+TOOL_BACKENDS = ("python", "mcp", "run")
+TOOL_FLAGS = ("readonly", "idempotent", "approval")
+"""These are written as `true` or `false`, so that the checker can read them."""

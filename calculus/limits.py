@@ -1,0 +1,38 @@
+"""How large things may get, and the room to recurse over anything within those limits."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+SOURCE_CHARACTERS = 5_000_000
+NESTING = 25_000
+"""Terms inside terms. Each stage of a pipeline and each `let … in` is one level."""
+IMPORT_DEPTH = 100
+CONTINUATION_FRAMES = 1_000_000
+PROCESSES = 1_000_000
+PROCESS_DEPTH = 5_000
+TEXT_CHARACTERS = 100_000_000
+LIST_ITEMS = 10_000_000
+NUMBER_DIGITS = 100_000
+
+_RECURSION = 1_000_000
+_lock = Lock()
+_saved: list[int] = []
+
+
+@contextmanager
+def deep() -> Iterator[None]:
+    """Allow deep recursion, as a `with` block or a decorator.
+
+    A call from Python to Python takes no C stack, so this is safe for code that recurses by plain calls
+    and list comprehensions. It is not for code that recurses through a generator, `map`, `==` or `repr`.
+    """
+    with _lock:
+        _saved.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_RECURSION, _saved[0]))
+    try:
+        yield
+    finally:
+        with _lock:
+            sys.setrecursionlimit(_saved.pop())

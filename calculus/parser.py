@@ -1,0 +1,130 @@
+"""From source text to terms, and from the parser's complaints to diagnostics."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from platformdirs import user_cache_path
+
+from calculus import limits
+from calculus import terms as t
+from calculus.builder import SOURCE, Builder, keyword_as_name, place, word
+from calculus.diagnostics import error
+from calculus.signatures import Signature
+from calculus.source import Source, Span
+
+_NAME_LIKE = ("agent", "tool", "type", "shared", "claim", "import", "case", "select", "racy", "rec", "nu", "lambda")
+_CLOSERS = {
+    "RPAR": "`)`", "RSQB": "`]`", "RBRACE": "`}`", "THEN": "`then`", "ELSE": "`else`", "OF": "`of`", "END": "`end`",
+    "CATCH": "`catch`", "IN": "`in`", "EQUAL": "`=`", "DOT": "`.`", "_ARROW": "`->`", "COLON": "`:`", "COMMA": "`,`",
+    "LBRACE": "`{`", "LPAR": "`(`",
+}  # fmt: skip
+_HINTS = {
+    "'": 'write texts between double quotes: "…"',
+    "&": "write `and`",
+    "|": "parallel branches stand in brackets, `(a | b)`; the arms of a `case` are parted by commas",
+    "=": "`==` compares, `let` defines, and a field is written `name: value`",
+}
+
+
+def parse(source: Source | str) -> t.Term | list[t.Declaration]:
+    """One expression, or a list of declarations."""
+    parsed: t.Term | list[t.Declaration] = _parse(source, "file")
+    return parsed
+
+
+def parse_term(source: Source | str) -> t.Term:
+    term: t.Term = _parse(source, "seq")
+    return term
+
+
+def parse_signature(source: Source | str) -> Signature:
+    signature: Signature = _parse(source, "type")
+    return signature
+
+
+@cache
+def _parser() -> Lark:
+    # Lark's cache is a pickle, so it belongs in the user's own folder and not in a shared temporary one.
+    try:
+        tables: str | bool = str(user_cache_path("lampi", ensure_exists=True) / "grammar")
+    except OSError:
+        tables = False
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", start=["file", "seq", "type"], transformer=Builder(), cache=tables)  # type: ignore[arg-type]
+
+
+def _parse(source: Source | str, start: str) -> Any:
+    if isinstance(source, str):
+        source = Source("<source>", source)
+    if len(source.text) > limits.SOURCE_CHARACTERS:
+        raise error("limit", f"{source.name} is longer than {limits.SOURCE_CHARACTERS:,} characters")
+    reset = SOURCE.set(source)
+    try:
+        return _parser().parse(source.text, start)
+    except UnexpectedCharacters as problem:
+        raise _stray(source, problem.pos_in_stream or 0, problem.allowed) from None
+    except UnexpectedToken as problem:
+        raise _unexpected(source, problem) from None
+    finally:
+        SOURCE.reset(reset)
+
+
+def _stray(source: Source, at: int, expected: set[str]) -> Exception:
+    char, span = source.text[at : at + 1], Span(source, at, at + 1)
+    if char == "}" and expected & {"F_TEXT", "F_LONG_TEXT"}:
+        return error("syntax", "this brace closes nothing", span, "in an f-string, write `}}` for a brace")
+    if char == '"' or expected & {"F_TEXT", "F_LONG_TEXT"}:
+        return error("syntax", "this text is never closed", span, 'a text of several lines stands between `"""`')
+    return error("syntax", f"unexpected `{char}`", span, _HINTS.get(char, ""))
+
+
+def _unexpected(source: Source, problem: UnexpectedToken) -> Exception:
+    expected = problem.accepts or set()
+    if problem.token.type == "$END":
+        end = problem.token.end_pos or 0
+        if not end:
+            return error("syntax", f"{source.name} holds no program", Span(source, 0, 0), 'try `let main = "hello"`')
+        token, found = Token("$END", "", end, end_pos=end), "the end of the input"
+    else:
+        token = _word_at(source, problem.token)
+        found = f"`{token[:30]}`"
+    stack = problem.state.value_stack
+    if expected & {"F_TEXT", "F_LONG_TEXT"}:
+        start = next(part.start_pos for part in reversed(stack) if getattr(part, "type", "").endswith("_OPEN"))
+        return _stray(source, place(token).start if token.startswith("}") else start, expected)
+    if token.startswith('"') and "STRING" in expected:
+        return _stray(source, place(token).start, expected)
+    if stack and type(stack[-1]) is Token and stack[-1] in _NAME_LIKE:
+        return keyword_as_name(stack[-1])
+    if token in _NAME_LIKE:
+        return keyword_as_name(token)
+    return error("syntax", f"expected {_describe(expected)}, but found {found}", place(token), _HINTS.get(token, ""))
+
+
+def _word_at(source: Source, token: Token) -> Token:
+    """The word or sign where the parser stopped. Out of context, the lexer takes anything for an f-string's text."""
+    start = token.start_pos or 0
+    found = re.compile(r"[\w']+|->|[=!<>]=|[\s\S]").match(source.text, start)
+    assert found
+    token = Token(token.type, found[0], start, end_pos=found.end())
+    word(token)  # refuses a curly quote and the like by name
+    return token
+
+
+def _describe(expected: set[str]) -> str:
+    if "IF" in expected:
+        return "an expression"
+    if "CHAN" in expected:
+        return "a type"
+    if "LABEL" in expected:
+        return "a field, such as `name: value`"
+    skipped = {"LPAR", "LBRACE"} if "NAME" in expected else set()
+    signs = [sign for terminal, sign in _CLOSERS.items() if terminal in expected - skipped]
+    if "$END" in expected:
+        signs.append("a declaration")
+    return " or ".join(signs) or (
+        "a pattern" if "NEGATIVE" in expected else "a name" if "NAME" in expected else "a text"
+    )

@@ -1,0 +1,213 @@
+"""Whole programs: imports followed, aliases expanded and scope checked, as one flat list of definitions."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import count
+
+from attrs import define, evolve, field, frozen
+
+from calculus import limits
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.builtins import BUILTINS
+from calculus.diagnostics import did_you_mean, error
+from calculus.files import STANDARD, read_source, standard_source
+from calculus.parser import parse
+from calculus.scope import bound_names, check_scope
+from calculus.source import Source, Span
+from calculus.walk import N, curry, rewrite
+
+Reader = Callable[[str, Span], Source]
+
+
+@frozen(eq=False)
+class Program:
+    """Each declaration sees the prelude and the declarations before it."""
+
+    declarations: tuple[t.Binding | t.Claim, ...]
+    sources: tuple[Source, ...]
+    """The user's own files, the one that was loaded first."""
+    aliases: Mapping[str, s.Signature] = field(factory=dict)
+
+    @property
+    def bindings(self) -> list[t.Binding]:
+        return [declaration for declaration in self.declarations if isinstance(declaration, t.Binding)]
+
+    @property
+    def claims(self) -> list[t.Claim]:
+        return [declaration for declaration in self.declarations if isinstance(declaration, t.Claim)]
+
+    @property
+    def main(self) -> t.Binding:
+        for binding in reversed(self.bindings):
+            if binding.pattern == t.Name("main"):
+                return binding
+        source = self.sources[0]
+        hint = "add `let main = …`, or `let main input = …` to take a text"
+        raise error("scope", f"{source.name} has no `main`", Span(source, 0, 0), hint)
+
+    def term(self, input: str | t.Term | None = None) -> t.Term:
+        """The whole program as one term: its definitions, then `main`, applied to the input if there is one."""
+        span = self.main.pattern.span
+        body: t.Term = t.Var("main", span=span)
+        if input is not None:
+            body = t.App(body, t.Lit(input, span=span) if isinstance(input, str) else input, span=span)
+        return self.around(body)
+
+    def around(self, body: t.Term, before: t.Claim | None = None) -> t.Term:
+        """A term in the scope of all the definitions, or of those before a claim."""
+        end = next((index for index, found in enumerate(self.declarations) if found is before), None)
+        for declaration in reversed(self.declarations[:end]):
+            if isinstance(declaration, t.Binding):
+                body = t.Let(declaration, body, span=declaration.span)
+        return body
+
+
+@cache
+def prelude() -> dict[str, t.Binding]:
+    """Every definition is a function, and has a name that no other has."""
+    return library_functions("std/prelude")
+
+
+def library_functions(module: str) -> dict[str, t.Binding]:
+    declarations = parse(standard_source(module))
+    assert isinstance(declarations, list)
+    return {bound_names(found.pattern)[0]: found for found in declarations if isinstance(found, t.Binding)}
+
+
+def load(source: Source | str, read: Reader = read_source, after: Program | None = None) -> Program:
+    """Parse and link a program. `read` fetches its imports, and `after` holds earlier definitions, as in a REPL."""
+    if isinstance(source, str):
+        source = Source("<source>", source)
+    return link(parse(source), source, read, after)
+
+
+@limits.deep()
+def link(
+    parsed: t.Term | list[t.Declaration], source: Source, read: Reader = read_source, after: Program | None = None
+) -> Program:
+    """`load`, for syntax that is already built. A lone term becomes `main`."""
+    linker = _Linker(read, [source])
+    scope = _Scope.fresh()
+    if after:
+        linker.declarations += after.declarations
+        scope.names |= {name: name for binding in after.bindings for name in bound_names(binding.pattern)}
+        scope.aliases |= after.aliases
+    linker.taken.update(scope.names)
+    linker.file(parsed, source, scope, [os.path.realpath(source.name)])
+    return Program(tuple(linker.declarations), tuple(linker.sources), scope.aliases)
+
+
+@define
+class _Scope:
+    names: dict[str, str]
+    """From a name as one file knows it to its name in the flat program."""
+    aliases: dict[str, s.Signature]
+    renamed: dict[str, str] = field(factory=dict)
+    """Those of `names` that differ."""
+    exports: dict[str, str] = field(factory=dict)
+
+    @staticmethod
+    def fresh() -> "_Scope":
+        return _Scope({name: name for name in (*BUILTINS, *prelude())}, dict(s.ALIASES))
+
+    def define(self, name: str, flat: str) -> None:
+        self.names[name] = self.exports[name] = self.renamed[name] = flat
+        if name == flat:
+            del self.renamed[name]
+
+
+@define
+class _Linker:
+    """Flattens files, each once. A definition that would hide a name from another file gets a primed name."""
+
+    read: Reader
+    sources: list[Source]
+    declarations: list[t.Binding | t.Claim] = field(factory=list)
+    taken: set[str] = field(factory=set)
+    done: dict[str, _Scope] = field(factory=dict)
+
+    def file(self, parsed: t.Term | list[t.Declaration], source: Source, scope: _Scope, trail: list[str]) -> None:
+        if not isinstance(parsed, list):
+            parsed = [t.Binding(t.Name("main", span=parsed.span), parsed, span=parsed.span)]
+        imports_to_come = sum(isinstance(declaration, t.Import) for declaration in parsed)
+        for declaration in parsed:
+            if isinstance(declaration, t.Import):
+                imports_to_come -= 1
+                imported = self.module(declaration, source, trail)
+                scope.aliases |= imported.aliases
+                for name, flat in imported.exports.items():
+                    if name != "main":
+                        scope.define(name, flat)
+            elif isinstance(declaration, t.Alias):
+                scope.aliases[declaration.name] = _expand(declaration.signature, scope.aliases)
+            else:
+                self.declare(declaration, scope, imported=len(trail) > 1, hide=len(trail) > 1 or imports_to_come > 0)
+
+    def declare(self, declaration: t.Binding | t.Claim, scope: _Scope, imported: bool, hide: bool) -> None:
+        declaration = _expand(declaration, scope.aliases)
+        if isinstance(declaration, t.Claim):
+            check_scope(curry(declaration.params, declaration.body), scope.names)
+            if not imported:
+                self.declarations.append(_rename(declaration, scope.renamed))
+            return
+        check_scope(t.Let(declaration, t.Lit(None)), scope.names)
+        outer = dict(scope.renamed)
+        for name in bound_names(declaration.pattern):
+            clash = imported if name == "main" else hide and name in self.taken
+            primed = (f"{name}'{number}'" for number in count(1))
+            scope.define(name, next(flat for flat in primed if flat not in self.taken) if clash else name)
+            self.taken.add(scope.names[name])
+        value = _rename(declaration.value, scope.renamed if declaration.recursive else outer)
+        self.declarations.append(evolve(declaration, pattern=_rename(declaration.pattern, scope.renamed), value=value))
+
+    def module(self, wanted: t.Import, importer: Source, trail: list[str]) -> _Scope:
+        standard = wanted.path.startswith(STANDARD) and not wanted.path.endswith(".lampi")
+        path = wanted.path if standard else os.path.normpath(os.path.join(os.path.dirname(importer.name), wanted.path))
+        source = standard_source(path, wanted.span) if standard else self.read(path, wanted.span)
+        key = path if standard else os.path.realpath(path)
+        if key in trail:
+            cycle = " -> ".join(os.path.basename(step) for step in [*trail[trail.index(key) :], key])
+            raise error(
+                "scope", f"these files import each other: {cycle}", wanted.span, "move what they share to a third"
+            )
+        if len(trail) > limits.IMPORT_DEPTH:
+            raise error("limit", f"imports are nested more than {limits.IMPORT_DEPTH} deep", wanted.span)
+        if not standard and all(known.name != source.name for known in self.sources):
+            self.sources.append(source)
+        if key not in self.done:
+            self.done[key] = _Scope.fresh()
+            self.file(_parse_standard(path) if standard else parse(source), source, self.done[key], [*trail, key])
+        return self.done[key]
+
+
+@cache
+def _parse_standard(module: str) -> t.Term | list[t.Declaration]:
+    return parse(standard_source(module))
+
+
+def _expand(node: N, aliases: Mapping[str, s.Signature]) -> N:
+    def expand(part: s.Node) -> s.Node:
+        if not isinstance(part, s.Named) or (part.name in s.BASE_TYPES and part.name not in aliases):
+            return part
+        if part.name not in aliases:
+            known = [*s.BASE_TYPES, *aliases]
+            hint = did_you_mean(part.name, known) or f"the types with names are {', '.join(known)}"
+            raise error("scope", f"there is no type `{part.name}`", part.span, hint)
+        return evolve(aliases[part.name], span=part.span)
+
+    return rewrite(node, expand)
+
+
+def _rename(node: N, names: Mapping[str, str]) -> N:
+    """The new names are fresh, so renaming binders along with their uses captures nothing."""
+
+    def rename(part: s.Node) -> s.Node:
+        if isinstance(part, t.Var | t.Name) and part.name in names:
+            return evolve(part, name=names[part.name])
+        if isinstance(part, s.Effect) and part.subject in names:
+            return evolve(part, subject=names[part.subject])
+        return part
+
+    return rewrite(node, rename) if names else node
