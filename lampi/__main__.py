@@ -1,0 +1,3 @@
+from lampi.cli import main
+
+main(prog_name="lampi")

@@ -1,0 +1,59 @@
+"""What every subcommand shares: `--json`, exit statuses, and how an error is shown."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NoReturn
+
+import click
+from cek.data import to_json
+
+from calculus.diagnostics import Diagnostic, LampiError, printable
+
+EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
+"""By status or verdict. Any other is a fault, and gives 1."""
+
+
+class _Text(click.ParamType):
+    """An argument read as UTF-8, whatever the locale."""
+
+    name = "text"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return os.fsencode(value).decode()
+        except UnicodeError:
+            self.fail("it is not UTF-8 text", param, ctx)
+
+
+TEXT = _Text()
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def say(text: str, err: bool = False) -> None:
+    """Print for people. Nothing in the text can act on the terminal."""
+    click.echo(printable(text), err=err)
+
+
+def finish(word: str, report: Mapping[str, object] | None = None) -> NoReturn:
+    """Print the JSON report, if there is one, and exit as a status or verdict demands."""
+    if report is not None:
+        click.echo(to_json(report, ascii=True))
+    sys.exit(EXIT.get(word, 1))
+
+
+@contextmanager
+def reporting(as_json: bool, **blank: object) -> Iterator[None]:
+    """End the command on a rejection or Ctrl-C. `blank` holds the other keys of its JSON report."""
+    try:
+        yield
+    except LampiError as problem:
+        status, diagnostic = "rejected", problem.diagnostic
+    except KeyboardInterrupt:
+        status, diagnostic = "stopped", Diagnostic("interrupted", "interrupted")
+    else:
+        return
+    if not as_json:
+        say(diagnostic.render(), err=True)
+    finish(status, {"status": status, **blank, "error": diagnostic.to_json()} if as_json else None)
