@@ -116,10 +116,16 @@ def _number(token: Token, skip: int = 0) -> int | float:
     raise error("limit", "this number is too large", place(token))
 
 
+def _label(token: Token, skip: int = 0) -> str:
+    if token[skip] != '"':
+        return word(token, skip)
+    return _text(Token("STRING", token[skip:], place(token).start + skip, end_pos=token.end_pos))
+
+
 def _labelled(fields: Iterable[tuple[Token, Any]]) -> tuple[tuple[str, Any], ...]:
     found: dict[str, Any] = {}
     for token, value in fields:
-        label = _text(token) if token.startswith('"') else word(token)
+        label = _label(token)
         if label in found:
             raise error("syntax", f"the field `{label}` is given twice", place(token))
         found[label] = value
@@ -278,7 +284,7 @@ class Builder:
                         hint = "write `g (f(x).k)` or `(g f x).k`, or put a space before the bracket"
                         raise error("syntax", "this field needs brackets to say whose it is", place(part), hint)
                     row = [_apply(row)]
-                row[-1] = t.Field(row[-1], word(part, 1), span=place(row[-1], part))
+                row[-1] = t.Field(row[-1], _label(part, 1), span=place(row[-1], part))
             else:
                 row.append(part)
         return _apply(row)
