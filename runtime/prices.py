@@ -1,5 +1,6 @@
 """What tokens cost, in exact arithmetic. The list prices come from genai-prices."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -12,6 +13,7 @@ from runtime.endpoints import DEFAULT_MODEL, Endpoint
 __all__ = ["DEFAULT_MODEL", "NO_CHARGE", "Tariff", "Usage", "rates", "tariff"]
 
 _MILLION = 1_000_000
+_CLOSED = re.compile(r"claude|gpt-\d|o\d")  # models that no one runs on their own machine
 
 
 class Usage(NamedTuple):
@@ -81,13 +83,15 @@ NO_CHARGE = Tariff.stated({"input": 0, "output": 0})
 
 def tariff(endpoint: Endpoint) -> Tariff | None:
     """A server on loopback is free, unless the model's name shows that it is a gateway to a paid one."""
-    return _listed(endpoint.model, endpoint.url) or (NO_CHARGE if endpoint.is_local else None)
+    if not endpoint.is_local:
+        return _listed(endpoint.model, endpoint.url)
+    return (_listed(endpoint.model, endpoint.url) if _CLOSED.match(endpoint.model) else None) or NO_CHARGE
 
 
 def rates(model: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
     """Worst-case dollars for one input and one output token, or None for a model with no known price."""
     found = tariff(Endpoint.of(model, base_url))
-    return found and found.dearest()
+    return found.dearest() if found else None
 
 
 @lru_cache(maxsize=256)
