@@ -1,0 +1,59 @@
+"""`lampi normalize`"""
+
+import click
+
+from calculus.diagnostics import LampiError
+from calculus.files import read_source
+from calculus.normalizer import MAX_STEPS, NormalForm, normalize, out_of_steps, pure_term
+from calculus.printer import show_term
+from calculus.reduction import STRATEGIES, Strategy, beta_steps
+from calculus.terms import Term
+from lampi.commands.common import finish, json_option, reporting, say
+
+_MAX_SUBSTITUTIONS = 1_000
+
+
+@click.command()
+@click.argument("file")
+@click.option("--strategy", type=click.Choice(STRATEGIES), help="Reduce by substitution, in this order.")
+@click.option("--trace", is_flag=True, help="Reduce by substitution, and print every step.")
+@click.option(
+    "--max-steps",
+    type=click.IntRange(min=0),
+    help=f"Give up after this many steps.  [default: {MAX_STEPS:,}, or {_MAX_SUBSTITUTIONS:,} by substitution]",
+)
+@json_option
+def command(file: str, strategy: Strategy | None, trace: bool, max_steps: int | None, as_json: bool) -> None:
+    """Print the β-normal form of a pure term."""
+    with reporting(as_json, normal_form=None, steps=None):
+        term = pure_term(read_source(file))
+        try:
+            if strategy or trace:
+                limit = _MAX_SUBSTITUTIONS if max_steps is None else max_steps
+                result = _by_substitution(term, strategy or "normal", limit, trace and not as_json)
+            else:
+                result = normalize(term, MAX_STEPS if max_steps is None else max_steps)
+        except LampiError as problem:
+            if problem.diagnostic.kind not in ("steps", "limit"):
+                raise
+            if not as_json:
+                say(problem.diagnostic.render("stopped"), err=True)
+            report = {"status": "stopped", "normal_form": None, "steps": None, "error": problem.diagnostic.to_json()}
+            finish("stopped", report if as_json else None)
+        if as_json:
+            finish("ok", {"status": "ok", "normal_form": str(result), "steps": result.steps, "error": None})
+        if not trace:
+            say(str(result))
+
+
+def _by_substitution(term: Term, strategy: Strategy, max_steps: int, trace: bool) -> NormalForm:
+    if trace:
+        say(f"     {show_term(term)}")
+    steps = 0
+    for steps, step in enumerate(beta_steps(term, strategy), start=1):
+        if steps > max_steps:
+            raise out_of_steps(max_steps)
+        term = step.term
+        if trace:
+            say(f"→{step.rule:<3} {show_term(term)}")
+    return NormalForm(term, steps)
