@@ -1,0 +1,147 @@
+"""Agents and tools as values, and the loop in which an agent uses its tools."""
+
+import json
+from typing import Any
+
+from attrs import evolve
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.source import NOWHERE
+from cek.data import Mismatch, decode, parameters, show, to_data
+from cek.lists import List
+from cek.operations import Ask, Invoke, Use
+from cek.primitives import field, text
+from cek.requests import Agent, Answer, Message, Tool
+from cek.values import Failure, Value, expect, kind_of, known, lazily, number, stuck, whole
+
+_LEAST = {"max_tokens": 1, "retries": 0, "max_tool_calls": 0}
+
+
+def _setting(name: str, value: Value) -> Any:
+    if name in _LEAST:
+        return whole(value, f"`{name}`", _LEAST[name])
+    match name:
+        case "system" | "run":
+            return value  # a prompt may still be on its way
+        case "temperature":
+            return number(value)
+        case "price":
+            rates = {unit: number(rate) for unit, rate in expect(value, dict).items()}
+            if min(rates.values(), default=0) < 0:
+                raise Failure("config", "a price cannot be negative", fatal=True)
+            return rates
+        case "tools":
+            return _distinct([offer(item) for item in expect(value, List)])
+        case "mcp":
+            return tuple(text(word) for word in expect(value, List))
+        case "readonly" | "idempotent" | "approval":
+            return expect(value, bool)
+    return text(value)
+
+
+def _distinct(tools: list[Tool]) -> tuple[Tool, ...]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.name, tool) is not tool:
+            raise Failure("config", f"this agent has two tools named `{tool.name}`", fatal=True)
+    return tuple(named.values())
+
+
+def declare(term: t.Agent | t.Tool, *values: Value) -> Agent | Tool:
+    settings = {"name": term.name} | {name: _setting(name, v) for (name, _), v in zip(term.fields, values, strict=True)}
+    if isinstance(term, t.Agent):
+        return Agent(answer=term.answer, span=term.span, **settings)  # type: ignore[arg-type]
+    return Tool(argument=term.argument, result=term.result, span=term.span, **settings)  # type: ignore[arg-type]
+
+
+def offer(function: Value) -> Tool:
+    function = known(function)
+    if type(function) is not Tool:
+        hint = "give it a name and a signature: `tool name : A -> B { run: f, description: … }`"
+        raise Failure("config", "only a `tool` can be offered to an agent", hint=hint, fatal=True)
+    return function
+
+
+def call(function: Agent | Tool, argument: Value) -> Ask | Use | Invoke:
+    if isinstance(function, Tool):
+        return Use(function, argument) if function.run is None else Invoke(known(function.run), argument)
+    return Invoke("consult", (function, argument)) if function.tools else Ask(function, argument)
+
+
+def choose(agent: Value, options: Value, subject: Value) -> Ask | Use | Invoke:
+    agent, texts = known(agent), [text(option) for option in expect(options, List)]
+    if not texts:
+        raise Failure("invalid", "there are no options to choose from")
+    if type(agent) is not Agent:
+        return Invoke("choose_plainly", (agent, options, subject))
+    return call(evolve(agent, answer=s.OneOf(tuple(dict.fromkeys(texts)))), subject)
+
+
+def converse(agent: Value, messages: Value) -> Ask | Invoke:
+    agent = known(agent)
+    if type(agent) is not Agent:
+        return Invoke("converse_plainly", (agent, messages))
+    return Invoke("talk", (agent, messages, agent.max_tool_calls)) if agent.tools else Ask(agent, messages, True)
+
+
+def says(role: str, content: Value) -> dict[str, Value]:
+    return {"role": role, "text": content, "uses": [], "answers": "", "failed": False, "opaque": ""}
+
+
+def prompt(agent: Agent, subject: Value, conversation: bool) -> tuple[Agent, list[Message]]:
+    """What goes to the model. It waits until all of that is known."""
+    if conversation:
+        messages = to_data(expect(subject, List))
+        if not all(type(message) is dict and "text" in message and "role" in message for message in messages):
+            raise stuck("a conversation is a list of messages")
+    else:
+        messages = [says("user", show(subject))]
+    return agent if type(agent.system) is str else evolve(agent, system=text(agent.system)), messages
+
+
+def result(operation: Ask | Use, answer: Answer) -> Value:
+    """The value of a call that was answered."""
+    if isinstance(operation, Use):
+        try:
+            return decode(operation.tool.result, answer.value)
+        except Mismatch as problem:
+            raise Failure("tool", f"`{operation.tool.name}` broke its signature: {problem}") from None
+    agent, message = operation.agent, answer.message
+    uses = message and message["uses"]
+    if uses and not operation.may_use_tools:
+        hint = "raise `max_tool_calls`, or ask for less" if agent.tools else ""
+        raise Failure("tools", f"`{agent.name}` asked for a tool when it had to answer", hint=hint)
+    try:
+        value = None if uses else decode(agent.answer or s.TEXT, answer.value)
+    except Mismatch as problem:
+        raise Failure("invalid", f"the answer of `{agent.name}` does not fit its type: {problem}") from None
+    if not operation.conversation:
+        return value
+    added = decode(s.MESSAGE, message) if message else says("assistant", lazily(show, value)) | {"uses": List([])}
+    return {"answer": value, "messages": List([added])}
+
+
+def _arguments(tool: Tool, written: Value) -> Value:
+    record = decode(parameters(tool), json.loads(text(written) or "{}"))
+    return record if isinstance(tool.argument, s.RecordOf) else record.get("input")
+
+
+def use(agent: Agent, wanted: Value) -> Ask | Use | Invoke:
+    """Call the tool that a model asked for. Any slip of the model's is a failure that can be caught."""
+    name, written = text(field(wanted, "name")), field(wanted, "arguments")
+    tool = next((tool for tool in agent.tools if tool.name == name), None)
+    if tool is None:
+        raise Failure("tool", f"there is no tool `{name}`; there are {', '.join(tool.name for tool in agent.tools)}")
+    try:
+        return call(tool, lazily(_arguments, tool, written))
+    except (ValueError, RecursionError) as problem:
+        raise Failure("tool", f"bad arguments for `{name}`: {problem}") from None
+
+
+def short_form(pair: Value) -> Agent:
+    """`Lam(name, prompt)`"""
+    pair = known(pair)
+    if type(pair) is not tuple or len(pair) != 2:
+        raise stuck(f"`Lam` takes a name and a prompt, but was given {kind_of(pair)}")
+    return Agent(text(pair[0]), None, NOWHERE, pair[1])

@@ -1,0 +1,136 @@
+"""The operators. Each gives an `Unknown` rather than wait, unless the missing value decides whether it fails."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from math import isfinite, log2
+from typing import Any
+
+from calculus import limits
+from cek.lists import List
+from cek.values import (
+    Cell,
+    Channel,
+    Composition,
+    Failure,
+    Value,
+    expect,
+    kind_of,
+    known,
+    lazily,
+    number,
+    stuck,
+    too_large,
+)
+
+_BITS = int(limits.NUMBER_DIGITS * log2(10))
+_ATOMS = frozenset({str, int, float, bool, type(None), Cell, Channel})
+ON_INTEGERS: dict[str, Callable[[int, int], Value]] = {
+    "+": operator.add, "-": operator.sub, "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+"""Those that mean just what Python's do when both sides are integers."""
+
+
+def calculate(function: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
+    try:
+        result = function(number(left), number(right))
+    except OverflowError:
+        raise too_large("inexact number", 308, "digits") from None
+    if type(result) is float and not isfinite(result):
+        raise too_large("inexact number", 308, "digits")
+    if type(result) is int and result.bit_length() > _BITS:
+        raise too_large("number", limits.NUMBER_DIGITS, "digits")
+    return result
+
+
+def _divide(function: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
+    if number(right) == 0:
+        raise Failure("arithmetic", "division by zero")
+    return lazily(calculate, function, left, right)
+
+
+def _quotient(left: int | float, right: int | float) -> int | float:
+    return left // right if type(left) is int and type(right) is int and left % right == 0 else left / right
+
+
+def sequence(value: Value) -> str | List:
+    value = known(value)
+    if type(value) is str or type(value) is List:
+        return value
+    raise stuck(f"expected a text or a list, but found {kind_of(value)}")
+
+
+def fit_text(length: int) -> None:
+    if length > limits.TEXT_CHARACTERS:
+        raise too_large("text", limits.TEXT_CHARACTERS, "characters")
+
+
+def fit_list(length: int) -> None:
+    if length > limits.LIST_ITEMS:
+        raise too_large("list", limits.LIST_ITEMS, "items")
+
+
+def concatenate(left: Value, right: Value) -> Value:
+    right = sequence(right)
+    left = expect(left, type(right))
+    (fit_text if type(left) is str else fit_list)(len(left) + len(right))
+    return left + right
+
+
+def equal(left: Value, right: Value) -> bool:
+    left, right = known(left), known(right)
+    kind = type(left)
+    if kind_of(left) != kind_of(right):
+        raise stuck(f"cannot compare {kind_of(left)} with {kind_of(right)}")
+    if kind in _ATOMS:
+        return bool(left == right)
+    if kind is tuple or kind is List:
+        return len(left) == len(right) and all(map(equal, left, right))
+    if kind is dict:
+        return left.keys() == right.keys() and all(equal(item, right[name]) for name, item in left.items())
+    raise stuck("functions cannot be compared")
+
+
+def rank(value: Value) -> tuple[str, Any]:
+    """A key that sorts as the value does. Tuples and lists go by their first difference."""
+    value = known(value)
+    if type(value) is tuple or type(value) is List:
+        return kind_of(value), [rank(item) for item in value]
+    if type(value) in (str, int, float, bool):
+        return kind_of(value), value
+    raise stuck(f"{kind_of(value)} has no order")
+
+
+def less(left: Value, right: Value) -> bool:
+    first, second = rank(left), rank(right)
+    if first[0] != second[0]:
+        raise stuck(f"cannot compare {first[0]} with {second[0]}")
+    return first < second
+
+
+def negation(value: Value) -> bool:
+    return not expect(value, bool)
+
+
+# Every comparison comes down to `equal` or `less`, so that the explorer sees when two tests are the same one.
+BINARY: dict[str, Callable[[Value, Value], Value]] = {
+    "+": partial(lazily, calculate, operator.add),
+    "-": partial(lazily, calculate, operator.sub),
+    "*": partial(lazily, calculate, operator.mul),
+    "/": partial(_divide, _quotient),
+    "//": partial(_divide, operator.floordiv),
+    "%": partial(_divide, operator.mod),
+    "++": partial(lazily, concatenate),
+    "==": partial(lazily, equal),
+    "!=": lambda left, right: lazily(negation, lazily(equal, left, right)),
+    "<": partial(lazily, less),
+    ">": lambda left, right: lazily(less, right, left),
+    "<=": lambda left, right: lazily(negation, lazily(less, right, left)),
+    ">=": lambda left, right: lazily(negation, lazily(less, left, right)),
+    ">>": Composition,
+}
+UNARY: dict[str, Callable[[Value], Value]] = {
+    "not": partial(lazily, negation),
+    "-": partial(lazily, calculate, operator.sub, 0),
+}

@@ -1,0 +1,170 @@
+"""The builtins that compute a value from values and do nothing else."""
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from hashlib import blake2b
+
+from calculus import limits
+from cek.data import show, to_data, to_json
+from cek.lists import List
+from cek.operators import fit_list, fit_text, rank, sequence
+from cek.requests import Data
+from cek.values import Failure, Primitive, Value, expect, lazily, number, too_large, whole
+
+_NUMBER = re.compile(r"[-+]?([0-9]+)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_MARKUP = " \t*_`#>[]()<\"'.!:。！"
+
+
+def text(value: Value) -> str:
+    return value if type(value) is str else expect(value, str)
+
+
+def length(items: Value) -> int:
+    return len(sequence(items))
+
+
+def _slice(which: str, count: int, items: Value) -> Value:
+    items = sequence(items)
+    size = len(items)
+    count = min(max(count, 0), size)
+    start, stop = {"take": (0, count), "drop": (count, size), "last": (size - count, size)}[which]
+    return items[start:stop] if type(items) is str else items.slice(start, stop)
+
+
+def _cut(which: str, count: Value, items: Value) -> Value:
+    return lazily(_slice, which, whole(count, "a count"), items)
+
+
+def _at(index: Value, items: Value) -> Value:
+    index, items = whole(index, "an index"), expect(items, List)
+    if not 0 <= index < len(items):
+        raise Failure("index", f"a list of length {len(items)} has no item {show(index)}")
+    return items.at(index)
+
+
+def _range(start: Value, stop: Value) -> List:
+    start, stop = whole(start, "the start of a range"), whole(stop, "the end of a range")
+    fit_list(stop - start)
+    return List(list(range(start, stop)))
+
+
+def _sort(items: Value) -> List:
+    return List(sorted(reversed(expect(items, List).unpack()), key=rank))
+
+
+def join(separator: Value, items: Value) -> str:
+    separator, texts = text(separator), [text(item) for item in reversed(expect(items, List).unpack())]
+    fit_text(sum(map(len, texts)) + len(separator) * len(texts))
+    return text(separator).join(reversed(texts))
+
+
+def _split(separator: Value, subject: Value) -> List:
+    separator, subject = text(separator), text(subject)
+    fit_list(subject.count(separator))
+    return List(subject.split(separator) if separator else list(subject))
+
+
+def contains(part: Value, subject: Value) -> bool:
+    return text(part) in text(subject)
+
+
+def starts_with(part: Value, subject: Value) -> bool:
+    return text(subject).startswith(text(part))
+
+
+def ends_with(part: Value, subject: Value) -> bool:
+    return text(subject).endswith(text(part))
+
+
+def signals(word: Value, subject: Value) -> bool:
+    subject, word = text(subject), text(word).strip(_MARKUP)
+    if not word or word not in subject:
+        return False
+    lines = subject.strip().splitlines()
+    return word in (lines[0].strip(_MARKUP), lines[-1].strip(_MARKUP))
+
+
+def _replace(old: Value, new: Value, subject: Value) -> str:
+    old, new, found = text(old), text(new), text(subject)
+    fit_text(len(found) + found.count(old) * (len(new) - len(old)))
+    return found.replace(old, new)
+
+
+def _number(spelling: Value) -> int | float:
+    found = _NUMBER.fullmatch(text(spelling).strip())
+    if found and not (found[2] or found[3]):
+        if len(found[1]) > limits.NUMBER_DIGITS:
+            raise too_large("number", limits.NUMBER_DIGITS, "digits")
+        return int(Decimal(found[0]))
+    if found and math.isfinite(float(found[0])):
+        return float(found[0])
+    raise Failure("arithmetic", f"{to_json(text(spelling)[:80])} is not a number")
+
+
+def _canonical(data: Data) -> Data:
+    """The same data for values that are equal."""
+    if type(data) is dict:
+        return {name: _canonical(data[name]) for name in sorted(data)}
+    if type(data) is list:
+        return [_canonical(item) for item in data]
+    return int(data) if type(data) is float and data.is_integer() else data
+
+
+def _hash(value: Value) -> int:
+    return int.from_bytes(blake2b(to_json(_canonical(to_data(value)), ascii=True).encode(), digest_size=4).digest())
+
+
+def _fail(message: Value) -> Value:
+    raise Failure("fail", message)
+
+
+def _raise(failure: Value) -> Value:
+    raise Failure(text(field(failure, "kind")), field(failure, "message"))
+
+
+def _assert(test: Value) -> None:
+    if not expect(test, bool):
+        raise Failure("assert", "this assertion is false")
+
+
+def field(record: Value, name: str) -> Value:
+    try:
+        return expect(record, dict)[name]
+    except KeyError:
+        raise Failure("type", f"this record has no field `{name}`", fatal=True) from None
+
+
+def _total(function: Callable[..., Value]) -> Callable[..., Value]:
+    return partial(lazily, function)
+
+
+_FUNCTIONS: dict[str, tuple[int, Callable[..., Value]]] = {
+    "show": (1, _total(show)),
+    "length": (1, _total(length)),
+    "take": (2, partial(_cut, "take")),
+    "drop": (2, partial(_cut, "drop")),
+    "last": (2, partial(_cut, "last")),
+    "at": (2, _at),
+    "range": (2, _range),
+    "sort": (1, _total(_sort)),
+    "join": (2, _total(join)),
+    "split": (2, _total(_split)),
+    "contains": (2, _total(contains)),
+    "starts_with": (2, _total(starts_with)),
+    "ends_with": (2, _total(ends_with)),
+    "signals": (2, _total(signals)),
+    "replace": (3, _total(_replace)),
+    "trim": (1, _total(lambda subject: text(subject).strip())),
+    "lower": (1, _total(lambda subject: text(subject).lower())),
+    "upper": (1, _total(lambda subject: text(subject).upper())),
+    "number": (1, _number),
+    "floor": (1, _total(lambda value: math.floor(number(value)))),
+    "hash": (1, _total(_hash)),
+    "fail": (1, _fail),
+    "raise": (1, _raise),
+    "assert": (1, _assert),
+}
+PURE = {name: Primitive(name, function, arity) for name, (arity, function) in _FUNCTIONS.items()}
