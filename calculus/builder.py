@@ -53,8 +53,8 @@ class _Prefix(NamedTuple):
 def place(first: Any, last: Any = None) -> Span:
     """From the start of one token or node to the end of another."""
     last = first if last is None else last
-    start = first.start_pos if type(first) is Token else first.span.start
-    end = last.end_pos if type(last) is Token else last.span.end
+    start: Any = first.start_pos if type(first) is Token else first.span.start
+    end: Any = last.end_pos if type(last) is Token else last.span.end
     return Span(SOURCE.get(), start, end)
 
 
@@ -83,6 +83,11 @@ def name(token: Token, skip: int = 0) -> str:
 def keyword_as_name(token: Token) -> Exception:
     hint = f"if you meant a name, choose another, such as `{token}'`"
     return error("syntax", f"`{token}` is a keyword, and cannot stand here or be used as a name", place(token), hint)
+
+
+def blamed(keyword: Token, follower: Token) -> Token:
+    """Of two keywords in a row, the one that was meant as a name: the first, if it ends its line."""
+    return keyword if place(keyword).line < place(follower).line else follower
 
 
 def _unescape(token: Token, quotes: int, escapes: re.Pattern[str] = _ESCAPE) -> str:
@@ -186,6 +191,8 @@ class Builder:
 
     def claim(self, parts: Parts) -> t.Claim:
         keyword, token, params, body = parts
+        if token in t.KEYWORDS:
+            raise keyword_as_name(blamed(keyword, token))
         return t.Claim(name(token), tuple(params), body, span=place(keyword, body))
 
     def alias(self, parts: Parts) -> t.Alias:

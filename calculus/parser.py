@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from platformdirs import user_cache_path
 
 from calculus import limits
 from calculus import terms as t
-from calculus.builder import SOURCE, Builder, keyword_as_name, place, word
+from calculus.builder import SOURCE, Builder, blamed, keyword_as_name, place, word
 from calculus.diagnostics import error
 from calculus.signatures import Signature
 from calculus.source import Source, Span
@@ -19,14 +19,17 @@ _NAME_LIKE = ("agent", "tool", "type", "shared", "claim", "import", "case", "sel
 _CLOSERS = {
     "RPAR": "`)`", "RSQB": "`]`", "RBRACE": "`}`", "THEN": "`then`", "ELSE": "`else`", "OF": "`of`", "END": "`end`",
     "CATCH": "`catch`", "IN": "`in`", "EQUAL": "`=`", "DOT": "`.`", "_ARROW": "`->`", "COLON": "`:`", "COMMA": "`,`",
-    "LBRACE": "`{`", "LPAR": "`(`",
+    "WITH": "`with`", "LBRACE": "`{`", "LPAR": "`(`",
 }  # fmt: skip
 _HINTS = {
     "'": 'write texts between double quotes: "…"',
     "&": "write `and`",
     "|": "parallel branches stand in brackets, `(a | b)`; the arms of a `case` are parted by commas",
     "=": "`==` compares, `let` defines, and a field is written `name: value`",
+    "->": "a function is written `\\x. body`",
+    "//": "a comment starts with `#`",
 }
+_FOREIGN_SIGNS = "'@$&`~^"
 
 
 def parse(source: Source | str) -> t.Term | list[t.Declaration]:
@@ -97,17 +100,36 @@ def _unexpected(source: Source, problem: UnexpectedToken) -> Exception:
         return _stray(source, place(token).start if token.startswith("}") else start, expected)
     if token.startswith('"') and "STRING" in expected:
         return _stray(source, place(token).start, expected)
-    if stack and type(stack[-1]) is Token and stack[-1] in _NAME_LIKE:
-        return keyword_as_name(stack[-1])
-    if token in _NAME_LIKE:
-        return keyword_as_name(token)
-    return error("syntax", f"expected {_describe(expected)}, but found {found}", place(token), _HINTS.get(token, ""))
+    if token and (token[0] in _FOREIGN_SIGNS or not token.isprintable()):
+        return _stray(source, place(token).start, expected)
+    if keyword := _meant_as_name(stack, token):
+        return keyword_as_name(keyword)
+    hint = _HINTS.get(token, "")
+    if "IN" in expected and "$END" not in expected and not hint:
+        inner = next(part for part in reversed(stack) if isinstance(part, t.Binding) or part == "let")
+        hint = f"the `let` on line {place(inner).line} stands inside an expression, so it needs an `in`"
+    return error("syntax", f"expected {_describe(expected)}, but found {found}", place(token), hint)
+
+
+def _meant_as_name(stack: list[Any], token: Token) -> Token | None:
+    """The keyword to blame. In `let x = f tool y` the parser takes `tool y` for the start of a declaration."""
+    before, keyword, last = [None, None, None, *stack][-3:]
+    if type(last) is Token and last in _NAME_LIKE:
+        return last
+    if type(keyword) is Token and keyword in _NAME_LIKE and type(last) is Token and last.type == "NAME":
+        span = place(keyword)
+        in_mid_line = span.source.line(span.line)[: span.column - 1].strip()
+        if last in t.KEYWORDS:
+            return blamed(keyword, last)
+        if in_mid_line and isinstance(before, Tree):
+            return keyword
+    return token if token in _NAME_LIKE else None
 
 
 def _word_at(source: Source, token: Token) -> Token:
     """The word or sign where the parser stopped. Out of context, the lexer takes anything for an f-string's text."""
     start = token.start_pos or 0
-    found = re.compile(r"[\w']+|->|[=!<>]=|[\s\S]").match(source.text, start)
+    found = re.compile(r"[\w']+|->|//|[=!<>]=|[\s\S]").match(source.text, start)
     assert found
     token = Token(token.type, found[0], start, end_pos=found.end())
     word(token)  # refuses a curly quote and the like by name
@@ -124,7 +146,7 @@ def _describe(expected: set[str]) -> str:
     skipped = {"LPAR", "LBRACE"} if "NAME" in expected else set()
     signs = [sign for terminal, sign in _CLOSERS.items() if terminal in expected - skipped]
     if "$END" in expected:
-        signs.append("a declaration")
+        signs.append("a declaration" if "LET" in expected else "the end of the input")
     return " or ".join(signs) or (
         "a pattern" if "NEGATIVE" in expected else "a name" if "NAME" in expected else "a text"
     )

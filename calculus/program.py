@@ -20,6 +20,9 @@ from calculus.walk import N, curry, rewrite
 
 Reader = Callable[[str, Span], Source]
 
+_ALIAS_PARTS = 10_000
+"""How large an alias may be when written out. A few lines, each using the last twice, could fill any memory."""
+
 
 @frozen(eq=False)
 class Program:
@@ -127,6 +130,8 @@ class _Linker:
     declarations: list[t.Binding | t.Claim] = field(factory=list)
     taken: set[str] = field(factory=set)
     done: dict[str, _Scope] = field(factory=dict)
+    sizes: dict[int, tuple[object, int]] = field(factory=dict)
+    """By the id of a part of an alias: the part, which keeps the id in use, and its size when written out."""
 
     def file(self, parsed: t.Term | list[t.Declaration], source: Source, scope: _Scope, trail: list[str]) -> None:
         if not isinstance(parsed, list):
@@ -142,8 +147,19 @@ class _Linker:
                         scope.define(name, flat)
             elif isinstance(declaration, t.Alias):
                 scope.aliases[declaration.name] = _expand(declaration.signature, scope.aliases)
+                if self.size(scope.aliases[declaration.name]) > _ALIAS_PARTS:
+                    problem = f"written out, the type `{declaration.name}` has more than {_ALIAS_PARTS:,} parts"
+                    raise error("limit", problem, declaration.span)
             else:
                 self.declare(declaration, scope, imported=len(trail) > 1, hide=len(trail) > 1 or imports_to_come > 0)
+
+    def size(self, part: object) -> int:
+        if id(part) not in self.sizes:
+            own = isinstance(part, s.Node)
+            inside = [getattr(part, name) for name in getattr(part, "__match_args__", ())] if own else part
+            size = own + sum([self.size(item) for item in inside]) if isinstance(inside, list | tuple) else 0
+            self.sizes[id(part)] = part, size
+        return self.sizes[id(part)][1]
 
     def declare(self, declaration: t.Binding | t.Claim, scope: _Scope, imported: bool, hide: bool) -> None:
         declaration = _expand(declaration, scope.aliases)
@@ -206,7 +222,7 @@ def _rename(node: N, names: Mapping[str, str]) -> N:
     def rename(part: s.Node) -> s.Node:
         if isinstance(part, t.Var | t.Name) and part.name in names:
             return evolve(part, name=names[part.name])
-        if isinstance(part, s.Effect) and part.subject in names:
+        if isinstance(part, s.Effect) and part.subject and part.subject in names:
             return evolve(part, subject=names[part.subject])
         return part
 
