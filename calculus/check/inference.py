@@ -1,6 +1,6 @@
 """Hindley-Milner type inference, with levels, open records and the constraints of the overloaded operators."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, assert_never
@@ -8,6 +8,7 @@ from typing import NamedTuple, assert_never
 from calculus import signatures as s
 from calculus import terms as t
 from calculus.builtins import AGENT_SETTINGS, BUILTINS, SEQUENCES, TOOL_SETTINGS
+from calculus.check.annotations import effects_in
 from calculus.check.mismatch import mismatch
 from calculus.check.types import (
     BOOL,
@@ -32,7 +33,7 @@ from calculus.diagnostics import Label, error
 from calculus.parser import parse
 from calculus.program import Program, prelude
 from calculus.source import NOWHERE, Source, Span
-from calculus.walk import children
+from calculus.walk import children, subterms
 
 _BUILTIN_NEEDS = {**dict.fromkeys(SEQUENCES, Need.SEQUENCE), "sort": Need.ORDER, "hash": Need.EQUALITY}
 _ALLOWANCE = 300  # parts of types that each term may cost
@@ -52,15 +53,18 @@ class Inference(Unifier):
         """The variables of the annotations around the term in hand."""
         self.claims: dict[int, list[Type]] = {}
         """The types of each claim's parameters, by its `id`."""
+        self.bindings: list[t.Binding] = []
+        """The program's definitions, less the functions of a library that it does not use."""
         self.seen: set[str] = set()
         """The builtins and kinds of term met, which tell `admit` whether types are all there is to check."""
 
     def program(self, program: Program, term: t.Term | None) -> Type:
         """Type every declaration, and then a term in their scope."""
-        for declaration in program.declarations:
+        for declaration in _used(program, term):
             with _within_limits(declaration.span):
                 if isinstance(declaration, t.Binding):
                     self.define(declaration)
+                    self.bindings.append(declaration)
                     continue
                 mark = len(self.bound)
                 self.claims[id(declaration)] = [self.pattern(param) for param in declaration.params]
@@ -295,7 +299,8 @@ class Inference(Unifier):
                 self.scope[name][-1] = Scheme(self.scope[name][-1].type, general=True)
 
     def annotated(self, value: t.Term, signature: s.Signature, itself: Type | None = None) -> Type:
-        self.seen.add("annotation")
+        if next(effects_in(signature), None) is not None:
+            self.seen.add("effects")
         outer, self.written = self.written, dict(self.written)
         wanted = self.read(signature, self.written)
         own = [(name, variable) for name, variable in self.written.items() if name not in outer]
@@ -333,6 +338,27 @@ class Inference(Unifier):
         scheme, seen = _standard(name)
         self.seen |= seen
         return scheme
+
+
+def _used(program: Program, term: t.Term | None) -> Sequence[t.Binding | t.Claim]:
+    """The declarations, without the library's functions that nothing after them names."""
+
+    def optional(declaration: t.Binding | t.Claim) -> str | None:
+        match declaration:
+            case t.Binding(t.Name(name), t.Lam()) if declaration.span.source.library:
+                return None if declaration.span is NOWHERE else name
+        return None
+
+    if not any(map(optional, program.declarations)):
+        return program.declarations
+    named = {part.name for part in subterms(term or t.Lit(None)) if isinstance(part, t.Var)}
+    used = []
+    for declaration in reversed(program.declarations):
+        if (name := optional(declaration)) is None or name in named:
+            used.append(declaration)
+            body = declaration.value if isinstance(declaration, t.Binding) else declaration.body
+            named.update(part.name for part in subterms(body) if isinstance(part, t.Var))
+    return used[::-1]
 
 
 @cache

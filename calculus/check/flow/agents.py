@@ -1,0 +1,211 @@
+"""What a call to an agent or a tool costs, and what it gives."""
+
+from collections.abc import Hashable, Iterator
+from decimal import Decimal
+from math import ceil, inf
+
+from attrs import define, field
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
+from calculus.check.flow import values as v
+from calculus.check.flow.amounts import Amount, most, plus, times, top, total
+from calculus.check.flow.lattice import as_list, component, items
+from calculus.check.flow.lattice import field as field_of
+from calculus.check.flow.operations import count
+from calculus.check.flow.run import Request, Run
+from calculus.check.flow.usage import MODELS, WORLD, Place, Usage
+from calculus.check.flow.values import NOTHING, Kind, Value, tokens
+from calculus.source import NOWHERE, Span
+
+WINDOW = 1_000_000
+"""The most input tokens that a model is taken to accept in one request."""
+DOLLAR = 10**12
+"""Money is counted in whole parts of this size, rounded up."""
+ANY_AGENT = "(a computed name)"
+
+_FRAMING = 64  # tokens around a request or a message
+_PREAMBLE = 1024  # a provider's own words about tools or a schema
+_REPAIR = 512  # the complaint about a malformed answer
+_SCHEMA = 100  # for each part of a type
+
+
+@define(eq=False)
+class Declared:
+    """What is known of an agent or a tool from its source alone. Its settings are the parts of its value."""
+
+    name: str
+    settings: tuple[str, ...]
+    span: Span = NOWHERE
+    argument: s.Signature | None = None
+    result: s.Signature | None = None
+    readonly: bool = False
+    size: int = 0
+    """Of its name and schema, in a request."""
+    place: Place = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.place = Place(self.name, self.span)
+
+    @staticmethod
+    def of(term: t.Agent | t.Tool) -> "Declared":
+        names = tuple(name for name, _ in term.fields)
+        if isinstance(term, t.Agent):
+            return Declared(term.name, names, term.span, None, term.answer, size=_schema(term.answer))
+        readonly = dict(term.fields).get("readonly") == t.Lit(True)
+        size = tokens(term.name) + _schema(term.argument)
+        return Declared(term.name, names, term.span, term.argument, term.result, readonly, size)
+
+
+_SHORT_FORM = Declared("", ("name", "system"))
+
+
+def _schema(signature: s.Signature | None) -> int:
+    match signature:
+        case s.OneOf(options):
+            return _SCHEMA + sum(tokens(option) + 8 for option in options)
+        case s.ListOf(item):
+            return _SCHEMA + _schema(item)
+        case s.TupleOf(parts):
+            return _SCHEMA + 3 * sum([_schema(part) for part in parts])  # listed, and told in words
+        case s.RecordOf(fields):
+            return _SCHEMA + sum([2 * tokens(name) + _schema(part) for name, part in fields])
+    return _SCHEMA if signature else 0
+
+
+def short_form(pair: Value) -> Value:
+    """`Lam(name, prompt)`"""
+    return v.make(Kind.AGENT, _SHORT_FORM, [component(pair, 0, 2), component(pair, 1, 2)])
+
+
+def use(run: Run, tool: Value, argument: Value, request: Request | None) -> Value:
+    declared: Declared = tool.tag
+    assert declared.argument and declared.result
+    if "run" in declared.settings:
+        if request and request.how == "offer":
+            argument = v.described(declared.argument, request.size)
+        return run.call(tool.parts[declared.settings.index("run")], argument, 0)
+    run.touch("tool", declared.place)
+    run.touch("look" if declared.readonly else "change", WORLD, by=declared.name)
+    run.found.assumed.add("tool")
+    return v.described(declared.result, run.study.size)
+
+
+def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Value:
+    declared: Declared = agent.tag
+    settings = dict(zip(declared.settings, agent.parts, strict=True))
+    how, extra = request or ("", 0)
+
+    def limit(name: str, default: int) -> float:
+        return count(settings[name])[1] if name in settings else default
+
+    output, typed = limit("max_tokens", MAX_TOKENS), declared.result is not None or how == "choose"
+    tools = as_list(settings.get("tools", v.EMPTY))
+    uses = 0 if tools is v.EMPTY else limit("max_tool_calls", MAX_TOOL_CALLS)
+    repairs = limit("retries", RETRIES) if typed else 0
+    run.touch("llm", MODELS)
+    results = _use_tools(run, tools, uses, output) if uses else 0
+
+    added = times(uses, total(output, results, 2 * _FRAMING))
+    size = total(
+        _FRAMING,
+        settings["system"].size if "system" in settings else 0,
+        extra if how == "converse" else argument.size,
+        times(2, plus(declared.size, plus(_SCHEMA, times(extra, 2)) if how == "choose" else 0)),  # and told in words
+        0 if tools is v.EMPTY else tools.size,
+        _PREAMBLE if typed or tools is not v.EMPTY else 0,
+    )
+    # The conversation grows evenly with each use of a tool and each repair, so the middle request is the average.
+    growth = plus(added, times(repairs, plus(output, _REPAIR)))
+    calls = times(plus(1, uses), plus(1, repairs))
+    if calls == inf:
+        message = "the `retries` or `max_tool_calls` of this agent is not known before the run"
+        run.found.unbounded[run.note("cost", message, declared.span)] = None
+    if output == inf:
+        message = "the `max_tokens` of this agent is not known before the run"
+        run.found.unpriced[run.note("cost", message, declared.span)] = None
+    _charge(run, declared, settings, calls, plus(size, _half(growth)), output)
+
+    answer = v.described(declared.result or s.TEXT, output)
+    if how != "converse":
+        return answer
+    if not uses:
+        return v.record({"answer": answer, "messages": v.list_of([message_of(output, output)])})
+    each = message_of(most(output, results), output, v.described(s.ListOf(s.TOOL_USE), output))
+    whole = total(times(2, added), times(plus(1, times(2, uses)), message_of(0, 0).size), times(2, output))
+    return v.record({"answer": answer, "messages": v.several(each, 1, inf, whole)})
+
+
+def _half(amount: Amount) -> Amount:
+    return ceil(amount / 2) if isinstance(amount, int) else amount
+
+
+def message_of(size: Amount, opaque: Amount, uses: Value = v.EMPTY) -> Value:
+    """A message that a call adds to a conversation."""
+    role = v.constant("assistant") if uses is v.EMPTY else v.one_of(["assistant", "tool"])
+    texts = {"text": v.text(size), "opaque": v.text(opaque), "answers": v.text(0 if uses is v.EMPTY else _FRAMING)}
+    return v.record({"role": role, "uses": uses, "failed": v.BOOL, **texts})
+
+
+def _use_tools(run: Run, tools: Value, uses: float, output: float) -> Amount:
+    """Account for a model's uses of its tools, which run one after another. Gives the size of a result."""
+    request, offered = Request("offer", output), items(tools).item if tools.amounts else None
+    dearest, size = Usage(), run.heap.load(FAILURES).size
+    for index, tool in enumerate([offered] if offered else tools.parts):
+        result, usage = run.measure_many(lambda: run.call(tool, v.UNKNOWN, index, request))  # noqa: B023 (at once)
+        dearest.otherwise(usage)
+        size = most(size, result.size)
+    run.repeat(dearest, uses, run.note("cost", "the `max_tool_calls` of this agent is not known before the run"))
+    return size
+
+
+FAILURES = Place("")
+"""The slot of the heap that holds the texts of failures."""
+
+
+def _charge(run: Run, agent: Declared, settings: dict[str, Value], calls: Amount, size: Amount, output: float) -> None:
+    if size == inf:
+        size = WINDOW
+        run.found.assumed.add("window")
+    rates = [inf, inf]
+    if None not in (quotes := list(_rates(run, agent, settings))):
+        rates = [max(ceil(quote[side] * DOLLAR) for quote in quotes if quote) for side in (0, 1)]
+    amounts = {
+        "calls": 1,
+        "input": size,
+        "output": output,
+        "usd": plus(times(size, rates[0]), times(output, rates[1])),
+        "ceiling": plus(times(WINDOW, rates[0]), times(output, rates[1])),
+    }
+    names = (v.texts(settings["name"]) or [ANY_AGENT]) if "name" in settings else [agent.name]
+    cost: dict[Hashable, Amount] = {
+        (name, measure): times(calls, amount) for name in (None, *sorted(names)) for measure, amount in amounts.items()
+    }
+    run.spend(len(names))
+    run.usage.charge(cost)
+
+
+def _rates(run: Run, agent: Declared, settings: dict[str, Value]) -> Iterator[tuple[Decimal, Decimal] | None]:
+    """Dollars for an input and an output token, for each model that the agent may have."""
+    hint = "give the agent a price, in dollars for a million tokens: `price: {input: 3, output: 15}`"
+    if "price" in settings:
+        stated = [field_of(settings["price"], name) for name in ("output", "input", "cache_write", "cache_read")]
+        output, *inputs = (max(v.interval(rate).high, 0) if rate is not NOTHING else 0 for rate in stated)
+        if top(max(output, *inputs)) < inf:
+            yield Decimal(str(max(inputs))) / 10**6, Decimal(str(output)) / 10**6
+            return
+        problem = "the price of this agent is not known before the run"
+    else:
+        models, urls = (v.texts(settings[name]) if name in settings else [None] for name in ("model", "base_url"))
+        problem = "the model of this agent is not known before the run"
+        for model in models or ():
+            for url in urls or ():
+                yield (rates := run.study.prices(model, url) if run.study.prices else None)
+                if rates is None:
+                    which = f"the model `{model}`" if model else "the default model"
+                    run.found.unpriced[run.note("cost", f"{which} has no known price", agent.span, hint)] = None
+        if models and urls:
+            return
+    run.found.unpriced[run.note("cost", problem, agent.span, hint)] = None
+    yield None

@@ -1,0 +1,99 @@
+"""Passes over a whole program, until what its cells and channels hold has settled."""
+
+from collections.abc import Hashable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.check.flow import values as v
+from calculus.check.flow.agents import FAILURES
+from calculus.check.flow.amounts import substitute, top
+from calculus.check.flow.code import Syntax
+from calculus.check.flow.heap import STORES
+from calculus.check.flow.interpreter import Interpreter, Scope
+from calculus.check.flow.run import Detail, Exhausted, Findings, Prices, Study
+from calculus.check.flow.values import UNKNOWN, Value
+
+_DETAILS = Detail(room=100, few=8), Detail(room=0, few=1), Detail(room=0, few=0, blurred=True)
+_FUEL, _FUEL_PER_TERM = 150_000, 40
+_ARGUMENTS = 12  # given to a function that is tried, to reach the body of a curried one
+
+
+class Analysis(NamedTuple):
+    found: Findings
+    cost: dict[Hashable, float]
+
+
+def analyse(
+    bindings: Sequence[t.Binding], term: t.Term, inputs: Sequence[s.Signature], size: int, prices: Prices | None = None
+) -> Analysis | None:
+    """Of a term that is applied to any inputs of some types. None if there is too much to follow in any detail."""
+    syntax = Syntax()
+    annotated = []
+    for binding in bindings:
+        before = syntax.annotations
+        syntax.free(binding)
+        if syntax.annotations > before:
+            annotated.append(binding)
+    syntax.free(term)
+
+    def study(trying: bool) -> Analysis | None:
+        for detail in _DETAILS:
+            run = Interpreter(Study(detail, _FUEL + _FUEL_PER_TERM * syntax.terms, size, prices), syntax)
+            run.heap.store(FAILURES, v.text(size))
+            try:
+                while True:
+                    _pass(run, bindings, term, inputs, {id(one) for one in annotated} if trying else None)
+                    if run.heap.settled():
+                        return _conclude(run)
+                    run.study.passes += 1
+                    run.start_pass(run.study)
+            except Exhausted:
+                continue
+        return None
+
+    analysis = study(trying=False)
+    if analysis and syntax.annotations:
+        # Trials have a study of their own, so that what they write and spend is not held against the real run.
+        if not (trials := study(trying=True)):
+            return None
+        analysis.found.errors |= trials.found.errors
+    return analysis
+
+
+def _pass(
+    run: Interpreter, bindings: Sequence[t.Binding], term: t.Term, inputs: Sequence[s.Signature], tried: set[int] | None
+) -> None:
+    scope: Scope = {}
+    untried: list[Value] = []
+    for binding in bindings:
+        scope |= (defined := run.define(binding, scope))
+        if tried and id(binding) in tried:
+            untried += defined.values()
+    value = run.evaluate(term, scope)
+    run.site = term.span
+    for index, signature in enumerate(inputs):
+        value = run.call(value, v.described(signature, run.study.size), index)
+    done: set[Value] = set()
+    while tried is not None and (untried := [one for one in (*untried, *run.contracts.to_try) if one not in done]):
+        done.update(untried)
+        for function in untried:
+            _try(run, function, _ARGUMENTS)
+
+
+def _try(run: Interpreter, value: Value, arguments: int) -> None:
+    """Call the functions in a value on unknown arguments, as some other caller might."""
+    if value.kind in v.FUNCTIONS:
+        if arguments:
+            _try(run, run.measure_many(lambda: run.call(value, UNKNOWN, "trial"))[0], arguments - 1)
+    elif value.depth:
+        for part in value.parts:
+            run.spend(1)
+            _try(run, part, arguments)
+
+
+def _conclude(run: Interpreter) -> Analysis:
+    stores = run.usage.cost.pop(STORES, 0)
+    limits = {STORES: stores if isinstance(stores, int) else inf}
+    return Analysis(run.found, {key: top(substitute(amount, limits)) for key, amount in run.usage.cost.items()})

@@ -1,0 +1,140 @@
+"""Effect annotations. An annotated function is wrapped, and each call of it is held to what the annotation allows."""
+
+from collections import Counter
+
+from attrs import frozen
+
+from calculus import signatures as s
+from calculus.check.annotations import effects_in
+from calculus.check.flow import values as v
+from calculus.check.flow.heap import out_of_loops
+from calculus.check.flow.lattice import field, join_all
+from calculus.check.flow.run import Request, Run
+from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Place, Touch
+from calculus.check.flow.values import FUNCTIONS, NOTHING, UNKNOWN, Kind, Value, alternatives
+from calculus.diagnostics import Diagnostic, Label
+from calculus.terms import Name
+
+_TRIALS = 8  # of one annotation, on the different functions that it is put on
+
+
+@frozen(eq=False)
+class Contract:
+    arrow: s.Arrow
+
+
+class Contracts:
+    """Those of one study."""
+
+    def __init__(self) -> None:
+        self._of: dict[int, Contract] = {}
+        self._held: dict[Place, dict[int, tuple[s.Signature, Value]]] = {}
+        """The annotations on what each cell or channel holds."""
+        self._tried: Counter[Contract] = Counter()
+        self.to_try: dict[Value, None] = {}
+
+    def start_pass(self) -> None:
+        self._tried.clear()
+        self.to_try.clear()
+
+    def guard(self, run: Run, value: Value, signature: s.Signature, names: Value) -> Value:
+        """Wrap the functions in a value. `names` is a record of what the annotation's effects refer to."""
+        if next(effects_in(signature), None) is None:
+            return value
+        return join_all([self._guard(run, one, signature, names) for one in alternatives(value)])
+
+    def _guard(self, run: Run, value: Value, signature: s.Signature, names: Value) -> Value:
+        match signature:
+            case s.Arrow() if value.kind in FUNCTIONS or value is UNKNOWN:
+                contract = self._of.setdefault(id(signature), Contract(signature))
+                if value.tag is contract and value.parts[1] is names:
+                    return value
+                guarded = v.make(Kind.GUARDED, contract, [value, names])
+                if self._tried[contract] < _TRIALS and (trial := out_of_loops(guarded)) not in self.to_try:
+                    self._tried[contract] += 1
+                    self.to_try[trial] = None
+                return guarded
+            case s.TupleOf(items) if value.kind is Kind.TUPLE and value.tag == len(items):
+                signatures: list[s.Signature | None] = list(items)
+            case s.RecordOf(fields) if value.kind is Kind.RECORD:
+                signatures = [dict(fields).get(name) for name in value.tag]
+            case s.ListOf(item) if value.kind is Kind.LIST:
+                signatures = [item] * len(value.parts)
+            case s.CellOf(item) | s.ChanOf(item) if value.kind is Kind.PLACE:
+                self.hold(value.tag, item, names)
+                run.heap.store(value.tag, self.stored(run, [value.tag], run.heap.load(value.tag)))
+                return value
+            case _:
+                return value
+        pairs = zip(value.parts, signatures, strict=True)
+        parts = [self.guard(run, part, inner, names) if inner else part for part, inner in pairs]
+        return v.make(value.kind, value.tag, parts, value.info, value.amounts)
+
+    def hold(self, place: Place, signature: s.Signature, names: Value) -> None:
+        self._held.setdefault(place, {})[id(signature)] = signature, out_of_loops(names)
+
+    def stored(self, run: Run, places: list[Place], value: Value) -> Value:
+        """A value on its way into a cell or a channel."""
+        for place in places:
+            for signature, names in list(self._held.get(place, {}).values()):
+                value = self.guard(run, value, signature, names)
+        return value
+
+    def call(self, run: Run, guarded: Value, argument: Value, request: Request | None) -> Value:
+        arrow, (function, names) = guarded.tag.arrow, guarded.parts
+        subjects = {effect.subject for effects in effects_in(arrow) for effect in effects}
+        if function.kind is Kind.CLOSURE and isinstance(param := function.tag.param, Name) and param.name in subjects:
+            names = v.record({**dict(zip(names.tag, names.parts, strict=True)), param.name: argument})
+        argument = self.guard(run, argument, arrow.argument, names)
+        result, usage = run.measure(lambda: run.call(function, argument, 0, request))
+        if function is UNKNOWN:
+            _assume(run, arrow, names)
+        elif arrow.effects is not None:
+            extra = {
+                touch: access
+                for touch, access in usage.footprint.items()
+                if touch.place is not WORLD and not any(_allows(effect, touch, names) for effect in arrow.effects)
+            }
+            private = run.private(extra, [function, argument])
+            for touch, access in extra.items():
+                if touch.place not in private:
+                    run.found.errors[_broken(arrow, touch, Label(access.span, f"`{touch.effect}` happens here"))] = None
+        run.usage.add(usage)
+        return self.guard(run, result, arrow.result, names)
+
+
+def _places(effect: s.Effect, names: Value) -> list[Place]:
+    """The cells, channels or tools that the name in an effect stands for."""
+    todo, found = [field(names, effect.subject or "")], []
+    while todo:
+        value = todo.pop()
+        if value.kind is Kind.PLACE or value.kind is Kind.TOOL:
+            found.append(value.tag if value.kind is Kind.PLACE else value.tag.place)
+        elif value.kind in (Kind.UNION, Kind.LIST, Kind.GUARDED):
+            todo += value.parts
+    return found
+
+
+def _allows(effect: s.Effect, touch: Touch, names: Value) -> bool:
+    if effect.action != touch.effect.split()[0]:
+        return False
+    if touch.place in (MODELS, ARGUMENT):
+        return True
+    if field(names, effect.subject or "") is NOTHING:
+        return effect.subject == touch.place.name
+    return touch.place in _places(effect, names)
+
+
+def _assume(run: Run, arrow: s.Arrow, names: Value) -> None:
+    """An unknown function does all that its annotation allows."""
+    for effect in arrow.effects or ():
+        for place in [MODELS] if effect.action == "llm" else _places(effect, names) or [ARGUMENT]:
+            run.touch(effect.action, place)
+
+
+def _broken(arrow: s.Arrow, touch: Touch, offence: Label) -> Diagnostic:
+    allowed = [" ".join(filter(None, (effect.action, effect.subject))) for effect in arrow.effects or ()]
+    promise = f"this allows only `{', '.join(allowed)}`" if allowed else "this says that it is pure"
+    hint = f"write `! {{{', '.join([*allowed, touch.effect])}}}`, or leave the effects to be inferred"
+    message = f"this function has the effect `{touch.effect}`, which its annotation does not allow"
+    return Diagnostic("effect", message, (offence, Label(arrow.span, promise)), hint)

@@ -1,0 +1,88 @@
+"""The builtins that act, or call a function, and the functions of the prelude that walk a list."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from calculus.check.flow import agents, loops
+from calculus.check.flow import values as v
+from calculus.check.flow.lattice import field, items
+from calculus.check.flow.run import Request
+from calculus.check.flow.usage import WORLD
+from calculus.check.flow.values import NOTHING, UNIT, Value
+from calculus.diagnostics import Diagnostic, Label
+
+if TYPE_CHECKING:
+    from calculus.check.flow.interpreter import Interpreter
+
+
+def _ref(run: "Interpreter", value: Value) -> Value:
+    cell = run.allocate("", run.site, run.site)
+    run.store([cell.tag], value)
+    return cell
+
+
+def _write(run: "Interpreter", cell: Value, value: Value) -> Value:
+    return run.put(run.access("write", cell), value)
+
+
+def _update(run: "Interpreter", cell: Value, function: Value) -> Value:
+    old = run.load(run.access("read", cell))
+    new, usage = run.measure(lambda: run.call(function, old, 0))
+    for touch, access in usage.footprint.items():
+        if touch.place is not WORLD:
+            labels = Label(access.span, f"`{touch.effect}` happens here"), Label(run.site, "this update is atomic")
+            message = f"the function given to `update` must be pure, but it has the effect `{touch.effect}`"
+            run.found.errors[Diagnostic("effect", message, labels, "do that first, and update with the result")] = None
+    run.usage.add(usage)
+    return _write(run, cell, new)
+
+
+def _close(run: "Interpreter", channel: Value) -> Value:
+    run.access("close", channel)
+    return UNIT
+
+
+def _timeout(run: "Interpreter", seconds: Value, work: Value) -> Value:
+    run.found.reasons[run.note("conflict", "whether a `timeout` strikes depends on the clock")] = None
+    return run.call(work, UNIT, 0)
+
+
+def _choose(run: "Interpreter", agent: Value, options: Value, subject: Value) -> Value:
+    run.call(agent, subject, 0, Request("choose", options.size))
+    return items(options).item
+
+
+def _converse(run: "Interpreter", agent: Value, messages: Value) -> Value:
+    return run.call(agent, v.text(messages.size), 0, Request("converse", messages.size))
+
+
+def conversed(answer: Value) -> Value:
+    """What `converse` gives for a plain function's answer."""
+    return v.record({"answer": answer, "messages": v.list_of([agents.message_of(answer.size, 0)])})
+
+
+def _fail(run: "Interpreter", *texts: Value) -> Value:
+    for text in texts:
+        run.store([agents.FAILURES], v.text(text.size))
+    return NOTHING
+
+
+CONTROL: Mapping[str, Callable[..., Value]] = {
+    "ref": _ref,
+    "read": lambda run, cell: run.load(run.access("read", cell)),
+    "write": _write,
+    "update": _update,
+    "close": _close,
+    "timeout": _timeout,
+    "choose": _choose,
+    "converse": _converse,
+    "Lam": lambda run, pair: agents.short_form(pair),
+    "fail": lambda run, message: _fail(run, message),
+    "raise": lambda run, failure: _fail(run, field(failure, "kind"), field(failure, "message")),
+    "pmap": lambda run, function, sequence: loops.each(run, function, sequence, parallel=True),
+    "pmap_limit": lambda run, limit, function, sequence: loops.each(run, function, sequence, parallel=True),
+    "map": lambda run, function, sequence: loops.each(run, function, sequence),
+    "filter": loops.keep,
+    "fold": loops.fold,
+    "Y": lambda run, bound, function: v.make(v.Kind.LOOP, parts=[bound, function]),
+}

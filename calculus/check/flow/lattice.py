@@ -1,0 +1,143 @@
+"""One description for two values, and for all the values that a loop goes through."""
+
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
+from typing import NamedTuple
+
+from calculus.check.flow import values as v
+from calculus.check.flow.amounts import Amount, Symbol, excess, most, plus, substitute, symbolic, symbols, times
+from calculus.check.flow.values import NOTHING, UNKNOWN, Kind, Value, alternatives
+
+_OPTIONS = 200  # texts that a description lists
+FIRST_GUESS = 2
+"""The revisions that a description is given to settle by itself, before its growth is extrapolated."""
+_LAST_GUESS = 6
+
+
+class Items(NamedTuple):
+    """A list, with its shape forgotten."""
+
+    item: Value
+    fewest: float
+    length: Amount
+    size: Amount
+
+
+def join(a: Value, b: Value) -> Value:
+    if a is b or b is NOTHING:
+        return a
+    return b if a is NOTHING else _merge(a, b, most, False, {})
+
+
+def join_all(values: Iterable[Value]) -> Value:
+    values = list(dict.fromkeys(values))
+    while len(values) > 1:  # in pairs, so that a large union is not rebuilt for each alternative
+        values = [join(values[index - 1], values[index]) for index in range(0, len(values), 2)]
+    return values[0] if values else NOTHING
+
+
+def grow(old: Value, new: Value, turn: Symbol, revisions: int, start: Value | None = None) -> Value:
+    """Revise the claim that `old` describes every turn, given that `new` follows it. It holds if it is unchanged.
+
+    A size that keeps rising is guessed to rise as much on each turn. After a few wrong guesses it has no bound.
+    Given `start`, the value at turn 0, the first guess is traced back to that turn.
+    """
+    later = {turn: plus(symbolic(turn), 1)}
+
+    def revise(claimed: Amount, found: Amount) -> Amount:
+        step = excess(found, substitute(claimed, later))
+        if step == 0:
+            return claimed
+        if revisions > _LAST_GUESS + 1 or step == inf:
+            return inf
+        if revisions < FIRST_GUESS or revisions % 2 or (revisions == FIRST_GUESS and turn in symbols(step)):
+            return most(claimed, found)
+        base = excess(claimed, times(step, revisions)) if start and revisions == FIRST_GUESS else claimed
+        return plus(base, times(step, symbolic(turn)))
+
+    return join(_merge(old, new, revise, revisions > 0, {}), start or NOTHING)
+
+
+def _merge(
+    a: Value, b: Value, bound: Callable[[Amount, Amount], Amount], widen: bool, done: dict[tuple[Value, Value], Value]
+) -> Value:
+    if a is b:
+        return a
+    if (a, b) in done:
+        return done[a, b]
+    kind = a.kind
+    if kind is Kind.UNION or kind is not b.kind or a.tag != b.tag:
+        found = {(one.kind, one.tag): one for one in alternatives(a)}
+        for one in alternatives(b):
+            found[one.kind, one.tag] = _merge(found.get((one.kind, one.tag), one), one, bound, widen, done)
+        merged = v.make(Kind.UNION, parts=found.values()) if len(found) != 1 else found.popitem()[1]
+    elif kind is Kind.NUMBER:
+        low, high = min(a.info.low, b.info.low), max(a.info.high, b.info.high)
+        if widen:
+            low, high = low if low == a.info.low else 0 if low >= 0 else -inf, high if high == a.info.high else inf
+        merged = v.number(low, high, a.info.whole and b.info.whole)
+    elif kind is Kind.BOOL:
+        merged = v.BOOL
+    elif kind is Kind.TEXT:
+        options = a.info and b.info and a.info | b.info
+        if options and options != a.info and (widen or len(options) > _OPTIONS):
+            options = None
+        merged = v.text(bound(a.size, b.size), options)
+    elif kind is Kind.LIST and (a.amounts or b.amounts or len(a.parts) != len(b.parts)):
+        ours, theirs = items(a), items(b)
+        fewest = ours.fewest if ours.fewest <= theirs.fewest else 0 if widen else theirs.fewest
+        item = _merge(ours.item, theirs.item, bound, widen, done)
+        merged = v.several(item, fewest, bound(ours.length, theirs.length), bound(ours.size, theirs.size))
+    else:
+        merged = v.make(kind, a.tag, [_merge(x, y, bound, widen, done) for x, y in zip(a.parts, b.parts, strict=True)])
+    done[a, b] = merged
+    return merged
+
+
+def settle(value: Value, limits: Mapping[Symbol, Amount]) -> Value:
+    """Take a value out of the loops that the symbols belong to. A `self` that leaves is an ordinary loop again."""
+    done: dict[Value, Value] = {}
+
+    def visit(part: Value) -> Value:
+        if part.symbols.isdisjoint(limits):
+            return part
+        if part not in done:
+            kind, tag = (Kind.LOOP, None) if part.kind is Kind.AGAIN and part.tag in limits else (part.kind, part.tag)
+            parts = [visit(inner) for inner in part.parts]
+            amounts = tuple([substitute(amount, limits) for amount in part.amounts])
+            done[part] = join_all(parts) if kind is Kind.UNION else v.make(kind, tag, parts, part.info, amounts)
+        return done[part]
+
+    return visit(value)
+
+
+def as_list(value: Value) -> Value:
+    if value.kind is Kind.LIST:
+        return value
+    any_list = v.several(UNKNOWN, 0, inf)
+    lists = [one if one.kind is Kind.LIST else any_list for one in alternatives(value) if one.kind in _LISTS]
+    return join_all(lists or [any_list])
+
+
+_LISTS = (Kind.LIST, Kind.UNKNOWN)
+
+
+def items(value: Value) -> Items:
+    value = as_list(value)
+    if value.amounts:
+        return Items(value.parts[0], value.info, value.amounts[0], value.size)
+    return Items(join_all(value.parts), len(value.parts), len(value.parts), value.size)
+
+
+def field(value: Value, name: str) -> Value:
+    if value.kind is Kind.RECORD:
+        return value.parts[value.tag.index(name)] if name in value.tag else NOTHING
+    if value.kind is Kind.UNION:
+        return join_all([field(one, name) for one in value.parts])
+    return value if value is UNKNOWN else NOTHING
+
+
+def component(value: Value, index: int, length: int) -> Value:
+    """Of a tuple."""
+    fitting = [one for one in alternatives(value) if one is UNKNOWN or (one.kind, one.tag) == (Kind.TUPLE, length)]
+    return join_all([one if one is UNKNOWN else one.parts[index] for one in fitting])

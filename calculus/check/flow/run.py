@@ -1,0 +1,182 @@
+"""The state of one pass over a program, which the parts of the interpreter share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from attrs import define, field
+
+from calculus.check.flow import values as v
+from calculus.check.flow.amounts import Amount, top
+from calculus.check.flow.heap import STORES, Heap
+from calculus.check.flow.lattice import join_all
+from calculus.check.flow.usage import ARGUMENT, Access, Footprint, Place, Touch, Usage
+from calculus.check.flow.values import UNKNOWN, Kind, Value, alternatives
+from calculus.diagnostics import Diagnostic, Label
+from calculus.source import NOWHERE, Span
+
+if TYPE_CHECKING:
+    from calculus.check.flow.loops import Summary
+
+Prices: TypeAlias = Callable[[str | None, str | None], tuple[Decimal, Decimal] | None]
+"""From a model and a base URL to the most that one input and one output token cost, if that is known."""
+
+CALLS = (None, "calls")
+"""The key of a cost: an agent's name or None for all, and what is counted."""
+_ON_PLACES = ("read", "write", "send", "recv", "close")
+
+
+class Detail(NamedTuple):
+    """How closely a program is followed. Less detail is quicker, as sound, and less exact."""
+
+    room: int
+    """The turns of loops, multiplied through their nesting, that are taken one by one."""
+    few: int
+    """A loop of so few turns always is."""
+    blurred: bool = False
+    """Computed data is not followed, and cells are told apart only by where they are made."""
+
+
+class Exhausted(Exception):
+    """There is too much to follow in this detail."""
+
+
+class Request(NamedTuple):
+    """Why a function is called, where an agent or a tool must know."""
+
+    how: str
+    """`choose`, `converse`, or `offer` for a model's use of a tool."""
+    size: Amount = 0
+    """Of the options, of the conversation, or of the model's arguments."""
+
+
+@define
+class Findings:
+    """Each list of diagnostics is a dict, to keep their order and drop repeats."""
+
+    errors: dict[Diagnostic, None] = field(factory=dict)
+    conflicts: dict[Diagnostic, None] = field(factory=dict)
+    reasons: dict[Diagnostic, None] = field(factory=dict)
+    """For withholding the certificate."""
+    unbounded: dict[Diagnostic, None] = field(factory=dict)
+    unpriced: dict[Diagnostic, None] = field(factory=dict)
+    touches: set[Touch] = field(factory=set)
+    assumed: set[str] = field(factory=set)
+
+
+@define
+class Study:
+    """What lasts from one pass to the next."""
+
+    detail: Detail
+    fuel: int
+    size: int
+    """The tokens taken to be enough for the input, or for a tool's result."""
+    prices: Prices | None
+    heap: Heap = field(factory=Heap)
+    paths: dict[tuple[int, Hashable], int] = field(factory=dict)
+    places: dict[Hashable, Place] = field(factory=dict)
+    passes: int = 0
+
+
+class Run(ABC):
+    def __init__(self, study: Study) -> None:
+        self.study, self.heap, self.detail = study, study.heap, study.detail
+        self.usage, self.found = Usage(), Findings()
+        self.site = NOWHERE
+        """The call in the user's own source that is under way."""
+        self.path = 0
+        self.made = 0
+        """The cells and channels made so far."""
+        self.room = study.detail.room
+        self.many = study.detail.blurred
+        """Whether the code in hand stands for several runs of itself."""
+        self.racy = False
+        self.level = 0.0
+        """The turns left to the innermost `Y`. Code that recurs at another level does so by that `Y`."""
+        self.summaries: list[Summary] = []
+        self.unrolled: dict[Value, int] = {}
+        """For the function of each `Y` under way, how many more turns may be taken one by one."""
+
+    @abstractmethod
+    def call(self, function: Value, argument: Value, step: Hashable, request: Request | None = None) -> Value:
+        """`step` tells this call from the others that its caller makes."""
+
+    def spend(self, fuel: int) -> None:
+        self.study.fuel -= fuel
+        if self.study.fuel < 0:
+            raise Exhausted
+
+    def measure(self, work: Callable[[], Value]) -> tuple[Value, Usage]:
+        """Do some work, and leave it to the caller to account for it."""
+        outer, self.usage = self.usage, Usage()
+        value = work()
+        inner, self.usage = self.usage, outer
+        return value, inner
+
+    def measure_many(self, work: Callable[[], Value]) -> tuple[Value, Usage]:
+        """`measure`, for work that stands for several runs of itself."""
+        outer, self.many = self.many, True
+        measured = self.measure(work)
+        self.many = outer
+        return measured
+
+    def either(self, measured: Iterable[tuple[Value, Usage]]) -> Value:
+        """Account for whichever of several ways is taken."""
+        values, dearest = [], Usage()
+        for value, usage in measured:
+            values.append(value)
+            dearest.otherwise(usage)
+        self.usage.add(dearest)
+        return join_all(values)
+
+    def repeat(self, usage: Usage, count: Amount, why: Diagnostic) -> None:
+        """Account for work that is done several times. `why` explains a count with no bound."""
+        if top(count) == inf and usage.cost.get(CALLS, 0) not in (0, inf):
+            self.found.unbounded[why] = None
+        usage.repeat(count)
+        self.usage.add(usage)
+
+    def here(self, span: Span) -> Span:
+        return self.site if span.source.library and self.site is not NOWHERE else span
+
+    def note(self, kind: str, message: str, span: Span = NOWHERE, hint: str = "") -> Diagnostic:
+        return Diagnostic(kind, message, (Label(self.here(span)),), hint)
+
+    def allocate(self, name: str, span: Span, site: Hashable, shared: bool = False) -> Value:
+        many = self.many and not shared
+        self.made += not self.detail.blurred
+        key = self.path, site, many
+        place = self.study.places.setdefault(key, Place(name, span, shared, many))
+        return v.make(Kind.PLACE, place)
+
+    def touch(self, action: str, place: Place, span: Span = NOWHERE, sure: bool = True, by: str = "") -> None:
+        self.found.touches.add(touch := Touch(action, place))
+        self.usage.touch(touch, Access(self.here(span), sure and not place.many, by))
+
+    def access(self, action: str, target: Value, span: Span = NOWHERE) -> list[Place]:
+        """Touch a cell or a channel, and give all those that it may be."""
+        places = [one.tag if one.kind is Kind.PLACE else ARGUMENT for one in alternatives(target) if _is_place(one)]
+        for place in places:
+            self.touch(action, place, span, sure=len(places) == 1)
+        self.spend(len(places))
+        return places
+
+    def private(self, footprint: Footprint, roots: Iterable[Value]) -> set[Place]:
+        """The cells and channels that some work made for itself: they cannot be reached from what it was given."""
+        own = {touch.place for touch in footprint if touch.action in _ON_PLACES and not touch.place.shared}
+        return own and own - self.heap.reach(roots) - {ARGUMENT}
+
+    def load(self, places: Iterable[Place]) -> Value:
+        return join_all([UNKNOWN if place is ARGUMENT else self.heap.load(place) for place in places])
+
+    def store(self, places: Iterable[Place], value: Value) -> None:
+        self.usage.charge({STORES: 1})
+        for place in places:
+            self.heap.store(place, value)
+
+
+def _is_place(value: Value) -> bool:
+    return value.kind is Kind.PLACE or value is UNKNOWN

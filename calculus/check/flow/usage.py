@@ -1,0 +1,89 @@
+"""What a piece of a program may touch, and what it may cost."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from attrs import define
+
+from calculus.check.flow.amounts import Amount, most, plus, times
+from calculus.source import NOWHERE, Span
+
+
+@define(eq=False)
+class Place:
+    """A cell, a channel or a tool. Cells and channels are told apart by the path of calls that made them."""
+
+    name: str
+    span: Span = NOWHERE
+    shared: bool = False
+    many: bool = False
+    """Made in a loop that was not unrolled, so that it stands for any number of them."""
+
+
+MODELS, WORLD, ARGUMENT = Place(""), Place(""), Place("", many=True)
+"""What agents touch, what all tools touch, and the cell or channel that an unknown argument may be."""
+
+
+class Touch(NamedTuple):
+    action: str
+    """`llm`, `tool`, `read`, `write`, `send`, `recv` or `close`; and on the world, `look` or `change`."""
+    place: Place
+
+    @property
+    def effect(self) -> str:
+        action = "send" if self.action == "close" else self.action
+        return action if self.place is MODELS else f"{action} {self.place.name or '_'}"
+
+
+class Access(NamedTuple):
+    span: Span
+    sure: bool
+    """Whether it is to this very cell, not just possibly."""
+    by: str = ""
+    """The tool that touches the world."""
+
+
+Footprint: TypeAlias = dict[Touch, Access]
+
+
+class Usage:
+    """Merging takes the other's tables over, and moves the smaller into the larger."""
+
+    __slots__ = ("cost", "footprint")
+
+    def __init__(self, footprint: Footprint | None = None, cost: dict[Hashable, Amount] | None = None) -> None:
+        self.footprint: Footprint = footprint or {}
+        self.cost: dict[Hashable, Amount] = cost or {}
+
+    def copy(self) -> "Usage":
+        return Usage(self.footprint.copy(), self.cost.copy())
+
+    def add(self, other: "Usage") -> None:
+        """This, and the other as well."""
+        self._merge(other, plus)
+
+    def otherwise(self, other: "Usage") -> None:
+        """This, or else the other."""
+        self._merge(other, most)
+
+    def charge(self, cost: Mapping[Hashable, Amount]) -> None:
+        for key, amount in cost.items():
+            self.cost[key] = plus(self.cost.get(key, 0), amount)
+
+    def repeat(self, count: Amount) -> None:
+        self.cost = {key: times(amount, count) for key, amount in self.cost.items()}
+
+    def touch(self, touch: Touch, access: Access) -> None:
+        if touch not in self.footprint or (access.sure and not self.footprint[touch].sure):
+            self.footprint[touch] = access
+
+    def _merge(self, other: "Usage", combine: Callable[[Amount, Amount], Amount]) -> None:
+        if len(self.footprint) < len(other.footprint):
+            self.footprint, other.footprint = other.footprint, self.footprint
+        for touch, access in other.footprint.items():
+            self.touch(touch, access)
+        if len(self.cost) < len(other.cost):
+            self.cost, other.cost = other.cost, self.cost
+        cost = self.cost
+        for key, amount in other.cost.items():
+            cost[key] = combine(cost[key], amount) if key in cost else amount

@@ -1,0 +1,230 @@
+"""Descriptions of values. Equal descriptions are one object, so they compare and hash at once."""
+
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import lru_cache
+from math import inf
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from calculus import signatures as s
+from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
+
+NUMBER_SIZE = 24
+"""The tokens taken to be enough for a number that is not known."""
+_FUNCTION_SIZE = 64
+_EXACT = 2**53  # beyond it, whole numbers and floats round differently
+
+
+class Kind(Enum):
+    NUMBER = auto()  # info: Interval
+    BOOL = auto()  # info: True, False or None
+    TEXT = auto()  # info: the texts that it may be, or None; amounts: size
+    TUPLE = auto()  # tag: length
+    RECORD = auto()  # tag: field names
+    LIST = auto()  # parts: its items. Or else info: least length; parts: any item; amounts: length, size
+    PLACE = auto()  # tag: a cell or a channel
+    UNION = auto()  # parts: alternatives that differ in kind or tag. With none, there is no value
+    UNKNOWN = auto()  # the argument with which an annotated function is tried
+
+    CLOSURE = auto()  # tag: code; parts: its free variables
+    BUILTIN = auto()  # tag: name, number of arguments so far; parts: those
+    COMPOSED = auto()  # parts: f, g
+    LOOP = auto()  # parts: n, f. It is `Y_n f`
+    AGAIN = auto()  # tag: symbol; parts: n, f. It is the `self` of a loop that is being summarised
+    AGENT = auto()  # tag: declaration; parts: settings
+    TOOL = auto()  # the same
+    GUARDED = auto()  # tag: annotation; parts: function, what the annotation's names stand for
+    FILED = auto()  # tag: the slot of the heap that holds it
+
+    __hash__ = object.__hash__
+
+
+FUNCTIONS = frozenset(kind for kind in Kind if kind.value >= Kind.CLOSURE.value)
+_WORLDLY = frozenset({Kind.PLACE, Kind.AGENT, Kind.TOOL, Kind.FILED})
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    whole: bool
+
+
+class Value:
+    __slots__ = (
+        "__weakref__",
+        "amounts",
+        "depth",
+        "extent",
+        "info",
+        "kind",
+        "parts",
+        "size",
+        "symbols",
+        "tag",
+        "worldly",
+    )
+
+    def __init__(self, kind: Kind, tag: Any, parts: tuple["Value", ...], info: Any, amounts: tuple[Amount, ...]):
+        self.kind, self.tag, self.parts, self.info, self.amounts = kind, tag, parts, info, amounts
+        depth, extent, worldly = 0, 0, kind in _WORLDLY
+        mentioned = frozenset([tag]) if kind is Kind.AGAIN else _NO_SYMBOLS
+        for part in parts:
+            depth, extent, worldly = max(depth, part.depth), max(extent, part.extent), worldly or part.worldly
+            if part.symbols:
+                mentioned |= part.symbols
+        for amount in amounts:
+            if isinstance(amount, Polynomial):
+                mentioned |= symbols(amount)
+        self.depth: int = depth + (kind in FUNCTIONS)
+        """Of functions inside functions."""
+        self.extent: int = extent + (len(parts) if kind is Kind.LIST else 1)
+        """How often it can be taken apart."""
+        self.worldly: bool = worldly
+        """Whether it may hold a cell, a channel, an agent or a tool."""
+        self.symbols: frozenset[Symbol] = mentioned
+        self.size: Amount = _size(self)
+        """The tokens that it takes when it is shown."""
+
+
+_known: WeakValueDictionary[Hashable, Value] = WeakValueDictionary()
+
+
+def make(
+    kind: Kind, tag: Hashable = None, parts: Iterable[Value] = (), info: Any = None, amounts: tuple[Amount, ...] = ()
+) -> Value:
+    key = kind, tag, tuple(parts), info, amounts
+    found = _known.get(key)
+    if found is None:
+        found = _known[key] = Value(*key)
+    return found
+
+
+def _size(value: Value) -> Amount:
+    kind = value.kind
+    if value.amounts:
+        return value.amounts[-1]
+    if kind is Kind.NUMBER:
+        low, high, whole = value.info
+        return len(str(max(-low, high))) + 1 if whole and high - low < inf else NUMBER_SIZE
+    if kind is Kind.UNKNOWN or kind is Kind.FILED:
+        return inf
+    if kind is Kind.PLACE or (kind in FUNCTIONS and kind not in (Kind.AGENT, Kind.TOOL, Kind.GUARDED)):
+        return _FUNCTION_SIZE
+    size: Amount = 5 + 4 * len(value.parts)
+    if kind is Kind.RECORD:
+        size = plus(size, sum([tokens(name) + 4 for name in value.tag]))
+    elif kind is Kind.AGENT or kind is Kind.TOOL:
+        size = plus(size, _FUNCTION_SIZE + value.tag.size)
+    for part in value.parts:
+        size = plus(size, part.size)
+    return size
+
+
+@lru_cache(maxsize=4096)
+def tokens(text: str) -> int:
+    """No tokeniser makes more tokens than there are bytes, even of a text that is quoted."""
+    return len(json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")) - 2
+
+
+NOTHING = make(Kind.UNION)
+"""What an expression gives if it fails, or never ends."""
+UNKNOWN = make(Kind.UNKNOWN)
+UNIT = make(Kind.TUPLE, 0)
+EMPTY = make(Kind.LIST)
+TRUE, FALSE, BOOL = (make(Kind.BOOL, info=truth) for truth in (True, False, None))
+
+
+def boolean(truth: bool | None) -> Value:
+    return BOOL if truth is None else TRUE if truth else FALSE
+
+
+def number(low: float = -inf, high: float = inf, whole: bool = False) -> Value:
+    low = -inf if low < -_EXACT else min(low, _EXACT)
+    high = inf if high > _EXACT else max(high, -_EXACT)
+    return make(Kind.NUMBER, info=Interval(low, high, whole))
+
+
+def text(size: Amount, options: frozenset[str] | None = None) -> Value:
+    return make(Kind.TEXT, info=options, amounts=(size,))
+
+
+def one_of(options: Iterable[str]) -> Value:
+    known = frozenset(options)
+    return text(max(map(tokens, known)), known)
+
+
+def constant(value: bool | float | str | None) -> Value:
+    if isinstance(value, str):
+        return one_of([value])
+    if value is None or isinstance(value, bool):
+        return UNIT if value is None else boolean(value)
+    return number(value, value, isinstance(value, int))
+
+
+def tuple_of(items: Sequence[Value]) -> Value:
+    return NOTHING if NOTHING in items else make(Kind.TUPLE, len(items), items)
+
+
+def record(fields: Mapping[str, Value]) -> Value:
+    names = tuple(sorted(fields))
+    return NOTHING if NOTHING in fields.values() else make(Kind.RECORD, names, [fields[name] for name in names])
+
+
+def list_of(items: Sequence[Value]) -> Value:
+    """A list of known shape."""
+    return NOTHING if NOTHING in items else make(Kind.LIST, parts=items)
+
+
+def several(item: Value, fewest: float, length: Amount, size: Amount | None = None) -> Value:
+    """A list of which only bounds are known."""
+    if item is NOTHING or length == 0:
+        return EMPTY
+    size = plus(5, times(length, plus(item.size, 4))) if size is None else size
+    return make(Kind.LIST, None, [item], min(fewest, _EXACT), (length, size))
+
+
+def described(signature: s.Signature, size: Amount) -> Value:
+    """Any value of a type that takes at most so many tokens."""
+    match signature:
+        case s.Named("Text"):
+            return text(size)
+        case s.Named("Number" | "Int" as name):
+            return number(whole=name == "Int")
+        case s.Named("Bool"):
+            return BOOL
+        case s.OneOf(options):
+            return one_of(options)
+        case s.TupleOf(items):
+            return tuple_of([described(item, size) for item in items])
+        case s.ListOf(item):
+            return several(described(item, size), 0, inf, size)
+        case s.RecordOf(fields):
+            return record({name: described(item, size) for name, item in fields})
+    return UNKNOWN
+
+
+def alternatives(value: Value) -> Sequence[Value]:
+    return value.parts if value.kind is Kind.UNION else (value,)
+
+
+def interval(value: Value) -> Interval:
+    found: Interval = value.info if value.kind is Kind.NUMBER else Interval(-inf, inf, False)
+    return found
+
+
+def truth(value: Value) -> bool | None:
+    return True if value is TRUE else False if value is FALSE else None
+
+
+def texts(value: Value) -> frozenset[str] | None:
+    """All that a text may be, if that is known."""
+    found: frozenset[str] | None = value.info if value.kind is Kind.TEXT else None
+    return found
+
+
+def exact_text(value: Value) -> str | None:
+    options = texts(value)
+    return next(iter(options)) if options and len(options) == 1 else None

@@ -1,0 +1,155 @@
+"""What `check` found, for programs and for people."""
+
+from collections.abc import Iterator, Mapping
+from decimal import ROUND_CEILING, Decimal
+from math import inf
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from calculus.check.flow.agents import DOLLAR, WINDOW
+from calculus.check.flow.analysis import Analysis
+from calculus.check.flow.usage import WORLD
+from calculus.check.flow.values import NUMBER_SIZE
+from calculus.diagnostics import Diagnostic, printable
+from calculus.signatures import Signature
+
+_SHOWN = 5  # reasons of one sort, for people
+_AGENTS_SHOWN = 20
+_EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
+
+
+@frozen
+class Bound:
+    """The most that a run can take. None is no bound."""
+
+    calls: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    usd: Decimal | None = None
+    agents: Mapping[str, "Bound"] = field(factory=dict)
+    """Each agent's own worst case. They need not all happen in one run, so they may add up to more than the whole."""
+    unbounded: tuple[Diagnostic, ...] = ()
+    """Why something above is None."""
+    assumptions: tuple[str, ...] = ()
+    """What the bounds on input tokens and dollars rest on. Those on calls and output tokens rest on nothing."""
+
+    def figures(self) -> dict[str, Any]:
+        usd = None if self.usd is None else float(self.usd)
+        return {"calls": self.calls, "input_tokens": self.input_tokens, "output_tokens": self.output_tokens, "usd": usd}
+
+
+@frozen
+class Report:
+    type: str
+    signature: Signature
+    effects: tuple[str, ...]
+    reasons: tuple[Diagnostic, ...]
+    """Why the certificate is withheld."""
+    cost: Bound
+
+    @property
+    def confluent(self) -> bool:
+        """Given the same answers, every schedule has the same outcome. That may be a failure or a deadlock."""
+        return not self.reasons
+
+    def to_json(self) -> dict[str, Any]:
+        cost = self.cost
+        return {
+            "status": "ok",
+            "type": self.type,
+            "effects": list(self.effects),
+            "confluent": self.confluent,
+            "reasons": [_with_places(reason) for reason in self.reasons],
+            "cost": {
+                **cost.figures(),
+                "agents": {name: bound.figures() for name, bound in cost.agents.items()},
+                "unbounded": [reason.to_json() for reason in cost.unbounded],
+                "assumptions": list(cost.assumptions),
+            },
+            "error": None,
+        }
+
+    def render(self) -> str:
+        return printable("\n".join(self._lines()))
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def _lines(self) -> Iterator[str]:
+        cost = self.cost
+        yield f"type       {self.type}"
+        yield f"effects    {', '.join(self.effects) or 'none'}"
+        yield "confluent  " + ("not proved" if self.reasons else "yes: the same answers give the same outcome")
+        if not self.reasons and any(effect.startswith(("send", "recv")) for effect in self.effects):
+            yield "           That outcome could be a deadlock; `lampi verify` looks for one."
+        yield f"cost       {'no model calls' if cost.calls == 0 else _in_words(cost)}"
+        if len(cost.agents) > 1:
+            names = list(cost.agents)[:_AGENTS_SHOWN]
+            for name in names:
+                yield f"             {name:<{max(map(len, names))}}  {_in_words(cost.agents[name])}"
+            if len(cost.agents) > len(names):
+                yield f"             and {len(cost.agents) - len(names):,} more agents, which --json lists"
+        for index, assumption in enumerate(cost.assumptions):
+            yield f"{'' if index else 'assuming':<11}{assumption}"
+        for title, reasons in ("not proved", self.reasons), ("no bound", cost.unbounded):
+            for reason in reasons[:_SHOWN]:
+                yield "\n" + reason.render(title)
+            if len(reasons) > _SHOWN:
+                yield f"\nand {len(reasons) - _SHOWN:,} more reasons, which --json lists"
+
+
+def _with_places(reason: Diagnostic) -> dict[str, Any]:
+    places = [{"file": at.span.source.name, "line": at.span.line, "column": at.span.column} for at in reason.labels]
+    return {**reason.to_json(), "places": places}
+
+
+def _in_words(bound: Bound) -> str:
+    if bound.calls is None:
+        return "no bound on model calls"
+    parts = [f"at most {bound.calls:,} call{'s' * (bound.calls != 1)}"]
+    if bound.output_tokens is not None:
+        parts.append(f"{bound.output_tokens:,} output tokens")
+    if bound.usd is None:
+        return ", ".join([*parts, "no bound on dollars"])
+    unit = Decimal("0.01" if bound.usd >= 1 or not bound.usd else "0.0001")
+    return ", ".join([*parts, f"${(bound.usd / unit).to_integral_value(ROUND_CEILING) * unit:,.{-unit.adjusted()}f}"])
+
+
+def effects(analysis: Analysis) -> tuple[str, ...]:
+    """Cells and channels that a library makes for itself are its own affair."""
+    touches = [touch for touch in analysis.found.touches if touch.place is not WORLD]
+    named = {one.effect for one in touches if one.action in ("llm", "tool") or not one.place.span.source.library}
+    return tuple(sorted(named, key=lambda effect: (_EFFECTS.index(effect.split()[0]), effect)))
+
+
+def bound(analysis: Analysis, size: int, takes_input: bool) -> Bound:
+    found, cost = analysis
+    capped = "window" in found.assumed
+
+    def of(name: str | None) -> Bound:
+        nonlocal capped
+        calls, sent, output, usd, ceiling = (
+            cost.get((name, measure), 0) for measure in ("calls", "input", "output", "usd", "ceiling")
+        )
+        capped = capped or sent > calls * WINDOW or ceiling < usd
+        counts = (None if count == inf else int(count) for count in (calls, min(sent, calls * WINDOW), output))
+        millionths = min(usd, ceiling)
+        dollars = None if millionths == inf else Decimal(f"{-(-int(millionths) * 10**6 // DOLLAR)}e-6")
+        return Bound(next(counts), next(counts), next(counts), dollars)
+
+    names = {key[0] for key in cost if isinstance(key, tuple) and key[0] is not None}
+    dearest = sorted(names, key=lambda name: (-cost[name, "usd"], -cost[name, "calls"], name))
+    whole = evolve(of(None), agents={name: of(name) for name in dearest})
+    unbounded = list(found.unpriced) if whole.usd is None or whole.output_tokens is None else []
+    if whole.calls is None:
+        unbounded = list(found.unbounded) or [Diagnostic("cost", "the calls go past any number worth stating")]
+    elif whole.usd is None and not unbounded:
+        unbounded = [Diagnostic("cost", "the dollars go past any number worth stating")]
+    sized = ["the input"] * takes_input + ["a tool's result"] * ("tool" in found.assumed) + ["an error's message"]
+    assumptions = [
+        f"at most {size:,} tokens in {', '.join(sized[:-1])}{' or ' * (len(sized) > 1)}{sized[-1]}",
+        f"an answer takes at most its `max_tokens` wherever it is quoted, and a number at most {NUMBER_SIZE}",
+        *[f"a text of no known size fills a request of {WINDOW:,} tokens, and no model takes more"] * capped,
+    ]
+    return evolve(whole, unbounded=tuple(unbounded), assumptions=tuple(assumptions) if whole.calls else ())
