@@ -303,7 +303,9 @@ def _check_anthropic(body):
         asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
         for block in blocks:
             assert block["type"] != "text" or block["text"].strip(), "an empty text"
-            assert block["type"] != "thinking" or block["signature"] == f"signed:{block['thinking']}", "changed thinking"
+            assert block["type"] != "thinking" or block["signature"] == f"signed:{block['thinking']}", (
+                "changed thinking"
+            )
             if block["type"] == "tool_use":
                 _check_name(block["id"])
                 _check_name(block["name"])

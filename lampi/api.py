@@ -1,0 +1,268 @@
+"""Running lampi programs from Python."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from weakref import WeakKeyDictionary
+
+from attrs import evolve
+
+from calculus import terms as t
+from calculus.diagnostics import LampiError, did_you_mean, error
+from calculus.program import Program
+from calculus.program import load as load_source
+from calculus.source import Source, Span
+from cek.requests import FREE, Data
+from lampi.api_result import Result
+from lampi.files import open_file, open_source
+from runtime.calls import Call, Reply
+from runtime.driver import Ending
+from runtime.ledger import Ledger
+from runtime.options import Options
+from runtime.policy import Question
+from runtime.python_tools import plain
+from runtime.records import Event, History
+from runtime.runs import Live, Run
+
+if TYPE_CHECKING:
+    from calculus.check.report import Report
+    from runtime.recording import Recording
+
+__all__ = [
+    "Call", "Event", "LampiError", "Question", "Reply", "Result",
+    "aresume", "arun", "check", "load", "recording", "replay", "resume", "run",
+]  # fmt: skip
+
+Runnable = str | Program | PathLike[str]
+"""A text is lampi source. A file is named by a `Path`, or opened with `load`."""
+
+_FILE_OPTIONS: WeakKeyDictionary[Program, dict[str, Any]] = WeakKeyDictionary()
+"""For the programs that were opened here, whose sources are known to make them again."""
+
+
+class ResumeOptions(TypedDict, total=False):
+    """What may change when a run is resumed. None means that it is not given."""
+
+    model: str | Callable[[Call], Any] | None
+    budget: Decimal | float | str | None
+    max_steps: int | None
+    max_in_flight: int | None
+    attempts: int | None
+    base_url: str | None
+    trust: Iterable[str] | None
+    price: Mapping[str, Any] | None
+    tools: Mapping[str, Callable[..., Any]] | None
+    approve: Callable[[Question], Any] | None
+    on_event: Callable[[Event], object] | None
+    ledger: Ledger | None
+
+
+class RunOptions(ResumeOptions, total=False):
+    """docs/python.md explains each."""
+
+    simulate: bool | None
+    answers: Mapping[str, Data] | None
+    engine: str | None
+    seed: int | None
+    overlap: bool | None
+    untyped: bool | None
+    journal: bool | None
+    fork: str | None
+
+
+def load(path: str | PathLike[str]) -> Program:
+    """The program in a `.lampi` file or a YAML team."""
+    loaded = open_file(path)
+    _FILE_OPTIONS[loaded.program] = loaded.options
+    return loaded.program
+
+
+def check(source: Runnable, input: Data = None, *, model: str | None = None, base_url: str | None = None) -> "Report":
+    """A program's type, effects, certificate and cost bound. Raises LampiError if it would be refused."""
+    from calculus import check as checker
+    from runtime.prices import rates
+
+    program, options = program_of(source), Options(input=_data(input, "the input"))
+    return checker.check(program, options.main(program), prices=lambda own, url: rates(own or model, url or base_url))
+
+
+def run(source: Runnable, input: Data = None, **options: Unpack[RunOptions]) -> Result:
+    """Check a program and run it. A refusal raises LampiError; any other end is in the result."""
+    return _unless_interrupted(finish(start(source, input, **options)))
+
+
+async def arun(source: Runnable, input: Data = None, **options: Unpack[RunOptions]) -> Result:
+    """`run`, on the caller's event loop."""
+    started = start(source, input, **options)
+    return _result(started, await started.afinish())
+
+
+def resume(run: str = "last", *, assume: Data = ..., **options: Unpack[ResumeOptions]) -> Result:
+    """Go on with a recorded run. `assume` is the result of a tool call whose outcome is unknown."""
+    return _unless_interrupted(finish(reopen(run, _assumed(assume), **options)))
+
+
+async def aresume(run: str = "last", *, assume: Data = ..., **options: Unpack[ResumeOptions]) -> Result:
+    """`resume`, on the caller's event loop."""
+    reopened = reopen(run, _assumed(assume), **options)
+    return _result(reopened, await reopened.afinish())
+
+
+def replay(run: str = "last") -> Result:
+    """A recorded run again, with no key, no call and no spend."""
+    recorded = recording(run)
+    machine, ending = recorded.replay()
+    return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options)
+
+
+def recording(run: str = "last") -> "Recording":
+    """A recorded run's program, options and completions."""
+    from runtime import journal
+
+    id = journal.find(run)
+    header, history, _ = journal.read(id)
+    return _recording(id, header, history)
+
+
+def program_of(source: Runnable) -> Program:
+    if isinstance(source, Program):
+        return source
+    if isinstance(source, PathLike):
+        return load(source)
+    if not isinstance(source, str):
+        raise TypeError(f"a program is a text, a Program or a Path, not a `{type(source).__name__}`")
+    if source.endswith((".lampi", ".yml", ".yaml")) and not any(mark in source for mark in ' \n("{'):
+        raise error("config", f"`{source}` is a file's name, not lampi source", hint=f'pass `lampi.load("{source}")`')
+    program = load_source(source.removeprefix("\ufeff").replace("\r\n", "\n"))
+    _FILE_OPTIONS[program] = {}
+    return program
+
+
+def settle(program: Program, input: Data, given: Mapping[str, Any]) -> Options:
+    """A run's options: the caller's, then the file's, then the defaults. Raises LampiError unless it may run so."""
+    chosen = {**_FILE_OPTIONS.get(program, {}), **_recorded(given)}
+    options = Options(input=_data(input, "the input"), own_model=callable(given.get("model")), **chosen)
+    if not options.untyped:
+        _admit(program, options)
+    return options
+
+
+def start(source: Runnable, input: Data = None, **given: Unpack[RunOptions]) -> Run:
+    _refuse_unknown(given, RunOptions.__annotations__)
+    program = program_of(source)
+    options = settle(program, input, given)
+    journal, fork = given.get("journal"), given.get("fork")
+    if journal is None:
+        journal = not options.simulate or "IPython" in sys.modules  # a notebook shows the trace of a result
+    sources = sources_of(program) if journal else None
+    return Run.start(program, options, _live(given), sources, recording(fork) if fork else None)
+
+
+def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> Run:
+    from runtime.journal import Journal, find
+
+    _refuse_unknown(given, ResumeOptions.__annotations__)
+    if isinstance(given.get("model"), str):
+        hint = "to change the model, start a new run that forks this one"
+        raise error("config", "a resumed run keeps its model", hint=hint)
+    journal, header, history = Journal.reopen(find(run))
+    try:
+        changes = _recorded(given) | ({"own_model": True} if given.get("model") else {})
+        return Run.resume(_recording(journal.id, header, history), journal, _live(given), changes, decision)
+    except BaseException:
+        journal.close()
+        raise
+
+
+def finish(run: Run) -> Result:
+    return _result(run, run.finish())
+
+
+def sources_of(program: Program) -> list[list[str]]:
+    """The name and text of each file that `program_from` needs. A program built some other way is printed."""
+    if program in _FILE_OPTIONS:
+        return [[source.name, source.text] for source in program.sources]
+    from calculus.printer import show_program
+
+    name = program.sources[0].name
+    return [[name + ".lampi" * name.lower().endswith((".yml", ".yaml")), show_program(program.declarations)]]
+
+
+def program_from(sources: list[list[str]]) -> Program:
+    files = {name: Source(name, text) for name, text in sources}
+
+    def read(path: str, wanted_at: Span) -> Source:
+        if path not in files:
+            raise error("config", f"the record does not hold {path}", wanted_at)
+        return files[path]
+
+    return open_source(files[sources[0][0]], read).program
+
+
+def _recording(id: str, header: dict[str, Data], history: History) -> "Recording":
+    from runtime.recording import Recording
+
+    options = Options(**{**header["options"], **history.options})
+    return Recording(id, program_from(header["sources"]), options, history, header["folder"])
+
+
+def _admit(program: Program, options: Options) -> None:
+    from calculus.check import admit, takes_input
+
+    main = program.main
+    if options.input is None and not isinstance(main.value, t.Lam):
+        admit(program)
+    elif options.input is not None:
+        try:
+            return admit(program, options.main(program))
+        except LampiError:
+            if takes_input(program):
+                raise
+        hint = "leave the input out, or write `let main input = …`"
+        raise error("config", "an input was given, but `main` takes none", main.pattern.span, hint)
+    if takes_input(program):
+        admit(program)
+        hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
+        raise error("config", "`main` takes an input, and none was given", main.pattern.span, hint)
+
+
+def _refuse_unknown(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+    for name in given.keys() - known.keys():
+        raise TypeError(f"there is no option `{name}`. {did_you_mean(name, known)}".strip())
+
+
+def _recorded(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the caller's choices that belong in `Options`."""
+    live = ("tools", "approve", "on_event", "ledger", "journal", "fork")
+    chosen = {name: value for name, value in given.items() if not (value is None or name in live or callable(value))}
+    return chosen | ({"answers": _data(chosen["answers"], "the answers")} if "answers" in chosen else {})
+
+
+def _live(given: Mapping[str, Any]) -> Live:
+    lent = {name: given[name] for name in ("tools", "approve", "on_event", "ledger") if given.get(name) is not None}
+    return Live(model=given["model"] if callable(given.get("model")) else None, **lent)
+
+
+def _data(value: object, what: str) -> Data:
+    try:
+        return plain(value)
+    except (TypeError, RecursionError) as problem:
+        raise error("config", f"{what}: {problem}") from None
+
+
+def _assumed(result: Data) -> list[Data] | None:
+    return None if result is ... else [_data(result, "the assumed result")]
+
+
+def _result(run: Run, ending: Ending) -> Result:
+    result = Result.of(ending, run.driver.machine.store(), run.log.cost, run.id, run.program, run.options)
+    return evolve(result, cause=run.world.cause_of(ending))
+
+
+def _unless_interrupted(result: Result) -> Result:
+    """Ctrl-C must stop the caller's own loop too."""
+    if result.status == "stopped" and result.error and result.error.kind == "interrupted":
+        raise KeyboardInterrupt(f'go on with lampi.resume("{result.run}")' if result.run else "")
+    return result

@@ -1,0 +1,91 @@
+"""How a run ended."""
+
+from decimal import Decimal
+
+from attrs import evolve, field, frozen
+from cek.data import to_json
+
+from calculus.diagnostics import Diagnostic, LampiError
+from calculus.program import Program
+from cek.requests import Cost, Data
+from runtime.driver import Ending
+from runtime.endpoints import redact, secrets
+from runtime.options import Options
+
+
+@frozen(repr=False, eq=False)
+class Result:
+    status: str
+    """`ok`, `failed`, `deadlock`, `stopped`, or `rejected` for a setting that was found wanting on the way."""
+    _value: Data
+    store: dict[str, Data]
+    error: Diagnostic | None
+    cost: Cost
+    run: str | None
+    """The id in the journal, if there is one."""
+    program: Program
+    options: Options
+    cause: BaseException | None = field(default=None)
+    """What the Python function raised, where that ended the run."""
+
+    @staticmethod
+    def of(
+        ending: Ending, store: dict[str, Data], cost: Cost, run: str | None, program: Program, options: Options
+    ) -> "Result":
+        error = ending.error and evolve(ending.error, message=redact(ending.error.message, secrets()))
+        return Result(ending.status, ending.value, store, error, cost, run, program, options)
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def simulated(self) -> bool:
+        return self.options.simulate
+
+    @property
+    def value(self) -> Data:
+        """Raises LampiError if the run did not end in one, so that a failure cannot pass for an answer."""
+        if self.error:
+            raise LampiError(self.error) from self.cause
+        return self._value
+
+    def to_json(self) -> dict[str, Data]:
+        return {
+            "status": self.status,
+            "value": self._value,
+            "store": self.store,
+            "error": self.error and self.error.to_json(),
+            "cost": cost_to_json(self.cost),
+            "run": self.run,
+            "simulated": self.simulated,
+        }
+
+    def __repr__(self) -> str:
+        end = f"{self.error.kind}: {self.error.message}" if self.error else to_json(self._value)
+        end = end if len(end) <= 300 else end[:300] + "…"
+        return f"<Result {self.status} {end}; {spend(self.cost, self.simulated)}>"
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks. None makes them fall back on the text."""
+        from lampi import trace
+
+        page: str | None = trace.result_html(self)
+        return page
+
+
+def cost_to_json(cost: Cost) -> dict[str, Data]:
+    tokens = {"input_tokens": cost.input_tokens, "output_tokens": cost.output_tokens}
+    return {"calls": cost.calls, **tokens, "usd": float(cost.usd) or 0, "seconds": round(cost.seconds, 3) or 0}
+
+
+def money(usd: Decimal) -> str:
+    """To the cent, or to two digits that are not zero."""
+    return f"${usd:,.{max(2, 1 - usd.adjusted())}f}" if usd else "$0"
+
+
+def spend(cost: Cost, simulated: bool = False) -> str:
+    calls = f"{cost.calls:,} {'simulated ' * simulated}call{'s' * (cost.calls != 1)}"
+    if simulated:
+        return calls
+    return f"{calls}, {cost.input_tokens:,} tokens in, {cost.output_tokens:,} out, {money(cost.usd)}"

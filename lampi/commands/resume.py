@@ -1,0 +1,57 @@
+"""`lampi resume`"""
+
+import json
+import os
+from typing import Any
+
+import click
+
+from calculus.diagnostics import LampiError, error
+from calculus.files import read_source
+from cek.requests import Data
+from lampi import api
+from lampi.commands.common import TEXT, reporting, say
+from lampi.display_run import BLANK, limit_options, report, watching
+from runtime.python_tools import plain
+from runtime.runs import Run
+
+
+@click.command("resume")
+@click.argument("run", default="last")
+@click.option("--approve", is_flag=True, help="Run the tool calls that the run stopped at.")
+@click.option("--decline", is_flag=True, help="Let them fail instead.")
+@click.option(
+    "--assume", type=TEXT, metavar="RESULT", help="Take this JSON as the result of the call that it stopped at."
+)
+@limit_options
+def command(
+    run: str, approve: bool, decline: bool, assume: str | None, quiet: bool, as_json: bool, **options: Any
+) -> None:
+    """Go on with a run, repeating no recorded call. RUN is an id, or `last`."""
+    with reporting(as_json, **BLANK):
+        if approve + decline + (assume is not None) > 1:
+            raise error("config", "give only one of --approve, --decline and --assume")
+        decision = True if approve else False if decline else None if assume is None else [_json(assume)]
+        with watching(quiet or as_json, simulated=False) as watchers:
+            reopened = api.reopen(run, decision, **watchers, **options)
+            _note_edits(reopened)
+            result = api.finish(reopened)
+    report(result, as_json)
+
+
+def _json(text: str) -> Data:
+    try:
+        return plain(json.loads(text))
+    except (ValueError, TypeError):
+        raise error("config", "--assume takes JSON", hint="""write a text as '"sent"', and `()` as null""") from None
+
+
+def _note_edits(run: Run) -> None:
+    for source in run.program.sources:
+        try:
+            edited = read_source(os.path.join(run.world.folder, source.name)).text != source.text
+        except LampiError:
+            continue
+        if edited:
+            say(f"note: {source.name} has changed; this is still the program that the run began with", err=True)
+            say(f"      to go on with the new one, add `--fork {run.id}` to `lampi run`", err=True)

@@ -1,0 +1,50 @@
+"""`lampi runs`"""
+
+from datetime import UTC, datetime
+
+import click
+
+from lampi.api_result import cost_to_json, money
+from lampi.commands.common import finish, json_option, reporting, say
+from runtime import journal
+
+
+@click.command("runs")
+@click.option("--delete", metavar="RUN", multiple=True, help="Delete a run, with all that it recorded.")
+@click.option("--delete-older-than", "days", type=click.FloatRange(0), metavar="DAYS", help="Delete the old runs.")
+@click.option("--all", "everything", is_flag=True, help="List every run, not only the newest 20.")
+@json_option
+def command(delete: tuple[str, ...], days: float | None, everything: bool, as_json: bool) -> None:
+    """List the recorded runs, newest last, or delete some."""
+    with reporting(as_json):
+        ids = journal.run_ids()
+        if delete or days is not None:
+            doomed = [journal.find(name) for name in delete]
+            if days is not None:
+                old = [id for id in ids if (datetime.now(UTC) - _started(id)).total_seconds() >= days * 86400]
+                doomed += [id for id in old if journal.summary(id).status != "running"]
+            for id in (doomed := list(dict.fromkeys(doomed))):
+                journal.delete(id)
+                if not as_json:
+                    say(f"deleted {id}")
+            finish("ok", {"status": "ok", "deleted": doomed} if as_json else None)
+        runs = [journal.summary(id) for id in (ids if everything or as_json else ids[-20:])]
+    if as_json:
+        listed = [
+            {"run": run.id, "status": run.status, "program": run.program, "simulated": run.simulated}
+            | {"started": _started(run.id).isoformat(), "cost": cost_to_json(run.cost)}
+            for run in runs
+        ]
+        finish("ok", {"status": "ok", "runs": listed})
+    if not runs:
+        return say(f"no runs are recorded in {journal.home()}")
+    say(f"{'run':24}  {'status':8}  {'calls':>6}  {'spent':>9}  program")
+    for run in runs:
+        spent = "simulated" if run.simulated else money(run.cost.usd)
+        say(f"{run.id}  {run.status:8}  {run.cost.calls:6,}  {spent:>9}  {run.program}")
+    if len(ids) > len(runs):
+        say(f"{len(ids) - len(runs):,} older runs are shown with --all", err=True)
+
+
+def _started(id: str) -> datetime:
+    return datetime.strptime(id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)

@@ -1,0 +1,109 @@
+"""What `run`, `resume` and `replay` share: their options, and how they report."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn, TypeVar
+
+import click
+from attrs import evolve
+from cek.data import to_json
+
+from calculus.diagnostics import Diagnostic
+from cek.requests import FREE
+from lampi.api_result import Result, cost_to_json, spend
+from lampi.commands.common import finish, json_option, say
+from lampi.display import Display
+from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT
+from runtime.options import DEFAULT_ATTEMPTS
+
+F = TypeVar("F", bound=Callable[..., Any])
+BLANK = {"value": None, "store": {}, "cost": cost_to_json(FREE), "run": None}
+"""The JSON keys of a run that never began."""
+
+_WAYS_ON = {
+    "budget": "go on with `lampi resume {run} --budget USD`, giving the new total",
+    "steps": "go on with `lampi resume {run} --max-steps N`, giving the new total",
+    "approval": "decide with `lampi resume {run} --approve` or `--decline`",
+    "unknown": "find out whether it took effect; then `lampi resume {run}` with `--assume RESULT` if it did,\n"
+    "`--approve` to run it again, or `--decline` to let it fail",
+    "interrupted": "go on with `lampi resume {run}`",
+    "config": "once that is put right, go on with `lampi resume {run}`",
+    "provider": "`lampi resume {run}` tries this call again, and repeats no other",
+    "tool": "`lampi resume {run}` tries this call again, and repeats no other",
+}
+
+
+def limit_options(command: F) -> F:
+    """Those that `resume` may change."""
+
+    def price(context: object, option: object, given: tuple[str, str] | None) -> dict[str, str] | None:
+        return given and {"input": given[0], "output": given[1]}
+
+    options = [
+        click.option("--budget", metavar="USD", help=f"The most that the run may spend.  [default: {DEFAULT_BUDGET}]"),
+        click.option("--max-steps", type=int, metavar="N", help="Stop after so many steps of the machine."),
+        click.option(
+            "--max-in-flight", type=int, metavar="N", help=f"Model calls at once.  [default: {DEFAULT_IN_FLIGHT}]"
+        ),
+        click.option(
+            "--attempts",
+            type=int,
+            metavar="N",
+            help=f"Tries of a call whose provider is busy.  [default: {DEFAULT_ATTEMPTS}]",
+        ),
+        click.option("--base-url", metavar="URL", help="The server for agents that name none."),
+        click.option(
+            "--trust",
+            metavar="URL",
+            multiple=True,
+            callback=lambda _, __, urls: urls or None,
+            help="Let the program send your key to this server.",
+        ),
+        click.option(
+            "--price",
+            nargs=2,
+            metavar="IN OUT",
+            callback=price,
+            help="Dollars for a million tokens, for --model and any model with no known price.",
+        ),
+        click.option("--quiet", "-q", is_flag=True, help="Do not show calls as they happen."),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def watching(quiet: bool, simulated: bool) -> Iterator[dict[str, Any]]:
+    """The options that let a person follow a run, and answer it if they are at a terminal."""
+    display = Display(simulated)
+    at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    try:
+        with redirect_stdout(sys.stderr):  # what a tool prints is not the run's value
+            yield {"on_event": None if quiet else display, "approve": display.approve if at_terminal else None}
+    finally:
+        display.close()
+
+
+def report(result: Result, as_json: bool, summary: str | None = None, **more: object) -> NoReturn:
+    error = result.error and _with_way_on(result.error, result)
+    if as_json:
+        finish(result.status, {**result.to_json(), "error": error and error.to_json(), **more})
+    if error:
+        say(error.render("error" if result.status in ("failed", "rejected") else result.status), err=True)
+        for name, value in result.store.items() if result.status == "stopped" else ():
+            say(f"so far, {name} = {to_json(value)[:500]}", err=True)
+    else:
+        say(result.value if isinstance(result.value, str) else "()" if result.value is None else to_json(result.value))
+    if summary or result.cost != FREE or result.simulated:
+        say(f"{summary or spend(result.cost, result.simulated)}{f'; run {result.run}' if result.run else ''}", err=True)
+    finish(result.status)
+
+
+def _with_way_on(error: Diagnostic, result: Result) -> Diagnostic:
+    kind = "unknown" if error.kind == "approval" and "outcome unknown" in error.message else error.kind
+    if result.run is None or kind not in _WAYS_ON:
+        return error
+    return evolve(error, hint=f"{error.hint}\n{_WAYS_ON[kind].format(run=result.run)}".strip())

@@ -1,0 +1,116 @@
+"""How a run is to go. It is recorded with the run, so it holds no key and no live object."""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from attrs import Attribute, asdict, field, frozen
+from cek.machine import Machine
+
+from calculus import terms as t
+from calculus.diagnostics import error
+from calculus.program import Program
+from cek.requests import Data
+from runtime.endpoints import check_url
+from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
+from runtime.prices import Tariff, dollars
+
+ENGINES = ("cek", "recursive", "adaptive")
+DEFAULT_ATTEMPTS = 4
+
+
+def _budget(amount: object) -> Decimal:
+    try:
+        return dollars(amount)
+    except ValueError as problem:
+        raise error("config", f"the budget: {problem}", hint="write it as 5 or 0.25") from None
+
+
+def _urls(urls: Iterable[str]) -> tuple[str, ...]:
+    return (urls,) if isinstance(urls, str) else tuple(urls)
+
+
+def _at_least(least: int) -> Any:
+    def validate(_: object, option: "Attribute[Any]", value: object) -> None:
+        if value is not option.default and (type(value) is not int or value < least):
+            raise error("config", f"`{option.name}` must be a whole number of at least {least}, not {value!r}")
+
+    return validate
+
+
+@frozen(kw_only=True)
+class Options:
+    input: Data = None
+    """None for no input; `()` is the unit."""
+    engine: str = "cek"
+    overlap: bool = True
+    untyped: bool = False
+    seed: int | None = None
+    max_steps: int | None = field(default=None, validator=_at_least(0))
+    simulate: bool = False
+    answers: Mapping[str, Data] | None = None
+    """For a simulation: by agent, a list of answers in order, or one answer for every call."""
+    model: str | None = None
+    """For agents that name none."""
+    own_model: bool = False
+    """Whether a Python function answers for every model."""
+    base_url: str | None = None
+    trust: tuple[str, ...] = field(default=(), converter=_urls)
+    """Servers that the program may name."""
+    price: Mapping[str, Data] | None = None
+    """For `model`, and for any model with no known price."""
+    budget: Decimal = field(default=DEFAULT_BUDGET, converter=_budget)
+    max_in_flight: int = field(default=DEFAULT_IN_FLIGHT, validator=_at_least(1))
+    attempts: int = field(default=DEFAULT_ATTEMPTS, validator=_at_least(1))
+
+    def __attrs_post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise error("config", f"there is no engine `{self.engine}`", hint=f"choose one of {', '.join(ENGINES)}")
+        if self.answers is not None and not isinstance(self.answers, Mapping):
+            raise error("config", "a script of answers maps agents' names to answers", hint='{"judge": ["no", "yes"]}')
+        if self.answers is not None and not self.simulate:
+            hint = "add `--simulate` (in Python, `simulate=True`)"
+            raise error("config", "a script of answers is for a simulation", hint=hint)
+        for url in (*self.trust, *([self.base_url] if self.base_url else ())):
+            check_url(url)
+        try:
+            if self.price is not None:
+                Tariff.stated(self.price)
+        except (ValueError, AttributeError) as problem:
+            hint = 'give dollars for a million tokens: {"input": 1, "output": 5}'
+            raise error("config", f"the price: {problem}", hint=hint) from None
+
+    def to_data(self) -> dict[str, Data]:
+        """`Options(**data)` is the way back."""
+        price = self.price and {kind: str(amount) for kind, amount in self.price.items()}
+        return {**asdict(self, recurse=False), "budget": str(self.budget), "price": price}
+
+    def main(self, program: Program) -> t.Term:
+        """`main`, applied to the input if there is one."""
+        span = program.main.pattern.span
+        main = t.Var("main", span=span)
+        return main if self.input is None else t.App(main, _literal(self.input, main), span=span)
+
+    def machine(self, program: Program) -> Machine:
+        choose = None
+        if self.seed is not None:
+            from random import Random
+
+            choose = Random(self.seed).randrange
+        # A script is read in the order of the calls, which overlap would change.
+        overlap = self.overlap and not self.untyped and self.engine != "recursive" and not self.answers
+        term = program.around(self.main(program))
+        return Machine(term, engine=self.engine, overlap=overlap, max_steps=self.max_steps, choose=choose)
+
+    def ledger(self) -> Ledger:
+        return Ledger(self.budget, self.max_in_flight)
+
+
+def _literal(data: Data, at: t.Term) -> t.Term:
+    if isinstance(data, dict):
+        return t.Record(tuple([(name, _literal(item, at)) for name, item in data.items()]), span=at.span)
+    if isinstance(data, list):
+        return t.List(tuple([_literal(item, at) for item in data]), span=at.span)
+    if isinstance(data, tuple):
+        return t.Tuple(tuple([_literal(item, at) for item in data]), span=at.span) if data else _literal(None, at)
+    return t.Lit(data, span=at.span)
