@@ -37,7 +37,10 @@ let talk (speaker, history, allowed) =
 let choose_plainly (f, options, subject) =
   let choice = f subject in
   if any (\option. option == choice) options then choice
-  else raise {kind: "invalid", message: f"{choice} is not one of {options}"}
+  else case filter (\option. signals option choice) options of
+    [option] -> option,
+    _ -> raise {kind: "invalid", message: f"{choice} is not one of {options}"}
+  end
 
 let converse_plainly (f, messages) =
   let answer = f (join "\n\n" (map (\message. message.text) messages)) in

@@ -52,13 +52,13 @@ def _range(start: Value, stop: Value) -> List:
 
 
 def _sort(items: Value) -> List:
-    return List(sorted(reversed(expect(items, List).unpack()), key=rank))
+    return List(sorted(expect(items, List).unpack()[::-1], key=rank))
 
 
 def join(separator: Value, items: Value) -> str:
     separator, texts = text(separator), [text(item) for item in reversed(expect(items, List).unpack())]
     fit_text(sum(map(len, texts)) + len(separator) * len(texts))
-    return text(separator).join(reversed(texts))
+    return separator.join(reversed(texts))
 
 
 def _split(separator: Value, subject: Value) -> List:

@@ -1,0 +1,298 @@
+"""The rules of the CEK machine, one group for each form. Work that depends only on the term is done once, here."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, assert_never
+
+from calculus import limits
+from calculus import terms as t
+from calculus.walk import binders
+from cek import operations as op
+from cek.builtins import BUILTINS, definition, only
+from cek.forms import Strict, matcher, no_match, strict
+from cek.operators import BINARY, ON_INTEGERS
+from cek.primitives import PURE
+from cek.scopes import Function, Scope, Slot
+from cek.staging import Code, Direct, Staging, constant, depth_of, rule, tuple_getter
+from cek.states import About, Env, Frame, Rule, State, apply, awaiting, enter_library, named, proceed
+from cek.values import Cell, Channel, Closure, Failure, Primitive, Value, expect, whole
+
+
+@limits.deep()
+def stage(term: t.Term, fine: bool, names: Mapping[str, Value]) -> Rule:
+    """The rule that evaluates a term in the empty environment. `names` gives values to free variables."""
+    stager = _Stager(fine)
+    stager.bound.update({name: [value] for name, value in names.items()})
+    return rule(stager.stage(term, Scope(Function())))
+
+
+@cache
+def library(name: str, fine: bool) -> Value:
+    """A builtin, or a function of the prelude or the kernel."""
+    if name in BUILTINS:
+        return BUILTINS[name]
+    binding = definition(name)
+    assert isinstance(binding.value, t.Lam)
+    return _Stager(fine).lam(binding.value, Scope(Function()), name if binding.recursive else "_").constant
+
+
+def _names(pattern: t.Pattern) -> list[str]:
+    return [binder.name for binder in binders(pattern)]
+
+
+class _Stager(Staging):
+    def stage(self, term: t.Term, scope: Scope) -> Code:
+        match term:
+            case t.Var(name):
+                meaning = self.meaning(name)
+                if type(meaning) is Slot:
+                    return self.variable(meaning, term, scope)
+                return constant(meaning, "Var", term, scope)
+            case t.App():
+                return self.application(term, scope)
+            case t.Lit(value):
+                return constant(value, "Lit", term, scope)
+            case t.Lam():
+                return self.lam(term, scope)
+            case t.Let():
+                return self.let(term, scope)
+            case t.If(test, then, orelse):
+                return self.branch(term, test, then, orelse, scope)
+            case t.Binary("and", left, right):
+                return self.branch(term, left, right, t.Lit(False, span=term.span), scope)
+            case t.Binary("or", left, right):
+                return self.branch(term, left, t.Lit(True, span=term.span), right, scope)
+            case t.Binary():
+                return self.binary(term, scope)
+            case t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Field() | t.Format():
+                return self.strict(term, scope)
+            case t.Agent() | t.Tool():
+                return self.strict(term, scope)
+            case t.Case():
+                return self.case(term, scope)
+            case t.Seq(first, then):
+                rest = rule(self.stage(then, scope))
+                what = About("Drop", "SeqK", term, scope)
+                return self.after(first, self.stage(first, scope), lambda _, env, kont: (rest, env, kont), what)
+            case t.Try():
+                return self.try_(term, scope)
+            case t.Par():
+                return self.fork(term, term.branches, tuple, False, scope)
+            case t.Racy(t.Par(branches)):
+                return self.fork(term, branches, tuple, True, scope)
+            case t.Racy(body):
+                return self.fork(term, (body,), only, True, scope)
+            case t.Shared(name, value):
+                return self.operation(term, [value], lambda start: op.Allocate(Cell(start, name)), scope)
+            case t.Send(channel, value):
+                return self.operation(term, [channel, value], lambda c, v: op.Send(expect(c, Channel), v), scope)
+            case t.Nu():
+                return self.nu(term, scope)
+            case t.Receive():
+                return self.receive(term, (term,), scope)
+            case t.Select():
+                return self.receive(term, term.arms, scope)
+        assert_never(term)
+
+    def meaning(self, name: str) -> Any:
+        return self.bound[name][-1] if self.bound[name] else library(name, self.fine)
+
+    def lam(self, term: t.Lam, scope: Scope, itself: str = "_") -> Direct:
+        """⟨λx.e, ρ, κ⟩ → ⟨(λx.e, ρ), κ⟩, keeping of ρ only what e uses"""
+        function = Function()
+        if type(term.param) is t.Name:
+            function.body = self.under([itself, term.param.name], term.body, Scope(function))
+        else:
+            inner = Scope(function).extend(itself)
+            self.bound[itself].append(inner.newest)
+            bind = self.binder(term.param, _names(term.param), term.body, inner.extend("_"))
+            self.bound[itself].pop()
+            about = About("Match", None, term, inner.extend("_"))
+            function.body = named(lambda env, kont: bind(env[-1], env, kont), about)
+        if not function.captured:
+            return constant(Closure(term, function, ()), "Lam", term, scope)
+        capture = tuple_getter([scope.index(slot) for slot in function.captured])
+        return Direct(lambda env: Closure(term, function, capture(env)), "Lam", term, scope)
+
+    def application(self, term: t.App, scope: Scope) -> Code:
+        spine = [term]
+        while type(spine[-1].function) is t.App:
+            spine.append(spine[-1].function)
+        spine.reverse()
+        code = self.stage(spine[0].function, scope)
+        head = code.constant if isinstance(code, Direct) else None
+        if type(head) is Primitive and not head.arguments and len(spine) >= head.arity and not self.fine:
+            saturated, spine = spine[: head.arity], spine[head.arity :]
+            parts = [call.argument for call in saturated]
+            code = self.operation(saturated[-1], parts, head.function, scope, pure=head.name in PURE)
+        for call in spine:
+            code = self.call(call, code, self.stage(call.argument, scope), scope)
+        if type(head) is Closure and head.term.span.source.library and not term.span.source.library:
+            inner, span = rule(code), term.span
+            about = About("Library", None, term, scope)
+            return named(lambda env, kont: (inner, env, enter_library(span, kont)), about)
+        return code
+
+    def call(self, term: t.App, function: Code, argument: Code, scope: Scope) -> Rule:
+        """⟨f a, ρ, κ⟩ → ⟨f, ρ, ArgK(a, ρ) :: κ⟩, and then ⟨v, ArgK(a, ρ) :: κ⟩ → ⟨a, ρ, FunK(v) :: κ⟩"""
+        span, what = term.span, About("Arg", "ArgK", term, scope)
+        get, get_function = self.in_place(argument), self.in_place(function)
+        if not get:
+            operand = rule(argument)
+            return self.after(term.function, function, lambda f, env, k: (operand, env, awaiting(f, span, k)), what)
+
+        def enter(f: Value, env: Env, kont: Frame) -> State:
+            if type(f) is Closure:
+                return f.code.body, f.env + (f, get(env)), kont  # noqa: RUF005
+            return apply(f, get(env), span, kont)
+
+        if not get_function:
+            return self.after(term.function, function, enter, what)
+
+        def enter_at_once(env: Env, kont: Frame) -> State:
+            f = get_function(env)
+            if type(f) is Closure:
+                return f.code.body, f.env + (f, get(env)), kont  # noqa: RUF005
+            return apply(f, get(env), span, kont)
+
+        return named(enter_at_once, About("App", None, term, scope))
+
+    def let(self, term: t.Let, scope: Scope) -> Code:
+        """⟨let p = a in e, ρ, κ⟩ → ⟨a, ρ, LetK(p, e, ρ) :: κ⟩, and then ⟨v, LetK(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
+        pattern, value = term.binding.pattern, term.binding.value
+        if isinstance(value, t.Lam) and isinstance(pattern, t.Name):
+            closure = self.lam(value, scope, pattern.name if term.binding.recursive else "_")
+            if type(closure.constant) is Closure and (not self.fine or term.span.source.library):
+                self.bound[pattern.name].append(closure.constant)  # it captures nothing, so it needs no slot
+                body = self.stage(term.body, scope)
+                self.bound[pattern.name].pop()
+                return body
+            code: Code = closure
+        else:
+            code = self.stage(value, scope)
+        bind = self.binder(pattern, _names(pattern), term.body, scope)
+        return self.after(value, code, bind, About("Bind", "LetK", term, scope))
+
+    def branch(self, term: t.Term, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Rule:
+        """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩, and then ⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩"""
+        code, yes, no = self.stage(test, scope), rule(self.stage(then, scope)), rule(self.stage(orelse, scope))
+        what = About("Branch", "IfK", term, scope)
+        if not (get := self.in_place(code)):
+            return self.after(test, code, lambda value, env, k: (yes if expect(value, bool) else no, env, k), what)
+
+        def decide(env: Env, kont: Frame) -> State:
+            value = get(env)
+            return (yes if value is True else no if value is False or not expect(value, bool) else yes), env, kont
+
+        return named(decide, what._replace(frame=None))
+
+    def case(self, term: t.Case, scope: Scope) -> Rule:
+        """⟨v, CaseK(arms, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩, for the first arm p -> e that matches"""
+        arms = [(matcher(arm.param), self.under(_names(arm.param), arm.body, scope)) for arm in term.arms]
+
+        def select(value: Value, env: Env, kont: Frame) -> State:
+            for match, body in arms:
+                found = match(value)
+                if found is not None:
+                    return body, env + found, kont
+            raise no_match(value)
+
+        return self.after(term.subject, self.stage(term.subject, scope), select, About("Match", "CaseK", term, scope))
+
+    def binary(self, term: t.Binary, scope: Scope) -> Code:
+        """As `strict`, with short cuts for integers."""
+        quick, general, span = ON_INTEGERS.get(term.operator), BINARY[term.operator], term.span
+        if not quick or self.fine:
+            return self.strict(term, scope)
+        left, right = self.stage(term.left, scope), self.stage(term.right, scope)
+        get_left, get_right = self.in_place(left), self.in_place(right)
+
+        def compute(a: Value, b: Value) -> Value:
+            try:
+                return quick(a, b) if type(a) is int and type(b) is int else general(a, b)
+            except Failure as failure:
+                raise failure.at(span) from None
+
+        if get_left and isinstance(right, Direct) and type(number := right.constant) is int:
+
+            def get(env: Env) -> Value:
+                a = get_left(env)
+                return quick(a, number) if type(a) is int else compute(a, number)
+
+            return Direct(get, "Binary", term, scope, depth_of([left]))
+        if get_left and get_right:
+            depth = depth_of([left, right])
+            return Direct(lambda env: compute(get_left(env), get_right(env)), "Binary", term, scope, depth)
+
+        def finish(b: Value, frame: Frame) -> State:
+            _, kont, _, (a, _) = frame
+            return kont[0], quick(a, b) if type(a) is int and type(b) is int else compute(a, b), kont
+
+        first, second, what = rule(left), rule(right), About("Prim", "PrimK", term, scope, term.right)
+        named(finish, what)
+        resume = named(lambda a, k: (second, k[2], (finish, k[1], k[2], (a, None))), what._replace(hole=term.left))
+        return named(lambda env, kont: (first, env, (resume, kont, env, None)), About("Binary", None, term, scope))
+
+    def strict(self, term: Strict, scope: Scope) -> Code:
+        parts, function = strict(term)
+        return self.operation(term, parts, function, scope, pure=True)
+
+    def operation(
+        self, term: t.Term, parts: Any, function: Callable[..., Any], scope: Scope, pure: bool = False
+    ) -> Code:
+        """⟨v, PrimK(op, v₁ … ) :: κ⟩ → ⟨op(v₁ … v), κ⟩, once all of the parts have values"""
+        codes, span = [self.stage(part, scope) for part in parts], term.span
+        direct = self.combine(function, codes, term, scope)
+        if pure and direct:
+            return direct
+        what = About("Prim", "PrimK", term, scope) if pure else About("Offer", f"{type(term).__name__}K", term, scope)
+        if isinstance(direct, Direct):
+            get = direct.get
+            return named(lambda env, kont: proceed(get(env), span, kont), what._replace(frame=None))
+        return self.after_all(parts, codes, lambda values, _, kont: proceed(function(*values), span, kont), what)
+
+    def try_(self, term: t.Try, scope: Scope) -> Rule:
+        """⟨try e catch h, ρ, κ⟩ → ⟨e, ρ, TryK(h, ρ) :: κ⟩, and then ⟨v, TryK(h, ρ) :: κ⟩ → ⟨v, κ⟩"""
+        body, span, handler = rule(self.stage(term.body, scope)), term.span, term.handler
+        bind = self.binder(handler.param, _names(handler.param), handler.body, scope)
+
+        def about(name: str, frame: str | None) -> About:
+            return About(name, frame, term, scope, term.body)
+
+        catch = named(lambda failure, frame: bind(failure, frame[2], frame[1]), about("Catch", "CatchK"))
+        leave = named(lambda value, k: proceed(op.LeaveTry(k[3], value), span, k[1]), about("Try-Done", "TryK"))
+        begin = named(lambda mark, k: (body, k[2], (leave, k[1], k[2], mark, catch)), about("Guard", "GuardK"))
+        return named(lambda env, kont: proceed(op.EnterTry(), span, (begin, kont, env)), about("Try", None))
+
+    def fork(self, term: t.Term, branches: tuple[t.Term, ...], gather: Any, racy: bool, scope: Scope) -> Rule:
+        """⟨(P | Q), ρ, κ⟩ → fork ⟨P, ρ, PairLK⟩ and ⟨Q, ρ, PairRK⟩, then return their values to κ"""
+        rules, spans = [rule(self.stage(branch, scope)) for branch in branches], [branch.span for branch in branches]
+
+        def split(env: Env, kont: Frame) -> State:
+            return proceed(op.Fork([(branch, env) for branch in rules], gather, spans, racy), term.span, kont)
+
+        return named(split, About(type(term).__name__, None, term, scope))
+
+    def nu(self, term: t.Nu, scope: Scope) -> Rule:
+        """⟨νc.P, ρ, κ⟩ → ⟨P, ρ[c ↦ a fresh channel], κ⟩"""
+        name = term.name.name
+        body = self.under([name], term.body, scope)
+        bind = named(lambda channel, k: (body, (*k[2], channel), k[1]), About("Bind", "NuK", term, scope))
+
+        def create(capacity: Value, env: Env, kont: Frame) -> State:
+            return proceed(op.Allocate(Channel(name, whole(capacity, "a capacity", 0))), term.span, (bind, kont, env))
+
+        what = About("Offer", "CapacityK", term, scope)
+        return self.after(term.capacity, self.stage(term.capacity, scope), create, what)
+
+    def receive(self, term: t.Term, arms: tuple[t.Receive, ...], scope: Scope) -> Rule:
+        """⟨c?(p).P, ρ, κ⟩ → ⟨P, ρ[p ↦ v], κ⟩, once v has come over c; `select` takes the arm that it came over"""
+        binds = [self.binder(arm.then.param, _names(arm.then.param), arm.then.body, scope) for arm in arms]
+        take = named(lambda got, k: binds[got[0]](got[1], k[2], k[1]), About("Bind", "ReceiveK", term, scope))
+
+        def listen(channels: list[Value], env: Env, kont: Frame) -> State:
+            return proceed(op.Receive([expect(channel, Channel) for channel in channels]), term.span, (take, kont, env))
+
+        parts = [arm.channel for arm in arms]
+        codes = [self.stage(part, scope) for part in parts]
+        return self.after_all(parts, codes, listen, About("Offer", "ChannelK", term, scope))

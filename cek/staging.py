@@ -1,0 +1,169 @@
+"""The means of turning a term into its rule: variables, operands evaluated in place, and frames for the others."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
+
+from calculus import terms as t
+from cek.forms import matcher, no_match
+from cek.scopes import Scope, Slot
+from cek.states import About, Env, Frame, Rule, State, named
+from cek.values import Failure, Value
+
+_DEPTH = 24  # of operands evaluated in place, which recurse in Python
+VARIES: Any = object()
+
+
+class Direct(NamedTuple):
+    """A term that calls no function, so its value takes no step of its own."""
+
+    get: Callable[[Env], Value]
+    name: str
+    term: t.Term
+    scope: Scope
+    depth: int = 0
+    constant: Value = VARIES
+
+
+Code: TypeAlias = Rule | Direct
+Then: TypeAlias = Callable[[Value, Env, Frame], State]
+
+
+def constant(value: Value, name: str, term: t.Term, scope: Scope) -> Direct:
+    return Direct(lambda _: value, name, term, scope, 0, value)
+
+
+def rule(code: Code) -> Rule:
+    if not isinstance(code, Direct):
+        return code
+    get = code.get
+
+    def give(env: Env, kont: Frame) -> State:
+        """⟨e, ρ, κ⟩ → ⟨v, κ⟩"""
+        return kont[0], get(env), kont
+
+    return named(give, About(code.name, None, code.term, code.scope))
+
+
+def tuple_getter(indexes: Sequence[int]) -> Callable[[Env], Env]:
+    if len(indexes) == 1:
+        return itemgetter(slice(indexes[0], indexes[0] + 1 or None))
+    return itemgetter(*indexes)
+
+
+class Staging:
+    """When `fine`, every subterm takes its own steps, as in a textbook."""
+
+    def __init__(self, fine: bool) -> None:
+        self.fine = fine
+        self.bound: dict[str, list[Any]] = defaultdict(list)
+        """For each name its meanings, innermost last: a `Slot`, or a value that is known already."""
+
+    def stage(self, term: t.Term, scope: Scope) -> Code:
+        raise NotImplementedError
+
+    def under(self, names: Sequence[str], body: t.Term, scope: Scope) -> Rule:
+        """Stage a term for an environment that has been extended by one value for each name."""
+        for name in names:
+            scope = scope.extend(name)
+            self.bound[name].append(scope.newest)
+        staged = rule(self.stage(body, scope))
+        for name in names:
+            self.bound[name].pop()
+        return staged
+
+    def variable(self, slot: Slot, term: t.Var, scope: Scope) -> Direct:
+        return Direct(itemgetter(scope.index(slot)), "Var", term, scope)
+
+    def in_place(self, code: Code) -> Callable[[Env], Value] | None:
+        return code.get if isinstance(code, Direct) and not self.fine and code.depth < _DEPTH else None
+
+    def after(self, part: t.Term, code: Code, then: Then, what: About) -> Rule:
+        """Evaluate one part of a term, and go on with its value. `what` describes the frame that waits for it."""
+        entry = About(type(what.term).__name__, None, what.term, what.scope)
+        if get := self.in_place(code):
+            return named(lambda env, kont: then(get(env), env, kont), entry._replace(name=what.name))
+        first = rule(code)
+        resume = named(lambda value, frame: then(value, frame[2], frame[1]), what._replace(hole=part))
+        return named(lambda env, kont: (first, env, (resume, kont, env)), entry)
+
+    def after_all(self, parts: Sequence[t.Term], codes: Sequence[Code], then: Then, what: About) -> Rule:
+        """Evaluate parts from left to right, and go on with the list of their values.
+
+        A frame holds the values so far last, as a linked list with the newest first.
+        """
+        entry = About(type(what.term).__name__, None, what.term, what.scope)
+        getters = [self.in_place(code) for code in codes]
+        if all(getters):
+            ready: list[Any] = getters
+            return named(lambda env, kont: then([get(env) for get in ready], env, kont), entry._replace(name=what.name))
+        steps: list[Any] = [get or rule(code) for get, code in zip(getters, codes, strict=True)]
+        resumes: dict[int, Rule] = {}
+
+        def go(start: int, done: Any, env: Env, kont: Frame) -> State:
+            for index in range(start, len(steps)):
+                if index in resumes:
+                    return steps[index], env, (resumes[index], kont, env, done)
+                done = steps[index](env), done
+            values = []
+            while done:
+                value, done = done
+                values.append(value)
+            return then(values[::-1], env, kont)
+
+        def resume(index: int) -> Rule:
+            name = what.name if index == len(steps) - 1 else "Next"
+            about = what._replace(name=name, hole=parts[index])
+            return named(lambda value, frame: go(index + 1, (value, frame[3]), frame[2], frame[1]), about)
+
+        resumes.update({index: resume(index) for index, get in enumerate(getters) if not get})
+        return named(lambda env, kont: go(0, None, env, kont), entry)
+
+    def combine(self, function: Callable[..., Value], codes: Sequence[Code], term: t.Term, scope: Scope) -> Code | None:
+        """A pure function of parts, to be evaluated in place, if they all can be."""
+        getters: list[Any] = [self.in_place(code) for code in codes]
+        if not all(getters):
+            return None
+        span = term.span
+        first, second = [*getters, None, None][:2]
+
+        def one(env: Env) -> Value:
+            try:
+                return function(first(env))
+            except Failure as failure:
+                raise failure.at(span) from None
+
+        def two(env: Env) -> Value:
+            try:
+                return function(first(env), second(env))
+            except Failure as failure:
+                raise failure.at(span) from None
+
+        def many(env: Env) -> Value:
+            try:
+                return function(*[get(env) for get in getters])
+            except Failure as failure:
+                raise failure.at(span) from None
+
+        get = {1: one, 2: two}.get(len(getters), many)
+        return Direct(get, type(term).__name__, term, scope, depth_of(codes))
+
+    def binder(self, pattern: t.Pattern, names: Sequence[str], body: t.Term, scope: Scope) -> Then:
+        """Match a value against a pattern that binds `names`, and evaluate `body`."""
+        rest = self.under(names, body, scope)
+        if type(pattern) is t.Name:
+            return lambda value, env, kont: (rest, env + (value,), kont)  # noqa: RUF005
+        match = matcher(pattern)
+
+        def bind(value: Value, env: Env, kont: Frame) -> State:
+            found = match(value)
+            if found is None:
+                raise no_match(value).at(pattern.span)
+            return rest, env + found, kont
+
+        return bind
+
+
+def depth_of(codes: Sequence[Code]) -> int:
+    return 1 + max((code.depth for code in codes if isinstance(code, Direct)), default=0)
