@@ -129,6 +129,6 @@ def _inside(signature: s.Signature, data: Data, key: int | str) -> Value:
 
 
 def _mismatch(wanted: str, data: Data) -> Mismatch:
-    kinds = {list: "an array", tuple: "an array", dict: "an object"}
+    kinds: dict[type, str] = {list: "an array", tuple: "an array", dict: "an object"}
     found = to_json(data) if type(data) in _PLAIN else kinds.get(type(data), f"a {type(data).__name__}")
     return Mismatch(f"expected {wanted}, but found {found if len(found) <= 80 else found[:80] + '…'}")

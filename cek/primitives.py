@@ -52,13 +52,15 @@ def _range(start: Value, stop: Value) -> List:
 
 
 def _sort(items: Value) -> List:
-    return List(sorted(expect(items, List).unpack()[::-1], key=rank))
+    items = expect(items, List).unpack()
+    ranks = [rank(item) for item in reversed(items)][::-1]
+    return List([items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)])
 
 
 def join(separator: Value, items: Value) -> str:
-    separator, texts = text(separator), [text(item) for item in reversed(expect(items, List).unpack())]
-    fit_text(sum(map(len, texts)) + len(separator) * len(texts))
-    return separator.join(reversed(texts))
+    between, texts = text(separator), [text(item) for item in reversed(expect(items, List).unpack())]
+    fit_text(sum(map(len, texts)) + len(between) * len(texts))
+    return between.join(reversed(texts))
 
 
 def _split(separator: Value, subject: Value) -> List:

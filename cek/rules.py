@@ -111,7 +111,7 @@ class _Stager(Staging):
             function.body = named(lambda env, kont: bind(env[-1], env, kont), about)
         if not function.captured:
             return constant(Closure(term, function, ()), "Lam", term, scope)
-        capture = tuple_getter([scope.index(slot) for slot in function.captured])
+        capture = tuple_getter([scope.locate(slot) for slot in function.captured])
         return Direct(lambda env: Closure(term, function, capture(env)), "Lam", term, scope)
 
     def application(self, term: t.App, scope: Scope) -> Code:

@@ -36,7 +36,7 @@ class Scope(NamedTuple):
     def extend(self, name: str) -> "Scope":
         return Scope(self.function, self.size + 1, Slot(name, self.function, self.size), self)
 
-    def index(self, slot: Slot) -> int:
+    def locate(self, slot: Slot) -> int:
         """Asking for a variable of an enclosing function captures it."""
         if slot.function is self.function:
             return slot.position - self.size
@@ -47,7 +47,7 @@ class Scope(NamedTuple):
         scope = self
         while scope.newest and scope.older:
             if scope.newest.name != "_":
-                yield scope.newest.name, env[self.index(scope.newest)]
+                yield scope.newest.name, env[self.locate(scope.newest)]
             scope = scope.older
         yield from captures(self.function, env)
 

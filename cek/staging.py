@@ -74,7 +74,7 @@ class Staging:
         return staged
 
     def variable(self, slot: Slot, term: t.Var, scope: Scope) -> Direct:
-        return Direct(itemgetter(scope.index(slot)), "Var", term, scope)
+        return Direct(itemgetter(scope.locate(slot)), "Var", term, scope)
 
     def in_place(self, code: Code) -> Callable[[Env], Value] | None:
         return code.get if isinstance(code, Direct) and not self.fine and code.depth < _DEPTH else None
@@ -126,7 +126,7 @@ class Staging:
         if not all(getters):
             return None
         span = term.span
-        first, second = [*getters, None, None][:2]
+        first, second = (getters[0], getters[-1]) if getters else (tuple, tuple)
 
         def one(env: Env) -> Value:
             try:
