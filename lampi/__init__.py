@@ -9,8 +9,22 @@ from typing import Any
 _MODULES = {
     "calculus.diagnostics": ["LampiError"],
     "calculus.normalizer": ["normalize"],
-    "lampi.api": ["Result", "arun", "check", "load", "run", "verify"],
-}
+    "lampi.api": [
+        "Call", "Event", "Question", "Reply", "Result",
+        "aresume", "arun", "check", "load", "recording", "replay", "resume", "run",
+    ],
+    "lampi.teams.agents": ["DocumentSearch", "Lam", "WebSearch"],
+    "lampi.teams.channels": ["Channel", "Receive", "Send"],
+    "lampi.teams.chats": [
+        "Consensus", "Debate", "Dialogue", "DialogueSimulator", "GroupChat", "PrisonersDilemma", "Vote",
+    ],
+    "lampi.teams.coordinators": [
+        "Chain", "FullyConnected", "Hierarchy", "Panel", "PhasedCoordinator", "SequentialCoordinator", "Star",
+    ],
+    "lampi.teams.flow": ["AsyncPar", "Fst", "Guard", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole"],
+    "lampi.teams.memory": ["Memory", "SharedMemory"],
+    "lampi.teams.steps": ["Compose", "Tool"],
+}  # fmt: skip
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
 

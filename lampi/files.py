@@ -23,8 +23,12 @@ def open_file(path: str | PathLike[str]) -> Loaded:
 
 def open_source(source: Source, read: Reader = read_source) -> Loaded:
     """`open_file`, for text that is already read. The source's name says which language it is in."""
-    if not source.name.lower().endswith((".yml", ".yaml")):
+    if not is_team(source):
         return Loaded(load(source, read))
     from lampi.teams.loader import load_team
 
     return Loaded(*load_team(source))
+
+
+def is_team(source: Source) -> bool:
+    return source.name.lower().endswith((".yml", ".yaml"))

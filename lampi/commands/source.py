@@ -1,0 +1,29 @@
+"""`lampi source`"""
+
+import click
+
+from calculus.files import read_source
+from calculus.parser import parse
+from calculus.printer import show_program
+from lampi.commands.common import reporting, say
+from lampi.files import is_team
+
+_FLAGS = {"engine": "--engine", "budget": "--budget", "max_steps": "--max-steps"}
+
+
+@click.command()
+@click.argument("file")
+def command(file: str) -> None:
+    """Print a YAML team as lampi source, or a lampi file laid out afresh."""
+    with reporting(as_json=False):
+        source = read_source(file)
+        if not is_team(source):
+            return say(show_program(parse(source)).rstrip("\n"))
+        from calculus.program import link
+        from lampi.teams.loader import translate
+
+        declarations, options = translate(source)
+        link(declarations, source)
+        if options:
+            say(f"# Run with {' '.join(f'{_FLAGS[name]} {value}' for name, value in options.items())}")
+        say(show_program(declarations).rstrip("\n"))

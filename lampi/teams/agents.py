@@ -1,0 +1,145 @@
+"""Agents, the tools that come with lampi, and the tests that patterns put to a value."""
+
+import os
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any, TypeAlias
+
+from attrs import define, evolve, field
+
+from calculus import signatures as s
+from calculus import terms as t
+from lampi.teams import functions
+from lampi.teams.draft import Draft
+from lampi.teams.steps import Part, Step, Tool, at_least, label, step_of
+
+Condition: TypeAlias = "Part | str"
+"""A function or tool that gives a bool, an agent that is asked for one, or a keyword that the value must signal."""
+
+
+def _steps(parts: Iterable[Part]) -> list[Step]:
+    return [step_of(part) for part in parts]
+
+
+@define(eq=False)
+class Lam(Step):
+    """An agent: a model with a system prompt. `answer` is a type hint or a lampi type, for a typed answer."""
+
+    name: str = field()
+    prompt: str = ""
+    model: str | None = None
+    tools: list[Step] = field(factory=list, converter=_steps, kw_only=True, repr=False)
+    answer: Any = field(default=None, kw_only=True, repr=False)
+    max_tokens: int | None = field(default=None, validator=at_least(1), kw_only=True, repr=False)
+    temperature: float | None = field(default=None, validator=at_least(0, whole=False), kw_only=True, repr=False)
+    retries: int | None = field(default=None, validator=at_least(0), kw_only=True, repr=False)
+    max_tool_calls: int | None = field(default=None, validator=at_least(0), kw_only=True, repr=False)
+    base_url: str | None = field(default=None, kw_only=True, repr=False)
+    price: Mapping[str, float] | None = field(default=None, kw_only=True, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name and isinstance(self.prompt, str)):
+            raise self.refusal("an agent's name and prompt are texts", 'Lam("critic", "Find the weak points.")')
+
+    @property
+    def answers_text(self) -> bool:
+        return self.answer is None
+
+    def term(self, draft: Draft) -> t.Term:
+        agent = draft.define((self, draft.memory), self.name, lambda name: self.agent(draft, name, self.prompt or None))
+        return seeing(draft, agent)
+
+    def agent(self, draft: Draft, variable: str, system: object) -> t.Term:
+        tools = [_offered(draft, tool) for tool in self.tools]
+        if draft.memory:
+            tools.append(draft.use("memory_tool", draft.memory.term(draft)))
+        plain = ("model", "base_url", "max_tokens", "temperature", "retries", "max_tool_calls")
+        fields = draft.fields(
+            name=None if variable == self.name else self.name,
+            system=system,
+            **{setting: getattr(self, setting) for setting in plain},
+            price=self.price and dict(self.price),
+            tools=tools or None,
+        )
+        answer = None if self.answer is None else draft.placed(functions.signature_of(self.answer))
+        return t.Agent(variable, answer, fields, span=draft.span)
+
+
+def seeing(draft: Draft, agent: t.Term) -> t.Term:
+    return draft.use("seeing", draft.memory.term(draft), agent) if draft.memory else agent
+
+
+def assistant(team: Mapping[str, Step], name: str, prompt: str) -> Lam:
+    """An agent that a pattern brings along. It uses the model of the team's first agent."""
+    like = next((step.core for step in team.values() if isinstance(step.core, Lam)), Lam(name))
+    return Lam(name, prompt, like.model, base_url=like.base_url, price=like.price)
+
+
+def alone(draft: Draft, step: Step) -> t.Term:
+    """A step that directs the others, and so stays outside the memory that they share."""
+    with draft.within(step.span, None):
+        return step.answering(draft)
+
+
+def verdict(draft: Draft, condition: Condition, *subject: t.Term) -> t.Term:
+    """The term for a condition's bool. A Python function gets as much of the subject as it takes; others, the first."""
+    if isinstance(condition, str):
+        return draft.use("signals", condition, draft.use("show", subject[0]))
+    if isinstance(condition, Lam):
+        return draft.apply(alone(draft, evolve(condition, answer=s.BOOL)), subject[0])
+    if isinstance(condition, Step):
+        return draft.apply(alone(draft, condition), subject[0])
+    name, test = label(step_of(condition)), functions.through_json(functions.leading(condition, bool))
+    tool = draft.tool((id(condition), "test"), name, s.TEXT, s.BOOL, python=test, readonly=True)
+    listed = subject if len(subject) > 1 else list(subject)
+    return draft.apply(tool, draft.use("show", listed))
+
+
+def _offered(draft: Draft, step: Step) -> t.Term:
+    """Any step can be an agent's tool. One that is not a tool already takes a text and gives one."""
+    if isinstance(step, Tool):
+        return step.offered(draft)
+    if isinstance(step, _Search):
+        return step.offered(draft)
+    description = step.description or step.core.description or None
+    with draft.within(step.span, None):
+        return draft.tool(
+            (step, "offer"), label(step), s.TEXT, s.TEXT, description=description, run=step.speaking(draft)
+        )
+
+
+@define(eq=False)
+class _Search(Step):
+    def offered(self, draft: Draft) -> t.Term:
+        raise NotImplementedError
+
+    def term(self, draft: Draft) -> t.Term:
+        return draft.function("x", draft.apply(self.offered(draft), {"query": draft.use("show", draft.var("x"))}))
+
+
+def _paths(paths: str | PathLike[str] | Iterable[str | PathLike[str]]) -> list[str]:
+    return [os.fspath(paths)] if isinstance(paths, str | PathLike) else [os.fspath(path) for path in paths]
+
+
+@define(eq=False)
+class DocumentSearch(_Search):
+    """Keyword search over text files and folders of them. Each passage comes with its file and line."""
+
+    paths: list[str] = field(converter=_paths)
+    must_exist: bool = field(default=True, kw_only=True, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        for path in self.paths:
+            if self.must_exist and not os.path.exists(path):
+                raise self.refusal(f"there is no file or folder {path}")
+
+    def offered(self, draft: Draft) -> t.Term:
+        return draft.use("document_search", self.description, self.paths)
+
+
+@define(eq=False)
+class WebSearch(_Search):
+    """Web search through Tavily. The key is read from TAVILY_API_KEY."""
+
+    def offered(self, draft: Draft) -> t.Term:
+        return draft.use("web_search")

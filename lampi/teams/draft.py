@@ -1,0 +1,147 @@
+"""The program that a team becomes, while it is being put together."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any, Protocol
+
+from attrs import define, evolve, field
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.builtins import BUILTINS
+from calculus.source import NOWHERE, Span
+from calculus.walk import call, rewrite
+
+_BINDERS = ("main", "input", "x", "system", "blank")
+"""The names that builders bind themselves, so no definition may have them."""
+
+
+class Notes(Hashable, Protocol):
+    def term(self, draft: "Draft") -> t.Term:
+        """A memory, as `std/memory` means it."""
+
+
+@cache
+def _library() -> dict[str, str]:
+    """The module that defines each name of the standard library, found without parsing them all."""
+    return {
+        name: "std/" + path.name.removesuffix(".lampi")
+        for path in (files("calculus") / "std").iterdir()
+        if path.name.endswith(".lampi")
+        for name in re.findall(r"^(?:let rec|let|tool) (\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    }
+
+
+@define
+class Draft:
+    span: Span = NOWHERE
+    """The place that new terms get: in a YAML team, that of the part being built."""
+    memory: Notes | None = None
+    """What the agents being built are wrapped in."""
+    functions: dict[str, Callable[..., Any]] = field(factory=dict)
+    """The live Python functions behind the program's tools, for `tools=`."""
+    _modules: dict[str, None] = field(factory=dict)
+    _definitions: list[t.Declaration] = field(factory=list)
+    _defined: dict[Hashable, str] = field(factory=dict)
+    _taken: set[str] = field(factory=lambda: {*_BINDERS, *BUILTINS, *t.KEYWORDS, *_library()})
+    _repeats: Counter[str] = field(factory=Counter)
+
+    def program(self, team: t.Term) -> list[t.Declaration]:
+        """The declarations whose `main` applies a term to its input."""
+        main = t.Binding(t.Name("main", span=self.span), self.function("input", self.apply(team, self.var("input"))))
+        imports: list[t.Declaration] = [t.Import(module, span=self.span) for module in self._modules]
+        return [*imports, *self._definitions, evolve(main, span=self.span)]
+
+    @contextmanager
+    def within(self, span: Span, memory: Notes | None) -> Iterator[None]:
+        before = self.span, self.memory
+        self.span, self.memory = self.span if span is NOWHERE else span, memory
+        try:
+            yield
+        finally:
+            self.span, self.memory = before
+
+    def fresh(self, wish: str) -> str:
+        """A variable's name that is like the wish, and that nothing else has."""
+        stem = "".join(char if ("_" + char).isidentifier() else "_" for char in wish).strip("_")
+        stem = unicodedata.normalize("NFC", stem)
+        if not stem.isidentifier() or stem.startswith(("λ", "ν", "Y_")) or stem == "Y":
+            stem = "the_" + stem
+        name = stem
+        while name in self._taken:
+            self._repeats[stem] += 1
+            name = f"{stem}_{self._repeats[stem] + 1}"
+        self._taken.add(name)
+        return name
+
+    def define(self, key: Hashable, wish: str, make: Callable[[str], t.Term]) -> t.Term:
+        """The variable of a top-level definition, which is made once for each key. `make` is told its name."""
+        if key not in self._defined:
+            name = self.fresh(wish)
+            self._definitions.append(t.Binding(t.Name(name, span=self.span), make(name), span=self.span))
+            self._defined[key] = name
+        return self.var(self._defined[key])
+
+    def tool(self, key: Hashable, wish: str, takes: s.Signature, gives: s.Signature, **settings: Any) -> t.Term:
+        """A tool's variable. Its `python` setting may be a live function."""
+
+        def make(name: str) -> t.Term:
+            if callable(settings.get("python")):
+                self.functions[name], settings["python"] = settings["python"], name
+            fields = self.fields(name=None if name == wish else wish, **settings)
+            return t.Tool(name, self.placed(takes), self.placed(gives), fields, span=self.span)
+
+        return self.define(key, wish, make)
+
+    def cell(self, key: Hashable, wish: str, value: object = None, holds: s.Signature | None = None) -> t.Term:
+        holds = holds and self.placed(holds)
+        return self.define(key, wish, lambda name: t.Shared(name, self.data(value), holds, span=self.span))
+
+    def var(self, name: str) -> t.Term:
+        return t.Var(name, span=self.span)
+
+    def use(self, name: str, *arguments: object) -> t.Term:
+        """A builtin or a function of the library, applied to some arguments."""
+        if name not in BUILTINS and _library()[name] != "std/prelude":
+            self._modules[_library()[name]] = None
+        return self.apply(self.var(name), *arguments)
+
+    def apply(self, function: t.Term, *arguments: object) -> t.Term:
+        return call(function, *[self.data(argument) for argument in arguments])
+
+    def function(self, parameter: str, body: object) -> t.Term:
+        return t.Lam(t.Name(parameter, span=self.span), self.data(body), span=self.span)
+
+    def then(self, first: t.Term, second: t.Term) -> t.Term:
+        return t.Binary(">>", first, second, span=second.span)
+
+    def getter(self, name: str) -> t.Term:
+        return self.function("x", t.Field(self.var("x"), name, span=self.span))
+
+    def settings(self, defaults: str, **changes: object) -> t.Term:
+        """A record of the library, with the changes that are not None."""
+        fields = self.fields(**changes)
+        return t.With(self.use(defaults), fields, span=self.span) if fields else self.use(defaults)
+
+    def fields(self, **values: object) -> tuple[tuple[str, t.Term], ...]:
+        return tuple((name, self.data(value)) for name, value in values.items() if value is not None)
+
+    def data(self, value: Any) -> t.Term:
+        """The term for a constant, or for a list, tuple or dict of constants and terms."""
+        if isinstance(value, t.Term):
+            return value
+        if isinstance(value, list):
+            return t.List(tuple([self.data(item) for item in value]), span=self.span)
+        if isinstance(value, tuple):
+            return t.Tuple(tuple([self.data(item) for item in value]), span=self.span)
+        if isinstance(value, dict):
+            return t.Record(tuple([(name, self.data(item)) for name, item in value.items()]), span=self.span)
+        return t.Lit(value, span=self.span)
+
+    def placed(self, signature: s.Signature) -> s.Signature:
+        return rewrite(signature, lambda node: evolve(node, span=self.span))

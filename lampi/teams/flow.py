@@ -1,0 +1,213 @@
+"""Builders for branches, loops, parallel work and delegation."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from attrs import define, field
+
+from calculus import terms as t
+from lampi.teams.agents import Condition, Lam, alone, verdict
+from lampi.teams.draft import Draft
+from lampi.teams.steps import Members, Part, Step, at_least, label, member, optional_step, step_of, team_of
+
+
+def _alike(draft: Draft, arms: Iterable[Step]) -> list[t.Term]:
+    """The arms of a choice must give one type. If any answers with a text, all do."""
+    arms = list(arms)
+    spoken = any(arm.answers_text for arm in arms)
+    return [arm.speaking(draft) if spoken else arm.answering(draft) for arm in arms]
+
+
+@define(eq=False)
+class Fst(Step):
+    """The left half of a pair."""
+
+    def term(self, draft: Draft) -> t.Term:
+        return draft.use("fst")
+
+
+@define(eq=False)
+class Snd(Step):
+    """The right half of a pair."""
+
+    def term(self, draft: Draft) -> t.Term:
+        return draft.use("snd")
+
+
+@define(eq=False)
+class Whole(Step):
+    """Hands on a pattern's whole result, with its transcript, where only its answer would go."""
+
+    pattern: Step = field(converter=step_of)
+
+    def term(self, draft: Draft) -> t.Term:
+        return self.pattern.build(draft)
+
+
+@define(eq=False)
+class If(Step):
+    """Gives the input to one of two steps. With no `otherwise`, an input that fails the test passes through."""
+
+    condition: Condition
+    then: Step = field(converter=step_of)
+    otherwise: Step | None = field(default=None, converter=optional_step)
+
+    @property
+    def answers_text(self) -> bool:
+        return self.then.answers_text or bool(self.otherwise and self.otherwise.answers_text)
+
+    def term(self, draft: Draft) -> t.Term:
+        x = draft.var("x")
+        test = verdict(draft, self.condition, x)
+        arms = [draft.apply(arm, x) for arm in _alike(draft, filter(None, (self.then, self.otherwise)))]
+        return draft.function("x", t.If(test, arms[0], arms[1] if self.otherwise else x, span=draft.span))
+
+
+@define(eq=False)
+class Loop(Step):
+    """Feeds a step its own answer until `condition(value, steps)` holds. Gives `value`, `steps` and `ended`."""
+
+    body: Step = field(converter=step_of)
+    condition: "Condition | None" = None
+    max_steps: int = field(default=10, validator=at_least(0))
+
+    @property
+    def answer_field(self) -> str:
+        return "value"
+
+    @property
+    def answers_text(self) -> bool:
+        return self.body.answers_text
+
+    def term(self, draft: Draft) -> t.Term:
+        done = self.condition is not None and verdict(draft, self.condition, draft.var("x"), draft.var("input"))
+        loop = draft.use(
+            "loop", self.max_steps, draft.function("x", draft.function("input", done)), self.body.answering(draft)
+        )
+        return draft.then(draft.use("show"), loop) if isinstance(self.body.core, Lam) and self.answers_text else loop
+
+
+@define(eq=False)
+class Guard(Step):
+    """Runs a step again, up to `retry` more times, until its answer is valid. A model is shown what was rejected."""
+
+    agent: Step = field(converter=step_of)
+    validator: Condition
+    retry: int = field(default=2, validator=at_least(0))
+
+    @property
+    def answers_text(self) -> bool:
+        return self.agent.answers_text
+
+    @property
+    def core(self) -> Step:
+        return self.agent.core
+
+    def term(self, draft: Draft) -> t.Term:
+        valid, asks = draft.function("x", verdict(draft, self.validator, draft.var("x"))), isinstance(self.core, Lam)
+        rephrase = draft.use("with_feedback" if asks else "unchanged")
+        guard = draft.use("guard", self.retry, valid, rephrase, self.agent.answering(draft))
+        return draft.then(draft.use("show"), guard) if asks else guard
+
+
+@define(eq=False, init=False)
+class Par(Step):
+    """Gives one input to several steps at once, and returns the tuple of their results.
+
+    Branches that race on a memory are refused before any call, unless `check_store_independence` is off.
+    """
+
+    branches: tuple[Step, ...]
+    max_workers: int | None = field(default=None, validator=at_least(1), kw_only=True)
+    timeout: float | None = field(default=None, validator=at_least(0, whole=False), kw_only=True)
+    check_store_independence: bool = field(default=True, kw_only=True)
+
+    def __init__(self, *branches: Part, **settings: Any) -> None:
+        self.__attrs_init__(tuple(step_of(branch) for branch in branches), **settings)
+        if len(branches) < 2:
+            raise self.refusal("parallel work needs at least two branches")
+
+    def term(self, draft: Draft) -> t.Term:
+        functions, x = [branch.build(draft) for branch in self.branches], draft.var("x")
+        if self.max_workers is None or self.max_workers >= len(functions):
+            body: t.Term = t.Par(tuple(draft.apply(function, x) for function in functions), span=draft.span)
+        else:
+            body = self._limited(draft, functions)
+        whole = draft.function("x", body if self.check_store_independence else t.Racy(body, span=draft.span))
+        return whole if self.timeout is None else draft.use("within", self.timeout, whole)
+
+    def _limited(self, draft: Draft, functions: list[t.Term]) -> t.Term:
+        """`fan_out` gives a list. Results of different types fit in one as records, each with one field filled."""
+        span, x, places = draft.span, draft.var("x"), range(len(functions))
+        results = [draft.use("at", index, x) for index in places]
+        mixed = not all(branch.answers_text and not branch.answer_field for branch in self.branches)
+        if mixed:
+            filled = [draft.fields(**{f"_{index}": [draft.apply(functions[index], x)]}) for index in places]
+            functions = [draft.function("x", t.With(draft.var("blank"), one, span=span)) for one in filled]
+            results = [draft.use("at", 0, t.Field(results[index], f"_{index}", span=span)) for index in places]
+        listed = draft.use("fan_out", self.max_workers, functions, x)
+        body = t.Let(t.Binding(t.Name("x", span=span), listed, span=span), draft.data(tuple(results)), span=span)
+        blank = draft.data({f"_{index}": [] for index in places})
+        return t.Let(t.Binding(t.Name("blank", span=span), blank, span=span), body, span=span) if mixed else body
+
+
+class AsyncPar(Par):
+    """Another name for `Par`. Every branch in lampi is concurrent."""
+
+
+class Pair(Par):
+    """`Par` of two steps, for `Fst` and `Snd`."""
+
+    def __init__(self, first: Part, second: Part, **settings: Any) -> None:
+        super().__init__(first, second, **settings)
+
+
+@define(eq=False)
+class Handoff(Step):
+    """A selector, which is an agent or a function, names the member that answers. Members may be added at any time."""
+
+    selector: Step = field(converter=step_of)
+    registry: dict[str, Step] = field(factory=dict, converter=team_of)
+    fallback: Step | None = field(default=None, converter=optional_step)
+
+    def register(self, name: str, agent: Part) -> None:
+        """Calls that start from now on can reach this member."""
+        self.registry = {**self.registry, name: step_of(agent)}
+
+    def unregister(self, name: str) -> None:
+        self.registry = {known: step for known, step in self.registry.items() if known != name}
+
+    @property
+    def answers_text(self) -> bool:
+        return any(step.answers_text for step in filter(None, (*self.registry.values(), self.fallback)))
+
+    def term(self, draft: Draft) -> t.Term:
+        team = dict(self.registry)
+        if self.fallback:
+            name = self.fallback.name or self.fallback.core.name or "fallback"
+            team[name if name not in team else draft.fresh("fallback")] = self.fallback
+        if not team:
+            raise self.refusal(f"`{label(self)}` has no one to hand the task to")
+        pick = draft.use("asking" if isinstance(self.selector.core, Lam) else "by_rule", alone(draft, self.selector))
+        asks = _alike(draft, team.values())
+        members = [member(draft, name, step, ask) for (name, step), ask in zip(team.items(), asks, strict=True)]
+        if not self.fallback:
+            return draft.use("route", pick, members)
+        return draft.then(draft.use("handoff", pick, members[:-1], members[-1]), draft.getter("answer"))
+
+
+@define(eq=False, init=False)
+class Route(Step):
+    """`Handoff` with a fixed table."""
+
+    table: Handoff
+
+    def __init__(self, classifier: Part, routes: Members, default: "Part | None" = None, **labels: Any) -> None:
+        self.__attrs_init__(Handoff(classifier, routes, default, **labels), **labels)
+
+    @property
+    def answers_text(self) -> bool:
+        return self.table.answers_text
+
+    def term(self, draft: Draft) -> t.Term:
+        return self.table.term(draft)

@@ -1,0 +1,368 @@
+"""From a YAML team to a program, by way of the Python builders."""
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from attrs import evolve, frozen
+
+from calculus import limits
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.diagnostics import Label, LampiError, did_you_mean
+from calculus.parser import parse_signature
+from calculus.program import Program, link
+from calculus.source import NOWHERE, Source
+from lampi.teams import chats, coordinators, flow
+from lampi.teams.agents import Condition, DocumentSearch, Lam, WebSearch
+from lampi.teams.channels import Network, Wire
+from lampi.teams.document import Node, read, repeated
+from lampi.teams.draft import Draft
+from lampi.teams.memory import Remembering, Sharing, StoredMemory
+from lampi.teams.steps import Compose, Step, Tool, label
+from runtime.options import ENGINES
+
+
+def load_team(source: Source) -> tuple[Program, dict[str, Any]]:
+    """The program, and the options of its `runtime` block."""
+    declarations, options = translate(source)
+    return link(declarations, source), options
+
+
+@limits.deep()
+def translate(source: Source) -> tuple[list[t.Declaration], dict[str, Any]]:
+    root = read(source)
+    draft = Draft(root.span)
+    team = _step(root, _Context(), "assistant", also=("runtime", "defaults"))
+    options = _runtime(root.entries()["runtime"][1]) if "runtime" in root.entries() else {}
+    return draft.program(team.build(draft)), options
+
+
+@frozen
+class _Context:
+    """What a team passes down to its members."""
+
+    model: Mapping[str, Any] = {}
+    memory: StoredMemory | None = None
+
+
+Reader = Callable[[Node, _Context], Any]
+"""Reads one key's value. Where it gives a `_Several`, that holds more than one of a builder's arguments."""
+
+
+class _Several(dict[str, Any]):
+    pass
+
+
+def _step(node: Node, context: _Context, name: str = "", also: Collection[str] = ()) -> Step:
+    """Any agent, tool or team. `also` holds keys that the caller reads."""
+    entries = {key: value for key, (_, value) in node.entries().items()}
+    kind = entries["type"].one_of(_TYPES, "type") if "type" in entries else _implied(entries)
+    make, required, readers = _TYPES[kind]
+    node.keyed([*readers, *_COMMON, *also], f"{'an' if kind in ('agent', 'if') else 'a'} `{kind}`", required)
+    if "model" in entries:
+        context = evolve(context, model=_model(entries["model"]))
+    sharing = entries.get("sharedMemory")
+    if sharing and isinstance(sharing.value, dict):
+        context, sharing = evolve(context, memory=_shared_memory(sharing)), None
+    arguments: dict[str, Any] = {"span": node.span, **(context.model if make is Lam else {})}
+    arguments["name"] = entries["name"].word() if "name" in entries else name or ("" if kind in _TEAMS else kind)
+    arguments["description"] = entries["description"].text() if "description" in entries else ""
+    for key, (parameter, reader) in readers.items():
+        if key in entries:
+            value = reader(entries[key], context)
+            arguments |= value if isinstance(value, _Several) else {parameter: value}
+    if kind in _ASSISTED and context.model:
+        parameter, helper, prompt = _ASSISTED[kind]
+        if arguments.get(parameter, parameter != "summary") is True:
+            arguments[parameter] = Lam(helper, prompt, **context.model)
+    step = _placing(node, lambda: make(node, **arguments) if make in (_parallel, _pair) else make(**arguments))
+    return _wrapped(step, entries.get("remember"), sharing, context)
+
+
+def _implied(entries: Mapping[str, Node]) -> str:
+    if "agents" in entries:
+        raise entries["agents"].refusal("a team needs a `type`", f"the types are {', '.join(_TYPES)}")
+    return "tool" if entries.keys() & {"python", "mcp"} else "documents" if "documents" in entries else "agent"
+
+
+def _wrapped(step: Step, remember: Node | None, sharing: Node | None, context: _Context) -> Step:
+    if remember and remember.value not in ("false", "False"):
+        keep = 20 if remember.value in ("true", "True") else remember.number(whole=True)
+        step = Remembering(step, keep, name=step.name, span=step.span)
+    if sharing and sharing.flag():
+        if context.memory is None:
+            raise sharing.refusal("no team around this has a memory", "give the team `sharedMemory: {initial: {…}}`")
+        step = Sharing(step, context.memory, name=step.name, span=step.span)
+    return step
+
+
+def _placing(node: Node, make: Callable[[], Any]) -> Any:
+    """Gives an error that is not about this file the node's place."""
+    try:
+        return make()
+    except LampiError as problem:
+        if (problem.diagnostic.span or NOWHERE).source is node.span.source:
+            raise
+        raise LampiError(evolve(problem.diagnostic, labels=(Label(node.span),))) from None
+
+
+def _runtime(node: Node) -> dict[str, Any]:
+    entries = node.keyed(("engine", "costBudget", "maxSteps"), "`runtime`")
+    readers: dict[str, tuple[str, Callable[[Node], Any]]] = {
+        "engine": ("engine", lambda value: value.one_of(ENGINES, "engine")),
+        "costBudget": ("budget", Node.number),
+        "maxSteps": ("max_steps", lambda value: value.number(whole=True)),
+    }
+    return {readers[key][0]: readers[key][1](value) for key, value in entries.items()}
+
+
+def _model(node: Node) -> dict[str, Any]:
+    if isinstance(node.value, str):
+        return {"model": node.word()}
+    entries = node.keyed(("provider", "name", "baseUrl", "price", "temperature", "maxTokens"), "a model", ["name"])
+    provider = entries["provider"].one_of(("anthropic", "openai"), "provider") + ":" if "provider" in entries else ""
+    model: dict[str, Any] = {"model": provider + entries["name"].word()}
+    if "baseUrl" in entries:
+        model["base_url"] = entries["baseUrl"].word()
+    if "temperature" in entries:
+        model["temperature"] = entries["temperature"].number()
+    if "maxTokens" in entries:
+        model["max_tokens"] = entries["maxTokens"].number(1, whole=True)
+    if "price" in entries:
+        rates = entries["price"].keyed(("input", "output"), "a price", ("input", "output"))
+        model["price"] = {side: rate.number() for side, rate in rates.items()}
+    return model
+
+
+def _shared_memory(node: Node) -> StoredMemory:
+    entries = node.keyed(("initial", "appendOnly"), "`sharedMemory`")
+    initial = entries["initial"].entries() if "initial" in entries else {}
+    values = {key: "" if value.is_null else value.scalar() for key, (_, value) in initial.items()}
+    return StoredMemory(values, "appendOnly" in entries and entries["appendOnly"].flag())
+
+
+def _members(node: Node, context: _Context, also: Collection[str] = ()) -> dict[str, Step]:
+    """A list of members with names, or a mapping by name."""
+    team: dict[str, Step] = {}
+    places: dict[str, Node] = {}
+    for key, item in _named(node):
+        step = _step(item, context, key, also)
+        name = key or label(step)
+        place = item.entries()["name"][1] if "name" in item.entries() else item
+        if name in team:
+            raise repeated(f"two members are called `{name}`", place, places[name])
+        team[name], places[name] = step, place
+    if not team:
+        raise node.refusal("there must be at least one member")
+    return team
+
+
+def _named(node: Node) -> list[tuple[str, Node]]:
+    if isinstance(node.value, dict):
+        return [(key.word(), item) for key, item in node.entries().values()]
+    return [("", item) for item in node.items()]
+
+
+def _parallel(node: Node, agents: dict[str, Step], channels: Node | None = None, **settings: Any) -> Step:
+    parallel = flow.Par(*agents.values(), **settings)
+    declared = {name: value for name, (_, value) in channels.entries().items()} if channels else {}
+    ends: dict[str, dict[str, dict[str, Node]]] = {name: {"channel_out": {}, "channel_in": {}} for name in declared}
+    for step, (_, item) in zip(agents.values(), _named(node.entries()["agents"][1]), strict=True):
+        for end in _ENDS:
+            for mention in item.entries()[end][1].listed() if end in item.entries() else ():
+                if mention.text() not in declared:
+                    hint = did_you_mean(mention.text(), declared) or "declare it under `channels`"
+                    raise mention.refusal(f"there is no channel `{mention.text()}`", hint)
+                ends[mention.text()][end][label(step)] = mention
+    wires = [wire for name, value in declared.items() for wire in _wires(name, value, ends[name], agents)]
+    if not wires:
+        return parallel
+    if parallel.max_workers is not None and parallel.max_workers < len(agents):
+        hint = "members that wait for each other must all be running"
+        raise node.entries()["maxWorkers"][1].refusal("with channels, `maxWorkers` could cause a deadlock", hint)
+    return Network(parallel, wires, name=parallel.name, description=parallel.description, span=node.span)
+
+
+def _wires(name: str, node: Node, ends: Mapping[str, Mapping[str, Node]], team: Mapping[str, Step]) -> list[Wire]:
+    entries = {} if node.is_null else node.keyed(("capacity", "timeout", "allowed_agents"), "a channel")
+    if "allowed_agents" in entries:
+        names = [label(step) for step in team.values()]
+        allowed = [item.one_of(names, "member") for item in entries["allowed_agents"].listed()]
+        for who, mention in [*ends["channel_out"].items(), *ends["channel_in"].items()]:
+            if who not in allowed:
+                raise mention.refusal(f"`{who}` may not use the channel `{name}`", "add it to `allowed_agents`")
+    for end in _ENDS:
+        if not ends[end]:
+            raise node.refusal(f"no member has `{end}: {name}`", "a channel needs a writer and a reader")
+    if len(ends["channel_out"]) * len(ends["channel_in"]) > _MOST_WIRES:
+        raise node.refusal(f"the channel `{name}` joins more than {_MOST_WIRES:,} pairs of members")
+    capacity = entries["capacity"].number(whole=True) if "capacity" in entries else 0
+    timeout = entries["timeout"].number() if "timeout" in entries else None
+    return [
+        Wire(name, writer, reader, capacity, timeout) for writer in ends["channel_out"] for reader in ends["channel_in"]
+    ]
+
+
+def _pair(node: Node, agents: dict[str, Step], **settings: Any) -> Step:
+    if len(agents) != 2:
+        raise node.entries()["agents"][1].refusal(f"this takes two members, not {len(agents)}")
+    make = chats.Dialogue if node.entries()["type"][1].text() == "dialogue" else chats.PrisonersDilemma
+    first, second = agents.values()
+    return make(first, second, **settings)
+
+
+def _pipeline(stages: list[Step], **labels: Any) -> Step:
+    return Compose(*stages, **labels)
+
+
+def _stages(node: Node, context: _Context) -> list[Step]:
+    return [_step(item, context, key) for key, item in _named(node)]
+
+
+def _tools(node: Node, context: _Context) -> list[Step]:
+    return [
+        WebSearch(span=item.span)
+        if isinstance(item.value, str) and item.one_of(["web"], "tool")
+        else _step(item, context)
+        for item in node.items()
+    ]
+
+
+def _documents(node: Node, _: _Context) -> _Several:
+    """Paths start from the team's folder. A team that comes from a record may have none."""
+    file = node.span.source.name
+    paths = [os.path.join(os.path.dirname(file), path) for path in node.words()]
+    return _Several(paths=paths, must_exist=os.path.exists(file))
+
+
+def _signature(node: Node, _: _Context) -> s.Signature:
+    """A lampi type, or a list of the texts that are allowed."""
+    if isinstance(node.value, list) and node.value:
+        return s.OneOf(tuple(node.words()))
+    signature: s.Signature = _placing(node, lambda: parse_signature(node.text()))
+    return signature
+
+
+def _condition(node: Node, context: _Context) -> Condition:
+    if isinstance(node.value, str):
+        return node.word()
+    step = _step(node, context, "judge")
+    return evolve(step, returns=s.BOOL) if isinstance(step, Tool) and not step.returns else step
+
+
+def _scheduler(node: Node, context: _Context) -> str | Step:
+    return (
+        node.one_of(chats.SCHEDULERS, "scheduler") if isinstance(node.value, str) else _step(node, context, "moderator")
+    )
+
+
+def _termination(node: Node, context: _Context) -> _Several:
+    entries = node.keyed(("keywords", "by", "when"), "`termination`")
+    if "when" in entries and isinstance(entries["when"].value, str):
+        raise entries["when"].mismatch("an agent or a tool", "list words that end a chat under `keywords`")
+    return _Several(
+        keywords=entries["keywords"].words() if "keywords" in entries else None,
+        stoppers=entries["by"].words() if "by" in entries else [],
+        termination=_condition(entries["when"], context) if "when" in entries else None,
+    )
+
+
+def _summary(node: Node, context: _Context) -> bool | Step:
+    return node.flag() if isinstance(node.value, str) else _step(node, context, "summarizer")
+
+
+def _payoffs(node: Node, _: _Context) -> dict[str, float]:
+    return {name: value.number(None) for name, value in node.keyed(chats.PAYOFFS, "`payoffs`").items()}
+
+
+def _plain(read_value: Callable[[Node], Any]) -> Reader:
+    return lambda node, _: read_value(node)
+
+
+def _count(least: int) -> Reader:
+    return lambda node, _: node.number(least, whole=True)
+
+
+def _one(name: str) -> Reader:
+    return lambda node, context: _step(node, context, name)
+
+
+_TEXT, _WORD, _WORDS = _plain(Node.text), _plain(Node.word), _plain(Node.words)
+_FLAG, _NUMBER = _plain(Node.flag), _plain(Node.number)
+_COMMON = ("type", "name", "description", "model", "sharedMemory", "remember")
+_ENDS = ("channel_out", "channel_in")
+_MOST_WIRES = 1_000
+_AGENTS = {"agents": ("agents", _members)}
+_TURNS = {"maxRounds": ("max_rounds", _count(0)), "scheduler": ("scheduler", _scheduler), "seed": ("seed", _count(0))}
+_ASSISTED = {
+    "groupchat": ("summary", "summarizer", chats.SUMMARIZER),
+    "debate": ("host", "host", chats.HOST),
+    "phased": ("coordinator", "coordinator", coordinators.COORDINATOR),
+}
+"""The agent that a pattern brings along, which takes the team's `model` if there is one."""
+
+# For each type: its builder, the keys that it must have, and for each key the builder's parameter and its reader.
+_TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple[str, Reader]]]] = {
+    "agent": (Lam, (), {
+        "systemPrompt": ("prompt", _TEXT), "tools": ("tools", _tools), "answer": ("answer", _signature),
+        "maxTokens": ("max_tokens", _count(1)), "temperature": ("temperature", _NUMBER),
+        "retries": ("retries", _count(0)), "maxToolCalls": ("max_tool_calls", _count(0)),
+    }),
+    "tool": (Tool, (), {
+        "python": ("function", _WORD), "mcp": ("mcp", _plain(lambda node: [item.text() for item in node.items()])),
+        "takes": ("takes", _signature), "returns": ("returns", _signature),
+        "readonly": ("readonly", _FLAG), "idempotent": ("idempotent", _FLAG), "approval": ("approval", _FLAG),
+    }),
+    "documents": (DocumentSearch, ["documents"], {"documents": ("", _documents)}),
+    "web": (WebSearch, (), {}),
+    "groupchat": (chats.GroupChat, ["agents"], {
+        **_AGENTS, **_TURNS, "termination": ("", _termination), "summary": ("summary", _summary),
+        "timestamps": ("timestamps", _FLAG),
+    }),
+    "parallel": (_parallel, ["agents"], {
+        "agents": ("agents", lambda node, context: _members(node, context, _ENDS)),
+        "channels": ("channels", _plain(lambda node: node)), "maxWorkers": ("max_workers", _count(1)),
+        "timeout": ("timeout", _NUMBER), "checkStoreIndependence": ("check_store_independence", _FLAG),
+    }),
+    "handoff": (flow.Handoff, ["selector", "registry"], {
+        "selector": ("selector", _one("selector")), "registry": ("registry", _members),
+        "fallback": ("fallback", _one("fallback")),
+    }),
+    "route": (flow.Route, ["classifier", "routes"], {
+        "classifier": ("classifier", _one("classifier")), "routes": ("routes", _members),
+        "default": ("default", _one("default")),
+    }),
+    "pipeline": (_pipeline, ["agents"], {"agents": ("stages", _stages)}),
+    "if": (flow.If, ["condition", "then"], {
+        "condition": ("condition", _condition), "then": ("then", _one("then")), "else": ("otherwise", _one("else")),
+    }),
+    "loop": (flow.Loop, ["agent"], {
+        "agent": ("body", _one("agent")), "until": ("condition", _condition), "maxSteps": ("max_steps", _count(0)),
+    }),
+    "guard": (flow.Guard, ["agent", "validator"], {
+        "agent": ("agent", _one("agent")), "validator": ("validator", _condition), "retry": ("retry", _count(0)),
+    }),
+    "dialogue": (_pair, ["agents"], {**_AGENTS, "rounds": ("rounds", _count(0))}),
+    "debate": (chats.Debate, ["agents"], {
+        **_AGENTS, **_TURNS, "host": ("host", _one("host")), "wordLimit": ("word_limit", _count(1)),
+        "sharpen": ("sharpen", _FLAG),
+    }),
+    "vote": (chats.Vote, ["agents", "options"], {**_AGENTS, "options": ("options", _WORDS)}),
+    "consensus": (chats.Consensus, ["agents"], {**_AGENTS, "maxRounds": ("max_rounds", _count(0))}),
+    "dilemma": (_pair, ["agents"], {
+        **_AGENTS, "rounds": ("rounds", _count(0)), "cheapTalk": ("cheap_talk", _FLAG),
+        "payoffs": ("payoffs", _payoffs),
+    }),
+    "sequential": (coordinators.SequentialCoordinator, ["agents"], _AGENTS),
+    "phased": (coordinators.PhasedCoordinator, ["agents"], {
+        **_AGENTS, "phases": ("phases", _WORDS), "confidenceScoreThreshold": ("confidence_score_threshold", _NUMBER),
+        "maxIterations": ("max_iterations", _count(0)), "coordinator": ("coordinator", _one("coordinator")),
+    }),
+    "panel": (coordinators.Panel, ["agents", "analyst"], {**_AGENTS, "analyst": ("analyst", _one("analyst"))}),
+    "chain": (coordinators.Chain, ["agents"], _AGENTS),
+    "star": (coordinators.Star, ["hub", "agents"], {"hub": ("manager", _one("hub")), **_AGENTS}),
+    "fullyconnected": (coordinators.FullyConnected, ["agents"], {**_AGENTS, "rounds": ("rounds", _count(1))}),
+    "hierarchy": (coordinators.Hierarchy, ["manager", "agents"], {"manager": ("manager", _one("manager")), **_AGENTS}),
+}  # fmt: skip
+_TEAMS = _TYPES.keys() - {"agent", "tool"}

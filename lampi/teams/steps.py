@@ -1,0 +1,312 @@
+"""What every builder is, and the two that the others are made from: `>>` and `Tool`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, reduce
+from inspect import Parameter
+from math import isfinite
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from attrs import define, field
+
+from calculus import limits
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.diagnostics import LampiError, error
+from calculus.printer import show_program
+from calculus.program import Program
+from calculus.source import NOWHERE, Span
+from lampi.teams import functions
+from lampi.teams.draft import Draft
+from lampi.teams.functions import Function
+
+if TYPE_CHECKING:
+    from calculus.check.report import Report
+    from lampi.api import Result
+
+Part: TypeAlias = "Step | Function"
+Members: TypeAlias = "Iterable[Part] | Mapping[str, Part]"
+
+
+@define(eq=False, kw_only=True)
+class Step(ABC):
+    """A function from an input to a result. Calling it builds a lampi program, checks that, and runs it."""
+
+    name: str = field(default="", repr=False)
+    """What a team calls it."""
+    description: str = field(default="", repr=False)
+    """What it is good at, for whoever hands out the work."""
+    span: Span = field(default=NOWHERE, repr=False)
+
+    @abstractmethod
+    def term(self, draft: Draft) -> t.Term:
+        """The function that this stands for. Builders reach it through `build`."""
+
+    @property
+    def answer_field(self) -> str | None:
+        """Where the result is a record about an answer, the field that holds the answer."""
+        return None
+
+    @property
+    def answers_text(self) -> bool:
+        return self.answer_field is not None
+
+    @property
+    def core(self) -> "Step":
+        """The step that gets the input, under any wrappers."""
+        return self
+
+    def build(self, draft: Draft) -> t.Term:
+        with draft.within(self.span, draft.memory):
+            return self.term(draft)
+
+    def answering(self, draft: Draft) -> t.Term:
+        """The function that gives the answer alone."""
+        whole = self.build(draft)
+        return draft.then(whole, draft.getter(self.answer_field)) if self.answer_field else whole
+
+    def speaking(self, draft: Draft) -> t.Term:
+        """The function that gives the answer as a text."""
+        answer = self.answering(draft)
+        return answer if self.answers_text else draft.then(answer, draft.use("show"))
+
+    def refusal(self, message: str, hint: str = "") -> LampiError:
+        return error("config", message, self.span, hint)
+
+    def __rshift__(self, after: Part) -> "Compose":
+        return Compose(self, after)
+
+    def __rrshift__(self, before: Function) -> "Compose":
+        return Compose(before, self)
+
+    def __call__(self, input: Any = None, **options: Any) -> Any:
+        """The value of a run. Takes the options of `lampi.run`. What a Python function raised is raised again."""
+        result = self.run(input, **options)
+        if result.error and result.error.kind == "tool" and result.cause:
+            raise result.cause
+        return result.value
+
+    def run(self, input: Any = None, **options: Any) -> "Result":
+        from lampi.api import run
+
+        program, options = self._prepared(options)
+        return run(program, () if input is None else input, **options)
+
+    async def arun(self, input: Any = None, **options: Any) -> "Result":
+        from lampi.api import arun
+
+        program, options = self._prepared(options)
+        return await arun(program, () if input is None else input, **options)
+
+    def resume(self, run: str = "last", **options: Any) -> "Result":
+        """Go on with a run of this team, lending it the Python functions again."""
+        from lampi.api import resume
+
+        return resume(run, **self._prepared(options)[1])
+
+    def check(self, input: Any = "", **options: Any) -> "Report":
+        from lampi.api import check
+
+        return check(self.program(), input, **options)
+
+    def source(self) -> str:
+        """The team as lampi source."""
+        return self._drafted()[0]
+
+    def program(self) -> Program:
+        return _loaded(self.source())
+
+    @limits.deep()
+    def _drafted(self) -> tuple[str, dict[str, Function]]:
+        draft = Draft()
+        return show_program(draft.program(self.build(draft))), draft.functions
+
+    def _prepared(self, options: dict[str, Any]) -> tuple[Program, dict[str, Any]]:
+        text, live = self._drafted()
+        return _loaded(text), options | {"tools": live | dict(options.get("tools") or {})}
+
+
+@lru_cache(maxsize=64)
+def _loaded(text: str) -> Program:
+    from lampi.api import program_of
+
+    return program_of(text)
+
+
+def step_of(part: Part) -> Step:
+    """A plain function becomes a tool."""
+    if isinstance(part, Step):
+        return part
+    if isinstance(part, type) and issubclass(part, Step):
+        raise error("config", f"`{part.__name__}` is a class", hint=f"write `{part.__name__}(…)`")
+    if not callable(part):
+        raise error("config", f"expected an agent, a pattern or a function, but found {part!r:.60}")
+    return Tool(getattr(part, "__name__", "function").strip("<>"), part)
+
+
+def optional_step(part: "Part | None") -> Step | None:
+    return None if part is None else step_of(part)
+
+
+def label(step: Step) -> str:
+    return step.name or step.core.name or type(step).__name__.lower()
+
+
+def team_of(members: Members) -> dict[str, Step]:
+    """Members by name: their own, or their keys in a mapping."""
+    if isinstance(members, Mapping):
+        team = {str(name): step_of(part) for name, part in members.items()}
+    elif isinstance(members, Iterable):
+        team = {}
+        for step in [step_of(part) for part in members]:
+            if label(step) in team:
+                raise step.refusal(f"two members are called `{label(step)}`", "give each a name of its own")
+            team[label(step)] = step
+    else:
+        raise error("config", "the members must be a list, or a dict by name")
+    return team
+
+
+def member(draft: Draft, name: str, step: Step, ask: t.Term | None = None) -> t.Term:
+    with draft.within(step.span, draft.memory):
+        description, ask = step.description or step.core.description, ask or step.speaking(draft)
+        return draft.use("specialist", name, description, ask) if description else draft.use("member", name, ask)
+
+
+def roster(draft: Draft, team: Mapping[str, Step]) -> list[t.Term]:
+    return [member(draft, name, step) for name, step in team.items()]
+
+
+def some(_: object, setting: Any, members: Mapping[str, Step]) -> None:
+    """An attrs validator."""
+    if not members:
+        raise error("config", f"`{setting.name}` is empty")
+
+
+def at_least(least: int, whole: bool = True) -> Any:
+    """An attrs validator. It lets None through where that is the default."""
+
+    def validate(step: object, setting: Any, value: Any) -> None:
+        fits = type(value) is int or (type(value) is float and not whole and isfinite(value))
+        if not (fits and value >= least) and not (value is None is setting.default):
+            kind = "a whole number" if whole else "a number"
+            raise error("config", f"`{setting.name}` must be {kind} of at least {least}, not {value!r}")
+
+    return validate
+
+
+def texts(values: Iterable[str] | str) -> list[str]:
+    """An attrs converter, under which one text is not taken for a list of characters."""
+    return [values] if isinstance(values, str) else list(values)
+
+
+@define(eq=False, init=False, repr=False)
+class Compose(Step):
+    """Each stage gets the answer of the one before. Also written `a >> b`."""
+
+    stages: tuple[Step, ...]
+
+    def __init__(self, *stages: Part, **labels: Any) -> None:
+        self.__attrs_init__(tuple(step_of(stage) for stage in stages), **labels)
+        if not stages:
+            raise self.refusal("a pipeline needs at least one stage")
+
+    def _flat(self) -> list[Step]:
+        flat, todo = [], list[Step]([self])
+        while todo:
+            step = todo.pop()
+            if isinstance(step, Compose):
+                todo += reversed(step.stages)
+            else:
+                flat.append(step)
+        return flat
+
+    @property
+    def answer_field(self) -> str | None:
+        return self.stages[-1].answer_field
+
+    @property
+    def answers_text(self) -> bool:
+        return self.stages[-1].answers_text
+
+    @property
+    def core(self) -> Step:
+        return self._flat()[0].core
+
+    def term(self, draft: Draft) -> t.Term:
+        *earlier, final = self._flat()
+        return reduce(draft.then, [*[stage.answering(draft) for stage in earlier], final.build(draft)])
+
+    def __repr__(self) -> str:
+        return " >> ".join(map(repr, self._flat()))
+
+
+@define(eq=False)
+class Tool(Step):
+    """A Python function, as a step or for an agent's `tools`. `function` may also be "module:function".
+
+    Its types come from `takes` and `returns`, or its annotations. With neither, it takes anything and gives a text.
+    """
+
+    name: str = field()
+    function: Function | str | None = None
+    takes: Any = field(default=None, kw_only=True)
+    returns: Any = field(default=None, kw_only=True)
+    mcp: list[str] | None = field(default=None, kw_only=True)
+    readonly: bool = field(default=False, kw_only=True)
+    idempotent: bool = field(default=False, kw_only=True)
+    approval: bool = field(default=False, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.name, str) or (self.function is None) == (self.mcp is None):
+            raise self.refusal("a tool needs a name, and either a function or an MCP server", 'Tool("count", count)')
+
+    @property
+    def answers_text(self) -> bool:
+        return self._result == s.TEXT
+
+    @property
+    def _result(self) -> s.Signature:
+        hint = self.returns or (functions.result_hint(self.function) if callable(self.function) else str)
+        return functions.signature_of(str if hint is Parameter.empty else hint)
+
+    def term(self, draft: Draft) -> t.Term:
+        if not callable(self.function) or self.takes:
+            return self.offered(draft)
+        call, hints = functions.leading(self.function, self._checked), self._hints(self.function)
+        if hints is None:
+            tool = self._declared(draft, "any", s.TEXT, functions.through_json(call))
+            return draft.function("x", draft.apply(tool, draft.use("show", [draft.var("x")])))
+        if len(hints) == 1:
+            return self._declared(draft, "step", hints[0], lambda argument: call(argument))
+        return self._declared(draft, "step", s.TupleOf(tuple(hints)), call)
+
+    def offered(self, draft: Draft) -> t.Term:
+        """The tool as a model calls it, with its parameters by name."""
+        takes, _, summary = functions.described(self.function) if callable(self.function) else (s.TEXT, None, "")
+        takes = functions.signature_of(self.takes) if self.takes else takes
+        return self._declared(draft, "offer", takes, self.function, summary)
+
+    def _hints(self, function: Function) -> list[s.Signature] | None:
+        """The types of the parameters, or None for a function that takes any one value."""
+        hints = [found.annotation for found in functions.parameters(function)]
+        if len(hints) > 1:
+            return [functions.signature_of(str if hint is Parameter.empty else hint) for hint in hints]
+        try:
+            return [functions.signature_of(hints[0])] if hints and hints[0] is not Parameter.empty else None
+        except LampiError:  # such as `dict` or `Any`
+            return None
+
+    def _declared(self, draft: Draft, use: str, takes: s.Signature, python: object, summary: str = "") -> t.Term:
+        flags = {flag: True for flag in ("readonly", "idempotent", "approval") if getattr(self, flag)}
+        settings = {"python": python, "mcp": self.mcp, "description": self.description or summary or None, **flags}
+        with draft.within(self.span, draft.memory):
+            return draft.tool((self, use), self.name, takes, self._result, **settings)
+
+    def _checked(self, result: Any) -> Any:
+        if not isinstance(result, str) and self.answers_text:
+            kind = type(result).__name__
+            raise TypeError(
+                f"the tool `{self.name}` gave `{kind}`, not a text: annotate its result, or pass `returns=`"
+            )
+        return result
