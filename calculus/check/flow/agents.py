@@ -25,9 +25,13 @@ DOLLAR = 10**12
 """Money is counted in whole parts of this size, rounded up."""
 ANY_AGENT = "(a computed name)"
 
+FAILURES = Place("")
+"""The slot of the heap that holds the texts of failures."""
+
 _FRAMING = 64  # tokens around a request or a message
 _PREAMBLE = 1024  # a provider's own words about tools or a schema
 _REPAIR = 512  # the complaint about a malformed answer
+_REFUSAL = 8  # the replies to tool uses past the limit, for each token that asked for them
 _SCHEMA = 100  # for each part of a type
 
 
@@ -53,9 +57,10 @@ class Declared:
         names = tuple(name for name, _ in term.fields)
         if isinstance(term, t.Agent):
             return Declared(term.name, names, term.span, None, term.answer, size=_schema(term.answer))
-        readonly = dict(term.fields).get("readonly") == t.Lit(True)
-        size = tokens(term.name) + _schema(term.argument)
-        return Declared(term.name, names, term.span, term.argument, term.result, readonly, size)
+        settings = dict(term.fields)
+        readonly, size = settings.get("readonly") == t.Lit(True), tokens(term.name) + _schema(term.argument)
+        name = str(written.value) if isinstance(written := settings.get("name"), t.Lit) else term.name
+        return Declared(name, names, term.span, term.argument, term.result, readonly, size)
 
 
 _SHORT_FORM = Declared("", ("name", "system"))
@@ -77,6 +82,14 @@ def _schema(signature: s.Signature | None) -> int:
 def short_form(pair: Value) -> Value:
     """`Lam(name, prompt)`"""
     return v.make(Kind.AGENT, _SHORT_FORM, [component(pair, 0, 2), component(pair, 1, 2)])
+
+
+def offered(run: Run, function: Value, span: Span = NOWHERE) -> Value:
+    """Types do not tell a tool from another function, but the machine does."""
+    if function.kind in v.FUNCTIONS and function.kind not in (Kind.TOOL, Kind.GUARDED, Kind.FILED):
+        hint = "give it a name and a signature: `tool name : A -> B { run: f, description: … }`"
+        run.found.errors[run.note("config", "only a `tool` can be offered to an agent", span, hint)] = None
+    return function
 
 
 def use(run: Run, tool: Value, argument: Value, request: Request | None) -> Value:
@@ -117,7 +130,8 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
         _PREAMBLE if typed or tools is not v.EMPTY else 0,
     )
     # The conversation grows evenly with each use of a tool and each repair, so the middle request is the average.
-    growth = plus(added, times(repairs, plus(output, _REPAIR)))
+    growth = total(added, times(repairs, plus(output, _REPAIR)))
+    refused = times(output, _REFUSAL) if uses else 0  # only the last request holds these
     calls = times(plus(1, uses), plus(1, repairs))
     if calls == inf:
         message = "the `retries` or `max_tool_calls` of this agent is not known before the run"
@@ -125,7 +139,7 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
     if output == inf:
         message = "the `max_tokens` of this agent is not known before the run"
         run.found.unpriced[run.note("cost", message, declared.span)] = None
-    _charge(run, declared, settings, calls, plus(size, _half(growth)), output)
+    _charge(run, declared, settings, calls, total(size, _share(growth, 2), _share(refused, uses + 1)), output)
 
     answer = v.described(declared.result or s.TEXT, output)
     if how != "converse":
@@ -133,12 +147,14 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
     if not uses:
         return v.record({"answer": answer, "messages": v.list_of([message_of(output, output)])})
     each = message_of(most(output, results), output, v.described(s.ListOf(s.TOOL_USE), output))
-    whole = total(times(2, added), times(plus(1, times(2, uses)), message_of(0, 0).size), times(2, output))
+    whole = total(
+        times(2, plus(added, refused)), times(plus(1, times(2, uses)), message_of(0, 0).size), times(2, output)
+    )
     return v.record({"answer": answer, "messages": v.several(each, 1, inf, whole)})
 
 
-def _half(amount: Amount) -> Amount:
-    return ceil(amount / 2) if isinstance(amount, int) else amount
+def _share(amount: Amount, among: float) -> Amount:
+    return -(-amount // among) if isinstance(amount, int) and among < inf else amount
 
 
 def message_of(size: Amount, opaque: Amount, uses: Value = v.EMPTY) -> Value:
@@ -158,10 +174,6 @@ def _use_tools(run: Run, tools: Value, uses: float, output: float) -> Amount:
         size = most(size, result.size)
     run.repeat(dearest, uses, run.note("cost", "the `max_tool_calls` of this agent is not known before the run"))
     return size
-
-
-FAILURES = Place("")
-"""The slot of the heap that holds the texts of failures."""
 
 
 def _charge(run: Run, agent: Declared, settings: dict[str, Value], calls: Amount, size: Amount, output: float) -> None:

@@ -10,13 +10,15 @@ from calculus.check.flow import values as v
 from calculus.check.flow.agents import FAILURES
 from calculus.check.flow.amounts import substitute, top
 from calculus.check.flow.code import Syntax
+from calculus.check.flow.fuel import TANK, Exhausted, Tank
 from calculus.check.flow.heap import STORES
 from calculus.check.flow.interpreter import Interpreter, Scope
-from calculus.check.flow.run import Detail, Exhausted, Findings, Prices, Study
+from calculus.check.flow.messages import settle_messages
+from calculus.check.flow.run import Detail, Findings, Prices, Study
 from calculus.check.flow.values import UNKNOWN, Value
 
-_DETAILS = Detail(room=100, few=8), Detail(room=0, few=1), Detail(room=0, few=0, blurred=True)
-_FUEL, _FUEL_PER_TERM = 150_000, 40
+DETAILS = Detail(room=100, few=8), Detail(room=0, few=1), Detail(room=0, few=0, blurred=True)
+_FUEL, _FUEL_PER_TERM = 250_000, 80
 _ARGUMENTS = 12  # given to a function that is tried, to reach the body of a curried one
 
 
@@ -39,8 +41,9 @@ def analyse(
     syntax.free(term)
 
     def study(trying: bool) -> Analysis | None:
-        for detail in _DETAILS:
-            run = Interpreter(Study(detail, _FUEL + _FUEL_PER_TERM * syntax.terms, size, prices), syntax)
+        for detail in DETAILS:
+            tank = Tank(_FUEL + _FUEL_PER_TERM * syntax.terms)
+            run, token = Interpreter(Study(detail, tank, size, prices), syntax), TANK.set(tank)
             run.heap.store(FAILURES, v.text(size))
             try:
                 while True:
@@ -49,8 +52,10 @@ def analyse(
                         return _conclude(run)
                     run.study.passes += 1
                     run.start_pass(run.study)
-            except Exhausted:
+            except (Exhausted, RecursionError):
                 continue
+            finally:
+                TANK.reset(token)
         return None
 
     analysis = study(trying=False)
@@ -94,6 +99,7 @@ def _try(run: Interpreter, value: Value, arguments: int) -> None:
 
 
 def _conclude(run: Interpreter) -> Analysis:
+    settle_messages(run)
     stores = run.usage.cost.pop(STORES, 0)
     limits = {STORES: stores if isinstance(stores, int) else inf}
     return Analysis(run.found, {key: top(substitute(amount, limits)) for key, amount in run.usage.cost.items()})

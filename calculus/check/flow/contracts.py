@@ -62,7 +62,7 @@ class Contracts:
                 signatures = [item] * len(value.parts)
             case s.CellOf(item) | s.ChanOf(item) if value.kind is Kind.PLACE:
                 self.hold(value.tag, item, names)
-                run.heap.store(value.tag, self.stored(run, [value.tag], run.heap.load(value.tag)))
+                run.store([value.tag], self.stored(run, [value.tag], run.load([value.tag])))
                 return value
             case _:
                 return value

@@ -1,13 +1,13 @@
-"""The builtins that act, or call a function, and the functions of the prelude that walk a list."""
+"""The builtins that act, or call a function, and the functions of the prelude that loop."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from calculus.check.flow import agents, loops
+from calculus.check.flow import agents, loops, messages
 from calculus.check.flow import values as v
 from calculus.check.flow.lattice import field, items
 from calculus.check.flow.run import Request
-from calculus.check.flow.usage import WORLD
+from calculus.check.flow.usage import WORLD, Touch
 from calculus.check.flow.values import NOTHING, UNIT, Value
 from calculus.diagnostics import Diagnostic, Label
 
@@ -26,15 +26,18 @@ def _write(run: "Interpreter", cell: Value, value: Value) -> Value:
 
 
 def _update(run: "Interpreter", cell: Value, function: Value) -> Value:
-    old = run.load(run.access("read", cell))
+    places = run.access("write", cell)
+    run.found.touches.update(Touch("read", place) for place in places)
+    old = run.load(places)
     new, usage = run.measure(lambda: run.call(function, old, 0))
+    private = run.private(usage.footprint, [function, old])
     for touch, access in usage.footprint.items():
-        if touch.place is not WORLD:
+        if touch.place is not WORLD and touch.place not in private:
             labels = Label(access.span, f"`{touch.effect}` happens here"), Label(run.site, "this update is atomic")
             message = f"the function given to `update` must be pure, but it has the effect `{touch.effect}`"
             run.found.errors[Diagnostic("effect", message, labels, "do that first, and update with the result")] = None
     run.usage.add(usage)
-    return _write(run, cell, new)
+    return run.put(places, new)
 
 
 def _close(run: "Interpreter", channel: Value) -> Value:
@@ -52,8 +55,8 @@ def _choose(run: "Interpreter", agent: Value, options: Value, subject: Value) ->
     return items(options).item
 
 
-def _converse(run: "Interpreter", agent: Value, messages: Value) -> Value:
-    return run.call(agent, v.text(messages.size), 0, Request("converse", messages.size))
+def _converse(run: "Interpreter", agent: Value, history: Value) -> Value:
+    return run.call(agent, v.text(history.size), 0, Request("converse", history.size))
 
 
 def conversed(answer: Value) -> Value:
@@ -76,6 +79,7 @@ CONTROL: Mapping[str, Callable[..., Value]] = {
     "timeout": _timeout,
     "choose": _choose,
     "converse": _converse,
+    "offer": lambda run, function: agents.offered(run, function),
     "Lam": lambda run, pair: agents.short_form(pair),
     "fail": lambda run, message: _fail(run, message),
     "raise": lambda run, failure: _fail(run, field(failure, "kind"), field(failure, "message")),
@@ -83,6 +87,7 @@ CONTROL: Mapping[str, Callable[..., Value]] = {
     "pmap_limit": lambda run, limit, function, sequence: loops.each(run, function, sequence, parallel=True),
     "map": lambda run, function, sequence: loops.each(run, function, sequence),
     "filter": loops.keep,
+    "serve": messages.serve,
     "fold": loops.fold,
     "Y": lambda run, bound, function: v.make(v.Kind.LOOP, parts=[bound, function]),
 }

@@ -1,4 +1,9 @@
-"""All that each cell or channel ever holds. Order is ignored, so it covers every schedule."""
+"""What each cell or channel may hold.
+
+An ordered cell holds whatever has been written to it so far. Anything else holds whatever is ever stored in it, which
+covers every schedule, and may take several passes to find. A cell stops being ordered when a later write may reach
+an earlier read: in a loop that is summarised, or from a parallel branch.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -21,23 +26,31 @@ class Heap:
         self._loaded: set[Hashable] = set()
         self._stale: set[Hashable] = set()
 
-    def load(self, slot: Hashable) -> Value:
-        self._loaded.add(slot)
+    def load(self, slot: Hashable, in_loop: bool = False) -> Value:
+        if in_loop or not _ordered(slot):
+            self._loaded.add(slot)
         return self._slots.get(slot, NOTHING)
 
-    def store(self, slot: Hashable, value: Value) -> None:
+    def store(self, slot: Hashable, value: Value, in_loop: bool = False) -> None:
         value = out_of_loops(value)
         old = self._slots.get(slot, NOTHING)
         new = self.revise(old, value, STORES, self._revisions[slot])
         if new is not old:
             self._slots[slot] = new
-            if slot in self._loaded:
+            if slot in self._loaded and (in_loop or not _ordered(slot)):
+                self.disorder(slot)
                 self._stale.add(slot)
+
+    def disorder(self, slot: Hashable) -> None:
+        if isinstance(slot, Place) and slot.ordered:
+            slot.ordered = False
+            self._stale.add(slot)
 
     def settled(self) -> bool:
         """End a pass over the program. It stands if nothing that it loaded has changed since."""
         stale, self._stale, self._loaded = self._stale, set(), set()
         self._revisions.update(stale)
+        self._slots = {slot: value for slot, value in self._slots.items() if not _ordered(slot)}
         return not stale
 
     def revise(self, old: Value, new: Value, turn: Symbol, revisions: int, start: Value | None = None) -> Value:
@@ -67,6 +80,10 @@ class Heap:
                 seen.add(value)
                 todo += [self.load(value.tag)] if value.kind in (Kind.PLACE, Kind.FILED) else value.parts
         return {value.tag for value in seen if value.kind is Kind.PLACE}
+
+
+def _ordered(slot: Hashable) -> bool:
+    return isinstance(slot, Place) and slot.ordered
 
 
 def out_of_loops(value: Value) -> Value:

@@ -1,6 +1,7 @@
 """Evaluation on descriptions. Where a real run would choose, this takes every way."""
 
 from collections.abc import Callable, Hashable, Sequence
+from math import inf
 from typing import assert_never
 
 from calculus import signatures as s
@@ -12,6 +13,7 @@ from calculus.check.flow.code import Code, Syntax
 from calculus.check.flow.contracts import Contracts
 from calculus.check.flow.control import CONTROL, conversed
 from calculus.check.flow.lattice import field, join
+from calculus.check.flow.messages import charge_to_messages
 from calculus.check.flow.operations import PURE
 from calculus.check.flow.parallel import side_by_side
 from calculus.check.flow.run import Request, Run, Study
@@ -41,7 +43,7 @@ class Interpreter(Run):
         self.contracts.start_pass()
         self._recursions: dict[Hashable, loops.Recursion] = {}
         self._results: dict[tuple[Value, Value, bool], tuple[Value, Usage]] = {}
-        self._kept = study.fuel
+        self._kept = study.tank.left
         """Falls by the size of each result that is kept. It stays above the fuel, so keeping costs less than work."""
 
     def evaluate(self, term: t.Term, scope: Scope) -> Value:
@@ -106,11 +108,7 @@ class Interpreter(Run):
                 words = v.text(0) if handler.param == t.Name("_") else self.heap.load(agents.FAILURES)
                 return join(value, self._case(v.record({"kind": words, "message": words}), [handler], scope))
             case t.Agent() | t.Tool():
-                if id(term) not in self._declared:
-                    self._declared[id(term)] = agents.Declared.of(term)
-                settings = [self.evaluate(value, scope) for _, value in term.fields]
-                kind = Kind.AGENT if isinstance(term, t.Agent) else Kind.TOOL
-                return NOTHING if NOTHING in settings else v.make(kind, self._declared[id(term)], settings)
+                return self._declare(term, scope)
             case t.Shared(name, initial, signature):
                 value, cell = self.evaluate(initial, scope), self.allocate(name, term.span, id(term), shared=True)
                 self.store([cell.tag], self._annotated(value, signature, scope))
@@ -127,23 +125,21 @@ class Interpreter(Run):
                 return value
             case t.Nu(channel, capacity, body):
                 self.evaluate(capacity, scope)
-                return self._within({channel.name: self.allocate(channel.name, term.span, id(term))}, body, scope)
+                return self._within(
+                    {channel.name: self.allocate(channel.name, term.span, id(term), cell=False)}, body, scope
+                )
             case t.Send(target, sent):
                 onto, value = self.evaluate(target, scope), self.evaluate(sent, scope)
-                return self.put(self.access("send", onto, term.span), value)
-            case t.Receive(source, arm):
-                return self._case(
-                    self.load(self.access("recv", self.evaluate(source, scope), source.span)), [arm], scope
-                )
+                places = self.access("send", onto, term.span)
+                self.usage.charge(dict.fromkeys(places, 1))
+                return self.put(places, value)
+            case t.Receive():
+                return self._receive([term], scope)
             case t.Select(offers):
                 if len(offers) > 1:
                     reason = self.note("conflict", "`select` takes whichever channel is ready first", term.span)
                     self.found.reasons[reason] = None
-                given_by = [
-                    self.load(self.access("recv", self.evaluate(o.channel, scope), o.channel.span)) for o in offers
-                ]
-                pairs = zip(given_by, offers, strict=True)
-                return self.either([self._measured_case(value, offer.then, scope) for value, offer in pairs])
+                return self._receive(offers, scope)
         assert_never(term)
 
     def define(self, binding: t.Binding, scope: Scope) -> Scope:
@@ -206,15 +202,14 @@ class Interpreter(Run):
         def body(frame: Value) -> Value:
             return self.call(self.heap.load(function.tag), frame.parts[0], 0, request)
 
-        return self._recur((function, request and request.how), v.tuple_of([argument]), body, self.site)
+        return self._recur((function, request and request.how), v.tuple_of([argument]), body, self.site, False)
 
     def _builtin(self, name: str, arguments: tuple[Value, ...]) -> Value:
         if len(arguments) < _ARITY[name]:
             return v.make(Kind.BUILTIN, (name, len(arguments)), arguments)
         if name in PURE:
-            value = PURE[name](*arguments)
-            self.spend(sum([len(one.parts) for one in (value, *arguments)]) // 8)
-            return value
+            self.spend(len(arguments[-1].parts) // 64)
+            return PURE[name](*arguments)
         rule, (a, b, c) = CONTROL[name], (*arguments, UNIT, UNIT)[:3]  # `rule(*arguments)` would use the C stack
         return (
             rule(self, a) if len(arguments) == 1 else rule(self, a, b) if len(arguments) == 2 else rule(self, a, b, c)
@@ -230,13 +225,13 @@ class Interpreter(Run):
             self.spend((len(usage.cost) + len(usage.footprint)) // 8)
             self.usage.add(usage.copy())
             return result
-        made = self.made
+        moment = self.moment
         code.under_way += 1
         result, usage = self.measure(lambda: (self._reenter if code.under_way > 1 else self._enter)(closure, argument))
         code.under_way -= 1
         size = (len(usage.cost) + len(usage.footprint)) // 4
-        final = made == self.made and not any([summary.calls in usage.cost for summary in self.summaries])  # noqa: C419
-        if final and self._kept - size >= self.study.fuel:
+        final = moment == self.moment and not any([summary.calls in usage.cost for summary in self.summaries])  # noqa: C419
+        if final and self._kept - size >= self.study.tank.left:
             self._kept -= size
             self._results[key] = result, usage.copy()
         self.usage.add(usage)
@@ -257,13 +252,13 @@ class Interpreter(Run):
         def body(frame: Value) -> Value:
             return self._enter(v.make(Kind.CLOSURE, closure.tag, frame.parts[:-1]), frame.parts[-1])
 
-        return self._recur(key, v.make(Kind.TUPLE, len(parts), parts), body, closure.tag.span)
+        return self._recur(key, v.make(Kind.TUPLE, len(parts), parts), body, closure.tag.span, True)
 
-    def _recur(self, key: Hashable, frame: Value, body: Callable[[Value], Value], span: Span) -> Value:
+    def _recur(self, key: Hashable, frame: Value, body: Callable[[Value], Value], span: Span, unroll: bool) -> Value:
         key = key, self.level
         if key in self._recursions:
             return self._recursions[key].enter(self, frame, body, span)
-        recursion = self._recursions[key] = loops.Recursion.starting(self, frame)
+        recursion = self._recursions[key] = loops.Recursion.starting(self, frame) if unroll else loops.Recursion(0)
         result = recursion.enter(self, frame, body, span)
         del self._recursions[key]
         return result
@@ -274,6 +269,16 @@ class Interpreter(Run):
             self._codes[id(function)] = Code(function.param, function.body, function.span, captures, own_name)
         code = self._codes[id(function)]
         return v.make(Kind.CLOSURE, code, [scope[name] for name in code.captures])
+
+    def _declare(self, term: t.Agent | t.Tool, scope: Scope) -> Value:
+        if id(term) not in self._declared:
+            self._declared[id(term)] = agents.Declared.of(term)
+        settings = [self.evaluate(value, scope) for _, value in term.fields]
+        for (name, written), value in zip(term.fields, settings, strict=True):
+            for tool in value.parts if name == "tools" else ():
+                agents.offered(self, tool, written.span)
+        kind = Kind.AGENT if isinstance(term, t.Agent) else Kind.TOOL
+        return NOTHING if NOTHING in settings else v.make(kind, self._declared[id(term)], settings)
 
     def _from_library(self, name: str) -> Value:
         value = v.make(Kind.BUILTIN, (name, 0)) if name in _ARITY else self.define(prelude()[name], {})[name]
@@ -317,8 +322,16 @@ class Interpreter(Run):
                 value = v.text(value.size, options.difference([arm.param.value]))
         return self.either(ways)
 
+    def _receive(self, offers: Sequence[t.Receive], scope: Scope) -> Value:
+        sources = [self.access("recv", self.evaluate(offer.channel, scope), offer.channel.span) for offer in offers]
+        ways = []
+        for places, offer in zip(sources, offers, strict=True):
+            ways.append(self._measured_case(self.load(places), offer.then, scope))
+            if any(summary.calls.limit == inf for summary in self.summaries):
+                charge_to_messages(self, places, ways[-1][1])
+        return self.either(ways)
+
     def _computed(self, value: Value) -> Value:
-        self.spend(len(value.parts) // 8)
         return operations.blur(value) if self.detail.blurred else value
 
     def _annotated(self, value: Value, signature: s.Signature | None, scope: Scope) -> Value:

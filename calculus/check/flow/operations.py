@@ -35,7 +35,8 @@ def binary(sign: str, a: Value, b: Value) -> Value:
         return v.number(min(corners), max(corners), whole)
     if y.low == y.high != 0 and x.low == x.high:
         exact = {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod}[sign](x.low, y.low)
-        return v.constant(int(exact) if whole and x.low % y.low == 0 else exact) if abs(exact) < inf else v.number()
+        whole = whole and (sign != "/" or x.low % y.low == 0)
+        return v.number(int(exact), int(exact), True) if whole else v.number(exact, exact)
     if sign == "%" and y.low >= 0:
         return v.number(0, max(y.high - whole, 0), whole)
     if sign == "//" and whole and x.low >= 0 and y.low > 0:
@@ -210,7 +211,6 @@ PURE: Mapping[str, Callable[..., Value]] = {
     "floor": _floor,
     "hash": lambda value: v.number(0, 2**32 - 1, True),
     "assert": lambda condition: v.UNIT,
-    "offer": lambda tool: tool,
 }
 
 

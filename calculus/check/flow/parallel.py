@@ -84,6 +84,7 @@ def _clash(run: Run, a: _Side, b: _Side) -> None:
         labels = (Label(labels[0].span, f"more than one branch {labels[0].text}"),)
     (action, place), name, sure = a.touch, _name(a.touch), a.access.sure and b.access.sure
     found, hint = run.found.reasons, ""
+    run.heap.disorder(place)
     if place is WORLD:
         message = "two branches call tools, and one may change what the other sees"
         hint = "mark a tool that changes nothing with `readonly: true`"

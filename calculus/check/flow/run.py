@@ -1,7 +1,7 @@
 """The state of one pass over a program, which the parts of the interpreter share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -10,6 +10,7 @@ from attrs import define, field
 
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, top
+from calculus.check.flow.fuel import Tank
 from calculus.check.flow.heap import STORES, Heap
 from calculus.check.flow.lattice import join_all
 from calculus.check.flow.usage import ARGUMENT, Access, Footprint, Place, Touch, Usage
@@ -37,10 +38,6 @@ class Detail(NamedTuple):
     """A loop of so few turns always is."""
     blurred: bool = False
     """Computed data is not followed, and cells are told apart only by where they are made."""
-
-
-class Exhausted(Exception):
-    """There is too much to follow in this detail."""
 
 
 class Request(NamedTuple):
@@ -71,7 +68,7 @@ class Study:
     """What lasts from one pass to the next."""
 
     detail: Detail
-    fuel: int
+    tank: Tank
     size: int
     """The tokens taken to be enough for the input, or for a tool's result."""
     prices: Prices | None
@@ -84,12 +81,15 @@ class Study:
 class Run(ABC):
     def __init__(self, study: Study) -> None:
         self.study, self.heap, self.detail = study, study.heap, study.detail
+        self.spend = study.tank.spend
         self.usage, self.found = Usage(), Findings()
         self.site = NOWHERE
         """The call in the user's own source that is under way."""
         self.path = 0
-        self.made = 0
-        """The cells and channels made so far."""
+        self.moment = 0
+        """Moves on with whatever makes a call's result unfit for reuse: a new place, or a look at an ordered cell."""
+        self.per_message: dict[Place, Usage] = {}
+        """The most that handling one message costs, where that is charged to its channel."""
         self.room = study.detail.room
         self.many = study.detail.blurred
         """Whether the code in hand stands for several runs of itself."""
@@ -103,11 +103,6 @@ class Run(ABC):
     @abstractmethod
     def call(self, function: Value, argument: Value, step: Hashable, request: Request | None = None) -> Value:
         """`step` tells this call from the others that its caller makes."""
-
-    def spend(self, fuel: int) -> None:
-        self.study.fuel -= fuel
-        if self.study.fuel < 0:
-            raise Exhausted
 
     def measure(self, work: Callable[[], Value]) -> tuple[Value, Usage]:
         """Do some work, and leave it to the caller to account for it."""
@@ -145,11 +140,11 @@ class Run(ABC):
     def note(self, kind: str, message: str, span: Span = NOWHERE, hint: str = "") -> Diagnostic:
         return Diagnostic(kind, message, (Label(self.here(span)),), hint)
 
-    def allocate(self, name: str, span: Span, site: Hashable, shared: bool = False) -> Value:
+    def allocate(self, name: str, span: Span, site: Hashable, shared: bool = False, cell: bool = True) -> Value:
         many = self.many and not shared
-        self.made += not self.detail.blurred
+        self.moment += not self.detail.blurred
         key = self.path, site, many
-        place = self.study.places.setdefault(key, Place(name, span, shared, many))
+        place = self.study.places.setdefault(key, Place(name, span, shared, many, cell and not self.detail.blurred))
         return v.make(Kind.PLACE, place)
 
     def touch(self, action: str, place: Place, span: Span = NOWHERE, sure: bool = True, by: str = "") -> None:
@@ -169,13 +164,14 @@ class Run(ABC):
         own = {touch.place for touch in footprint if touch.action in _ON_PLACES and not touch.place.shared}
         return own and own - self.heap.reach(roots) - {ARGUMENT}
 
-    def load(self, places: Iterable[Place]) -> Value:
-        return join_all([UNKNOWN if place is ARGUMENT else self.heap.load(place) for place in places])
+    def load(self, places: Sequence[Place]) -> Value:
+        self.moment += any(place.ordered for place in places)
+        return join_all([UNKNOWN if place is ARGUMENT else self.heap.load(place, self.many) for place in places])
 
     def store(self, places: Iterable[Place], value: Value) -> None:
         self.usage.charge({STORES: 1})
         for place in places:
-            self.heap.store(place, value)
+            self.heap.store(place, value, self.many)
 
 
 def _is_place(value: Value) -> bool:

@@ -18,6 +18,8 @@ class Place:
     shared: bool = False
     many: bool = False
     """Made in a loop that was not unrolled, so that it stands for any number of them."""
+    ordered: bool = False
+    """A cell whose reads can see only the writes that the interpreter has met before them."""
 
 
 MODELS, WORLD, ARGUMENT = Place(""), Place(""), Place("", many=True)

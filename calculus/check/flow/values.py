@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from calculus import signatures as s
 from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
+from calculus.check.flow.fuel import TANK
 
 NUMBER_SIZE = 24
 """The tokens taken to be enough for a number that is not known."""
@@ -95,10 +96,13 @@ _known: WeakValueDictionary[Hashable, Value] = WeakValueDictionary()
 def make(
     kind: Kind, tag: Hashable = None, parts: Iterable[Value] = (), info: Any = None, amounts: tuple[Amount, ...] = ()
 ) -> Value:
-    key = kind, tag, tuple(parts), info, amounts
+    parts = tuple(parts)
+    if tank := TANK.get(None):
+        tank.spend(1 + len(parts) // 4)
+    key = kind, tag, frozenset(parts) if kind is Kind.UNION else parts, info, amounts
     found = _known.get(key)
     if found is None:
-        found = _known[key] = Value(*key)
+        found = _known[key] = Value(kind, tag, parts, info, amounts)
     return found
 
 
