@@ -114,7 +114,7 @@ class GroupChat(Step):
     def _stop(draft: Draft, condition: Condition) -> t.Term:
         x = draft.var("x")
         if isinstance(condition, Step):
-            return draft.function("x", verdict(draft, condition, draft.use("chat_so_far", [], x)))
+            return draft.function("x", verdict(draft, condition, draft.use("window", ([], x))))
         test = verdict(draft, condition, draft.use("fst", x), draft.use("snd", x))
         return draft.use("on_text", draft.function("x", test))
 
@@ -160,7 +160,7 @@ class DialogueSimulator:
     def step(self) -> tuple[str, str]:
         """Let the next member speak, and give its name and message."""
         [said] = self._turn(self.transcript, **self._options)
-        self.transcript.append(said)
+        self.transcript.append(said | {"metadata": [tuple(pair) for pair in said["metadata"]]})
         return said["sender"], said["text"]
 
 

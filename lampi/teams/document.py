@@ -105,16 +105,27 @@ class Node:
             raise self.mismatch("a mapping")
         return self.value
 
-    def keyed(self, known: Collection[str], what: str, required: Collection[str] = ()) -> dict[str, "Node"]:
-        """A mapping's values, once its keys are found to be right."""
+    def keyed(
+        self, known: Collection[str], what: str, required: Collection[str] = (), inner: Collection[str] = ()
+    ) -> dict[str, "Node"]:
+        """A mapping's values, once its keys are found to be right. `inner` holds deeper keys, to suggest."""
         for name, (key, _) in self.entries().items():
             if name not in known:
-                hint = did_you_mean(name, known) or f"the keys are {', '.join(known)}"
+                hint = _nearest(name, [*known, *inner]) or f"the keys are {', '.join(known)}"
                 raise key.refusal(f"{what} has no key `{name}`", hint)
         for name in required:
             if name not in self.entries():
                 raise self.refusal(f"{what} needs `{name}`")
         return {name: value for name, (_, value) in self.entries().items()}
+
+
+def _nearest(name: str, known: Collection[str]) -> str:
+    """A hint that names the key that is most like a name, whole or in one of its words."""
+    from difflib import get_close_matches
+
+    words = {word.lower(): key for key in reversed(list(known)) for word in re.findall("[A-Z]?[a-z]+", key)}
+    words |= {key.lower().rpartition(".")[2]: key for key in reversed(list(known))}
+    return "".join(f"did you mean `{words[near]}`?" for near in get_close_matches(name[:100].lower(), words, n=1))
 
 
 def repeated(message: str, second: Node, first: Node) -> LampiError:
@@ -185,8 +196,7 @@ def _events(source: Source) -> Iterator[Any]:
 
 def _collection(start: Any, inside: list[Node], source: Source) -> Node:
     at = start.start_mark.index
-    line_end = source.text.find("\n", at, at + 200)
-    span = Span(source, at, line_end if line_end >= 0 else at + 1)
+    span = Span(source, at, at + len(source.text[at : at + 200].partition("\n")[0]))
     values, characters, depths = zip((1, 0, 0), *[node.size for node in inside], strict=True)
     size = sum(values), sum(characters), 1 + max(depths)
     _within_limits(size, span)

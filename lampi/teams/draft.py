@@ -53,7 +53,7 @@ class Draft:
 
     def program(self, team: t.Term) -> list[t.Declaration]:
         """The declarations whose `main` applies a term to its input."""
-        main = t.Binding(t.Name("main", span=self.span), self.function("input", self.apply(team, self.var("input"))))
+        main = t.Binding(t.Name("main", span=self.span), self.function("x", self.apply(team, self.var("x"))))
         imports: list[t.Declaration] = [t.Import(module, span=self.span) for module in self._modules]
         return [*imports, *self._definitions, evolve(main, span=self.span)]
 
@@ -112,6 +112,8 @@ class Draft:
         return self.apply(self.var(name), *arguments)
 
     def apply(self, function: t.Term, *arguments: object) -> t.Term:
+        if isinstance(function, t.Lam) and function.param == t.Name("x") and arguments == (t.Var("x"),):
+            return function.body
         return call(function, *[self.data(argument) for argument in arguments])
 
     def function(self, parameter: str, body: object) -> t.Term:
@@ -144,4 +146,8 @@ class Draft:
         return t.Lit(value, span=self.span)
 
     def placed(self, signature: s.Signature) -> s.Signature:
-        return rewrite(signature, lambda node: evolve(node, span=self.span))
+        return signature if signature.span.source is self.span.source else moved(signature, self.span)
+
+
+def moved(signature: s.Signature, span: Span) -> s.Signature:
+    return rewrite(signature, lambda node: evolve(node, span=span))

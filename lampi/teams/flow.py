@@ -136,6 +136,9 @@ class Par(Step):
         whole = draft.function("x", body if self.check_store_independence else t.Racy(body, span=draft.span))
         return whole if self.timeout is None else draft.use("within", self.timeout, whole)
 
+    def shaped(self, value: Any) -> tuple[Any, ...]:
+        return tuple(branch.shaped(item) for branch, item in zip(self.branches, value, strict=True))
+
     def _limited(self, draft: Draft, functions: list[t.Term]) -> t.Term:
         """`fan_out` gives a list. Results of different types fit in one as records, each with one field filled."""
         span, x, places = draft.span, draft.var("x"), range(len(functions))

@@ -17,7 +17,7 @@ from lampi.teams import chats, coordinators, flow
 from lampi.teams.agents import Condition, DocumentSearch, Lam, WebSearch
 from lampi.teams.channels import Network, Wire
 from lampi.teams.document import Node, read, repeated
-from lampi.teams.draft import Draft
+from lampi.teams.draft import Draft, moved
 from lampi.teams.memory import Remembering, Sharing, StoredMemory
 from lampi.teams.steps import Compose, Step, Tool, label
 from runtime.options import ENGINES
@@ -59,7 +59,8 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
     entries = {key: value for key, (_, value) in node.entries().items()}
     kind = entries["type"].one_of(_TYPES, "type") if "type" in entries else _implied(entries)
     make, required, readers = _TYPES[kind]
-    node.keyed([*readers, *_COMMON, *also], f"{'an' if kind in ('agent', 'if') else 'a'} `{kind}`", required)
+    inner = [f"runtime.{key}" for key in _RUNTIME] if "runtime" in also else []
+    node.keyed([*readers, *_COMMON, *also], f"{'an' if kind in ('agent', 'if') else 'a'} `{kind}`", required, inner)
     if "model" in entries:
         context = evolve(context, model=_model(entries["model"]))
     sharing = entries.get("sharedMemory")
@@ -108,13 +109,7 @@ def _placing(node: Node, make: Callable[[], Any]) -> Any:
 
 
 def _runtime(node: Node) -> dict[str, Any]:
-    entries = node.keyed(("engine", "costBudget", "maxSteps"), "`runtime`")
-    readers: dict[str, tuple[str, Callable[[Node], Any]]] = {
-        "engine": ("engine", lambda value: value.one_of(ENGINES, "engine")),
-        "costBudget": ("budget", Node.number),
-        "maxSteps": ("max_steps", lambda value: value.number(whole=True)),
-    }
-    return {readers[key][0]: readers[key][1](value) for key, value in entries.items()}
+    return {_RUNTIME[key][0]: _RUNTIME[key][1](value) for key, value in node.keyed(_RUNTIME, "`runtime`").items()}
 
 
 def _model(node: Node) -> dict[str, Any]:
@@ -212,6 +207,11 @@ def _pair(node: Node, agents: dict[str, Step], **settings: Any) -> Step:
     return make(first, second, **settings)
 
 
+def _group_chat(agents: dict[str, Step], stoppers: Node | None = None, **settings: Any) -> Step:
+    names = [item.one_of(agents, "member") for item in stoppers.listed()] if stoppers else []
+    return chats.GroupChat(agents, stoppers=names, **settings)
+
+
 def _pipeline(stages: list[Step], **labels: Any) -> Step:
     return Compose(*stages, **labels)
 
@@ -239,9 +239,8 @@ def _documents(node: Node, _: _Context) -> _Several:
 def _signature(node: Node, _: _Context) -> s.Signature:
     """A lampi type, or a list of the texts that are allowed."""
     if isinstance(node.value, list) and node.value:
-        return s.OneOf(tuple(node.words()))
-    signature: s.Signature = _placing(node, lambda: parse_signature(node.text()))
-    return signature
+        return s.OneOf(tuple(node.words()), span=node.span)
+    return moved(_placing(node, lambda: parse_signature(node.text())), node.span)
 
 
 def _condition(node: Node, context: _Context) -> Condition:
@@ -263,7 +262,7 @@ def _termination(node: Node, context: _Context) -> _Several:
         raise entries["when"].mismatch("an agent or a tool", "list words that end a chat under `keywords`")
     return _Several(
         keywords=entries["keywords"].words() if "keywords" in entries else None,
-        stoppers=entries["by"].words() if "by" in entries else [],
+        stoppers=entries.get("by"),
         termination=_condition(entries["when"], context) if "when" in entries else None,
     )
 
@@ -291,6 +290,11 @@ def _one(name: str) -> Reader:
 _TEXT, _WORD, _WORDS = _plain(Node.text), _plain(Node.word), _plain(Node.words)
 _FLAG, _NUMBER = _plain(Node.flag), _plain(Node.number)
 _COMMON = ("type", "name", "description", "model", "sharedMemory", "remember")
+_RUNTIME: dict[str, tuple[str, Callable[[Node], Any]]] = {
+    "engine": ("engine", lambda value: value.one_of(ENGINES, "engine")),
+    "costBudget": ("budget", Node.number),
+    "maxSteps": ("max_steps", lambda value: value.number(whole=True)),
+}
 _ENDS = ("channel_out", "channel_in")
 _MOST_WIRES = 1_000
 _AGENTS = {"agents": ("agents", _members)}
@@ -316,7 +320,7 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
     }),
     "documents": (DocumentSearch, ["documents"], {"documents": ("", _documents)}),
     "web": (WebSearch, (), {}),
-    "groupchat": (chats.GroupChat, ["agents"], {
+    "groupchat": (_group_chat, ["agents"], {
         **_AGENTS, **_TURNS, "termination": ("", _termination), "summary": ("summary", _summary),
         "timestamps": ("timestamps", _FLAG),
     }),

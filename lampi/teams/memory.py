@@ -38,6 +38,9 @@ class Wrapper(Step):
     def core(self) -> Step:
         return self.agent.core
 
+    def shaped(self, value: Any) -> Any:
+        return value if self.agent.answer_field else self.agent.shaped(value)
+
 
 @define(eq=False)
 class Sharing(Wrapper):

@@ -70,6 +70,10 @@ class Step(ABC):
         answer = self.answering(draft)
         return answer if self.answers_text else draft.then(answer, draft.use("show"))
 
+    def shaped(self, value: Any) -> Any:
+        """A run's value, which is JSON data, as a Python caller expects it."""
+        return value
+
     def refusal(self, message: str, hint: str = "") -> LampiError:
         return error("config", message, self.span, hint)
 
@@ -84,7 +88,7 @@ class Step(ABC):
         result = self.run(input, **options)
         if result.error and result.error.kind == "tool" and result.cause:
             raise result.cause
-        return result.value
+        return self.shaped(result.value)
 
     def run(self, input: Any = None, **options: Any) -> "Result":
         from lampi.api import run
@@ -232,6 +236,9 @@ class Compose(Step):
     @property
     def core(self) -> Step:
         return self._flat()[0].core
+
+    def shaped(self, value: Any) -> Any:
+        return self.stages[-1].shaped(value)
 
     def term(self, draft: Draft) -> t.Term:
         *earlier, final = self._flat()

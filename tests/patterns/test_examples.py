@@ -1,0 +1,68 @@
+import json
+import re
+import runpy
+
+import pytest
+from click.testing import CliRunner
+
+import lampi
+from lampi.cli import main
+from tests.patterns.support import EXAMPLES
+
+PROGRAMS = sorted([*EXAMPLES.glob("*.lampi"), *EXAMPLES.glob("teams/*.yml")])
+by_name = pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False).stdout
+
+
+def verdict(path):
+    return json.loads(command("verify", path, "a topic", "--json"))["verdict"]
+
+
+@by_name
+def test_an_example_is_certified_and_runs_within_its_bound(path):
+    report = lampi.check(path)
+    assert report.confluent and report.cost.usd is not None
+    for seed in (None, 1):
+        result = lampi.run(path, "a topic", simulate=True, seed=seed)
+        assert result.value is not None and 0 < result.cost.calls <= report.cost.calls
+
+
+@by_name
+def test_verify_finds_no_fault_in_an_example(path):
+    assert verdict(path) == "confluent"
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("teams/*.yml")), ids=lambda path: path.name)
+def test_a_printed_team_does_what_the_team_does(path):
+    printed = lampi.run(command("source", path), "a topic", simulate=True)
+    assert printed.value == lampi.run(path, "a topic", simulate=True).value
+
+
+@pytest.mark.parametrize(("name", "found"), [("race", "racy"), ("lost_update", "racy"), ("deadlock", "deadlock")])
+def test_a_faulty_example_shows_its_fault(name, found):
+    assert verdict(EXAMPLES / f"faulty/{name}.lampi") == found
+
+
+def test_the_race_is_refused():
+    with pytest.raises(lampi.LampiError, match="these branches race on `outline`"):
+        lampi.check(EXAMPLES / "faulty/race.lampi")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("topologies", r"star +6 +3 +\$0\.\d+"), ("threads", r"support\(Shared memory"), ("pipeline", r"judge\(pro\(")],
+)
+def test_a_python_example_runs(name, shown, capsys):
+    runpy.run_path(str(EXAMPLES / f"python/{name}.py"))
+    assert re.search(shown, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("path", sorted((EXAMPLES.parent / "calculus/std").glob("*.lampi")), ids=lambda path: path.stem)
+def test_a_library_definition_has_a_comment_and_a_name_of_its_own(path):
+    others = "".join(other.read_text(encoding="utf-8") for other in path.parent.glob("*.lampi") if other != path)
+    for before, name in re.findall(r"(.*)\n(?:let rec|let|tool) (\w+)", path.read_text(encoding="utf-8")):
+        assert before.startswith("#"), name
+        assert not re.search(rf"^(let rec|let|tool) {name}\b", others, re.MULTILINE), name
