@@ -56,7 +56,7 @@ def _parser() -> Lark:
     except OSError:
         tables = False
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start=["file", "seq", "type"], transformer=Builder(), cache=tables)  # type: ignore[arg-type]
+    return Lark(grammar, parser="lalr", start=["file", "seq", "type"], transformer=Builder(), cache=tables)
 
 
 def _parse(source: Source | str, start: str) -> Any:

@@ -57,7 +57,7 @@ def successors(now: Configuration, world: World) -> list[Configuration]:
     A step that no other process can see commutes with all the rest, so the first such step is the only one offered.
     """
     waiting = []
-    for redex, context in _processes(now.term, None):
+    for redex, context in processes(now.term):
         if (after := _invisible(now, redex, context, world)) is not None:
             return [after]
         waiting.append((redex, context))
@@ -86,7 +86,7 @@ def _finished(term: t.Term) -> bool:
     return is_value(term) or is_failure(term)
 
 
-def _processes(term: t.Term, context: Context) -> Iterator[tuple[t.Term, Context]]:
+def processes(term: t.Term, context: Context = None) -> Iterator[tuple[t.Term, Context]]:
     """The redex of each unfinished process, from left to right. This defines the evaluation contexts."""
     if _finished(term):
         return
@@ -94,7 +94,7 @@ def _processes(term: t.Term, context: Context) -> Iterator[tuple[t.Term, Context
         operands = [child for _, child in children(term)][: _strict(term)]
         if isinstance(term, t.Par) and not all(map(_finished, operands)):
             for index, branch in enumerate(operands):
-                yield from _processes(branch, (term, index, context))
+                yield from processes(branch, (term, index, context))
             return
         if isinstance(term, t.Select):
             operands = [UNIT if is_value(arm.channel) else arm for arm in term.arms]

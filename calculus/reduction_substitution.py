@@ -48,7 +48,7 @@ def rebuild(term: t.Term, parts: Sequence[Child]) -> t.Term:
         case t.Format(texts):
             return t.Format(texts, tuple(inside), span=span)
         case t.Record() | t.Agent() | t.Tool():
-            return evolve(term, fields=_relabel(term.fields, inside))  # type: ignore[return-value]
+            return evolve(term, fields=_relabel(term.fields, inside))
         case t.With(_, fields):
             return t.With(inside[0], _relabel(fields, inside[1:]), span=span)
     assert_never(term)

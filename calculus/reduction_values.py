@@ -48,8 +48,8 @@ def is_value(term: t.Term) -> bool:
             return all(map(is_value, items))
         case t.Record() | t.Agent() | t.Tool():
             return all(is_value(value) for _, value in term.fields)
-        case t.Fix(bound):
-            return is_value(bound)
+        case t.Fix(t.Lit(int(bound))):
+            return bound >= 0
     return False
 
 
@@ -205,6 +205,8 @@ def reduce_alone(redex: t.Term) -> t.Term | None:
         case t.Format(texts, holes):
             shown = [show(unquote(hole)) for hole in holes]
             return t.Lit("".join(text + hole for text, hole in zip(texts, [*shown, ""], strict=True)))
+        case t.Fix(t.Lit(int(size) | float(size))) | t.Nu(_, t.Lit(int(size) | float(size))) if size < 0 or size % 1:
+            return failure("arithmetic")
         case t.Shared() | t.Nu() | t.Send() | t.Receive() | t.Select():
             return None
     raise Stuck(redex)

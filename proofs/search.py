@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from attrs import frozen
+from attrs import asdict, frozen
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import seed as with_seed
 from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Unsatisfiable, UnsatisfiedAssumption
+from platformdirs import user_cache_path
 
 Property: TypeAlias = Callable[[st.DataObject], None]
 """Draws what it needs, and raises `Refuted` if it does not hold."""
@@ -29,6 +31,14 @@ class Evidence:
     skipped: int
     """How many did not meet its conditions."""
     counterexample: str | None
+
+    def to_json(self) -> dict[str, object]:
+        return asdict(self)
+
+
+def keep_caches_away() -> None:
+    """Left to itself, Hypothesis makes a folder in the one that a command is run from."""
+    set_hypothesis_home_dir(user_cache_path("lampi") / "hypothesis")
 
 
 def search(prop: Property, examples: int, seed: int = 0, shrink: bool = True) -> Evidence:

@@ -1,0 +1,114 @@
+"""Stand-ins for the agents and tools of generated programs, and the runs that the laws compare."""
+
+from decimal import Decimal
+from random import Random
+
+from attrs import define, evolve, field
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.parser import parse_term
+from calculus.reduction_processes import Configuration, endings
+from calculus.reduction_values import failure, is_failure, quote, show, unquote
+from calculus.walk import call
+from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, Use
+from proofs.programs import Sample
+from proofs.runs import Ending, Run, canonical, play
+from proofs.search import require
+
+RATES = Decimal("0.000001"), Decimal("0.000005")
+"""Dollars for one input and one output token."""
+SEEDS = st.integers(0, 2**16)
+_SPECIFICATION_STEPS = 3_000
+_ROUGHLY = {"timeout": "\\_ f. f ()", "pmap_limit": "\\_. pmap", "choose": "\\_ options _. at 0 options"}
+
+
+@define
+class World:
+    """An answer depends only on the seed, the callee and its argument."""
+
+    seed: int
+    faults: bool = False
+    """Whether some calls fail."""
+    remembers: bool = False
+    """Whether what a tool answers also depends on the calls that have changed the world."""
+    changes: list[object] = field(factory=list, init=False)
+
+    def __call__(self, request: Ask | Use) -> Completion:
+        if isinstance(request, Use):
+            subject = show(request.argument) + (repr(self.changes) if self.remembers else "")
+            self.changes += [] if request.tool.readonly else [request.argument]
+            return self.reply(request.tool.name, subject, request.tool.result)
+        agent, subject = request.agent, "\n".join(message["text"] for message in request.messages)
+        random = Random(f"{self.seed} {subject}")
+        calls = random.choice([1, 1 + agent.retries]) if request.answer else 1
+        tokens = calls * random.choice([1, agent.max_tokens])
+        cost = Cost(calls, calls, tokens, calls * RATES[0] + tokens * RATES[1], 0.5)
+        if request.may_use_tools and random.random() < 0.8:
+            use = {"name": agent.tools[0].name, "arguments": f'{{"input": {random.randrange(3)}}}'}
+            uses = [use | {"id": f"use{index}"} for index in range(random.choice([1, 1, 3]))]
+            message = {"role": "assistant", "text": "", "uses": uses, "answers": "", "failed": False, "opaque": ""}
+            return Answer(None, cost, message)
+        return self.reply(agent.name, subject, request.answer, cost)
+
+    def reply(self, name: str, subject: str, signature: s.Signature | None, cost: Cost = FREE) -> Completion:
+        random = Random(f"{self.seed} {name} {subject}")
+        if self.faults and random.random() < 0.25:
+            return Fault(f"down{random.randrange(100)}", f"{name} is down", cost)
+        if isinstance(signature, s.OneOf):
+            return Answer(random.choice(signature.options), cost)
+        return Answer(random.choice([True, False] if signature == s.BOOL else ["a", "b", "ab", "bcd"]), cost)
+
+    def by_substitution(self, callee: t.Term, arguments: list[t.Term]) -> t.Term:
+        """The same answers, as the specification asks for them. For `Features.extras`, only the types are right."""
+        if isinstance(callee, t.Var):
+            return call(parse_term(_ROUGHLY[callee.name]), *arguments)
+        assert isinstance(callee, t.Agent | t.Tool)
+        signature = callee.answer if isinstance(callee, t.Agent) else callee.result
+        reply = self.reply(callee.name, show(unquote(arguments[0])), signature)
+        return failure(reply.kind, reply.message) if isinstance(reply, Fault) else quote(reply.value)
+
+
+WORLDS = st.builds(World, st.integers(0, 99), st.booleans())
+
+
+def run(
+    sample: Sample, world: World, seed: int = 0, text: str = "main", engine: str = "cek", overlap: bool = False
+) -> Run:
+    """Evaluate an expression in a generated program's scope, in a world that nothing has changed yet."""
+    return play(sample.program.around(parse_term(text)), evolve(world), seed, engine, overlap)
+
+
+def require_same(sample: Sample, world: World, endings: dict[str, Ending]) -> None:
+    """The keys say how each ending came about."""
+    require(len(set(endings.values())) == 1, lambda: story(sample, world, endings))
+
+
+def story(sample: Sample, world: World, endings: dict[str, Ending] | None = None) -> str:
+    calls = any(word in sample.source for word in ("agent ", "tool "))
+    lines = [f"# answers from seed {world.seed}{', and some calls fail' * world.faults}"] if calls else []
+    return sample.source + "\n".join([*lines, *[f"# {how} {ending}" for how, ending in (endings or {}).items()]])
+
+
+def without_message(ending: Ending) -> Ending:
+    """The specification has the kinds of failures, but not the machine's wording."""
+    return evolve(ending, message="")
+
+
+def specified(sample: Sample, world: World) -> set[Ending]:
+    """Every ending that the specification allows. The example is skipped if there are too many schedules."""
+    try:
+        return set(map(_ending, endings(sample.program.term(), world.by_substitution, _SPECIFICATION_STEPS)))
+    except TimeoutError:
+        reject()
+
+
+def _ending(last: Configuration) -> Ending:
+    store = canonical({name: unquote(value) for name, value in last.store.items()})
+    if isinstance(last.term, t.App) and is_failure(last.term):
+        return Ending("failed", unquote(last.term.argument)["kind"], "", store)
+    return (
+        Ending("ok", canonical(unquote(last.term)), "", store) if last.finished else Ending("deadlock", "", "", store)
+    )

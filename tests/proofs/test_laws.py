@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import reject
+
+from calculus.program import load
+from lampi.cli import main
+from proofs.laws import LAWS, Law
+from proofs.laws.census import census
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_a_law_holds_and_a_false_claim_is_refuted(name):
+    law = LAWS[name]
+    evidence = law.test(examples=40, shrink=False)
+    assert law.verdict(evidence) == ("refuted" if law.false else "holds"), evidence.counterexample
+
+
+def test_the_command_shows_a_small_program_that_refutes_disjoint_writes():
+    done = CliRunner().invoke(main, ["laws", "disjoint-writes", "--json"])
+    [law] = json.loads(done.output)["laws"]
+    assert (done.exit_code, law["verdict"]) == (0, "refuted")
+    source = law["counterexample"].split("#")[0]
+    assert load(source).main and "racy" in source and len(source) < 120
+
+
+def test_the_command_names_the_nearest_law():
+    done = CliRunner().invoke(main, ["laws", "church-roser"])
+    assert (done.exit_code, done.stderr.splitlines()[-1]) == (2, "hint: did you mean `church-rosser`?")
+
+
+def test_a_crash_breaks_a_law_and_an_empty_search_proves_nothing():
+    crashes, skips = Law(lambda data: 1 / 0), Law(lambda data: reject())
+    assert crashes.verdict(crashes.test(5)) == "broken"
+    assert skips.verdict(skips.test(5)) == "untested"
+
+
+def test_generated_programs_really_use_every_feature():
+    shares = census(200)
+    assert min(shares.values()) > 0
+    assert min(shares[name] for name in ("parallel branches", "a receive", "a shared cell, in a branch")) > 0.25
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_the_manual_names_every_law(name):
+    assert f"`{name}`" in (Path(__file__).parents[2] / "docs/semantics.md").read_text(encoding="utf-8")
