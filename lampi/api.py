@@ -28,6 +28,7 @@ from runtime.runs import Live, Run
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
+    from runtime.providers import Providers
     from runtime.recording import Recording
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
 Runnable = str | Program | PathLike[str]
 """A text is lampi source. A file is named by a `Path`, or opened with `load`."""
 
+_LENT = ("tools", "approve", "on_event", "ledger", "providers")
 _FILE_OPTIONS: WeakKeyDictionary[Program, dict[str, Any]] = WeakKeyDictionary()
 """For the programs that were opened here, whose sources are known to make them again."""
 
@@ -57,6 +59,7 @@ class ResumeOptions(TypedDict, total=False):
     approve: Callable[[Question], Any] | None
     on_event: Callable[[Event], object] | None
     ledger: Ledger | None
+    providers: "Providers | None"
 
 
 class RunOptions(ResumeOptions, total=False):
@@ -117,12 +120,12 @@ def replay(run: str = "last") -> Result:
     return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options)
 
 
-def recording(run: str = "last") -> "Recording":
-    """A recorded run's program, options and completions."""
+def recording(run: str = "last", with_keys: bool = False) -> "Recording":
+    """A recorded run's program, options and completions. `with_keys` restores any keys that they held."""
     from runtime import journal
 
     id = journal.find(run)
-    header, history, _ = journal.read(id)
+    header, history, _ = journal.read(id, with_keys)
     return _recording(id, header, history)
 
 
@@ -157,7 +160,7 @@ def start(source: Runnable, input: Data = None, **given: Unpack[RunOptions]) -> 
     if journal is None:
         journal = not options.simulate or "IPython" in sys.modules  # a notebook shows the trace of a result
     sources = sources_of(program) if journal else None
-    return Run.start(program, options, _live(given), sources, recording(fork) if fork else None)
+    return Run.start(program, options, _live(given), sources, recording(fork, with_keys=True) if fork else None)
 
 
 def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> Run:
@@ -169,6 +172,9 @@ def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> R
         raise error("config", "a resumed run keeps its model", hint=hint)
     journal, header, history = Journal.reopen(find(run))
     try:
+        if where := header.get("temporal"):
+            problem = f"the run {journal.id} lives on Temporal, and this is only a copy"
+            raise error("config", problem, hint=f"add `--temporal {where}`")
         changes = _recorded(given) | ({"own_model": True} if given.get("model") else {})
         return Run.resume(_recording(journal.id, header, history), journal, _live(given), changes, decision)
     except BaseException:
@@ -235,13 +241,13 @@ def _refuse_unknown(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
 
 def _recorded(given: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the caller's choices that belong in `Options`."""
-    live = ("tools", "approve", "on_event", "ledger", "journal", "fork")
+    live = (*_LENT, "journal", "fork")
     chosen = {name: value for name, value in given.items() if not (value is None or name in live or callable(value))}
     return chosen | ({"answers": _data(chosen["answers"], "the answers")} if "answers" in chosen else {})
 
 
 def _live(given: Mapping[str, Any]) -> Live:
-    lent = {name: given[name] for name in ("tools", "approve", "on_event", "ledger") if given.get(name) is not None}
+    lent = {name: given[name] for name in _LENT if given.get(name) is not None}
     return Live(model=given["model"] if callable(given.get("model")) else None, **lent)
 
 

@@ -3,10 +3,10 @@
 from decimal import Decimal
 
 from attrs import evolve, field, frozen
-from cek.data import to_json
 
 from calculus.diagnostics import Diagnostic, LampiError
 from calculus.program import Program
+from cek.data import to_json
 from cek.requests import Cost, Data
 from runtime.driver import Ending
 from runtime.endpoints import redact, secrets
@@ -63,6 +63,7 @@ class Result:
 
     def __repr__(self) -> str:
         end = f"{self.error.kind}: {self.error.message}" if self.error else to_json(self._value)
+        end = redact(end, secrets())
         end = end if len(end) <= 300 else end[:300] + "…"
         return f"<Result {self.status} {end}; {spend(self.cost, self.simulated)}>"
 

@@ -1,12 +1,12 @@
 """What people see on standard error while a run goes on: who speaks, what they say, and the spend so far."""
 
+import os
 import sys
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from cek.data import to_json
-
 from calculus.diagnostics import printable
+from cek.data import to_json
 from cek.requests import FREE
 from lampi.api_result import money, spend
 from runtime.policy import Question
@@ -49,7 +49,9 @@ class Display:
             self.close()
             choice = "Run it again" if question.again else "Run it"
             print(printable(f"{question}\n{choice}? [yes/no/later] "), end="", file=sys.stderr, flush=True)
-            return {"y": True, "yes": True, "n": False, "no": False}.get(sys.stdin.readline().strip().lower())
+            # A thread that still waits inside `sys.stdin` when the run ends would crash Python's exit.
+            said = os.read(sys.stdin.fileno(), 1024).strip().lower()
+            return {b"y": True, b"yes": True, b"n": False, b"no": False}.get(said)
 
     def close(self) -> None:
         live, self._live = self._live, None

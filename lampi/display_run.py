@@ -7,9 +7,9 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 from attrs import evolve
-from cek.data import to_json
 
 from calculus.diagnostics import Diagnostic
+from cek.data import to_json
 from cek.requests import FREE
 from lampi.api_result import Result, cost_to_json, spend
 from lampi.commands.common import finish, json_option, say

@@ -5,15 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import NoReturn, assert_never
 
-from cek.data import Mismatch, decode
-
 from calculus import signatures as s
+from cek.data import Mismatch, decode
 from cek.requests import Data
 
 _WRAPPER = "answer"
 _TYPES = {"Text": "string", "Number": "number", "Int": "integer", "Bool": "boolean"}
 _MARKUP = " \t\r\n*_`'\"“”‘’.。!"
-_OPENING = re.compile(r'\{\s*["\'}]|\[')
+_OPENING = re.compile(r'\{\s*(?:["\'}]|\w+\s*:)|\[')
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]', re.DOTALL)
 _FENCE = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 

@@ -10,12 +10,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from attrs import define, evolve
-from cek.machine import Machine
 
 from calculus.diagnostics import Diagnostic, LampiError
-from cek.requests import Answer, Ask, Completion, Data, Request, Timer
+from cek.machine import Machine
+from cek.requests import Answer, Completion, Data, Request, Timer
 from runtime.ledger import Claim
-from runtime.policy import Invoke, Life, Policy, Question, Send, Sleep, Withdrawn
+from runtime.policy import Effect, Invoke, Life, Policy, Question, Send, Sleep, Withdrawn
 from runtime.records import cost_to_data
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class _Job:
     life: Life
     waiting: Any = None
     """A claim, a partial that is yet to start, or a task. None while its result is in the inbox."""
+    effect: Effect | None = None
     started: bool = False
     """Whether the effect that it waits for has reached the world."""
     wanted: bool = True
@@ -194,7 +195,7 @@ class Driver:
     def _wind_down(self, patient: bool) -> None:
         self._fresh.clear()
         jobs = self._jobs.values()
-        flying = [job for job in jobs if patient and isinstance(job.request, Ask) and job.started and job.waiting]
+        flying = [job for job in jobs if patient and isinstance(job.effect, Send) and job.started and job.waiting]
         for job in flying:
             job.wanted = False
         self._withdraw([job.request.id for job in jobs if job.wanted])
@@ -279,7 +280,7 @@ class Driver:
                     self._inbox.append((job, Withdrawn(started=True)))
                     raise
                 if type(result) is partial:
-                    job.waiting = result
+                    job.waiting, job.effect = result, effect
                     return self._launches.append(job)
 
     def _company(self) -> Company:
@@ -324,3 +325,5 @@ class Driver:
             self._advance()
         elif isinstance(completion, Answer) or completion.kind != "provider":
             log.completed("spare", request, completion)
+        if log.on_event and not isinstance(request, Timer):
+            log.tell_end(request, completion)

@@ -81,10 +81,10 @@ def check_url(url: str, span: Span = NOWHERE) -> None:
         raise error("config", "a base URL cannot hold a password or a query", span, hint)
 
 
-def secrets() -> list[str]:
-    """The keys in the environment, longest first."""
-    found = {os.environ[name].strip() for name in os.environ if name.endswith(("_API_KEY", "_AUTH_TOKEN"))}
-    return sorted((key for key in found if len(key) >= _SHORTEST_SECRET), key=len, reverse=True)
+def secrets() -> dict[str, str]:
+    """The keys in the environment, longest first, each with the name of its variable."""
+    found = {os.environ[name].strip(): name for name in os.environ if name.endswith(("_API_KEY", "_AUTH_TOKEN"))}
+    return {key: found[key] for key in sorted(found, key=len, reverse=True) if len(key) >= _SHORTEST_SECRET}
 
 
 def redact(text: str, keys: Collection[str]) -> str:

@@ -18,7 +18,7 @@ from zlib import crc32
 
 from calculus.diagnostics import LampiError, error
 from cek.requests import Cost, Data
-from runtime.endpoints import redact, secrets
+from runtime.endpoints import secrets
 from runtime.records import History, Record, cost_from_data
 
 FORMAT = 1
@@ -82,6 +82,12 @@ def home() -> Path:
     return user_data_path("lampi", appauthor=False) / "runs"
 
 
+def new_id() -> str:
+    """Ids sort by time."""
+    seconds, micros = divmod(time.time_ns() // 1000, 10**6)
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(seconds))}-{micros:05x}{os.urandom(2).hex()[:3]}"
+
+
 def run_ids() -> list[str]:
     """Oldest first."""
     with _explained("runs"):
@@ -142,7 +148,16 @@ def _own(id: str) -> sqlite3.Connection:
     raise error("config", f"the run {id} is still going on in another process", hint="wait for it, or stop it first")
 
 
-def _rows(id: str, choice: str = "order by n") -> Iterator[Data]:
+def _stand_ins(id: str) -> dict[bytes, bytes]:
+    """Each key as it would stand in a row, and what is written in its place. No model can guess the latter."""
+    return {_bytes(key)[1:-1]: _bytes(f"[{name} {id[-8:]}]")[1:-1] for key, name in secrets().items()}
+
+
+def _bytes(data: Data) -> bytes:
+    return _ENCODE(data).encode(errors="surrogatepass")
+
+
+def _rows(id: str, choice: str = "order by n") -> Iterator[tuple[int, bytes]]:
     path = home() / id / "journal.sqlite"
     if not path.exists():
         raise ValueError("its file is missing")
@@ -156,21 +171,32 @@ def _rows(id: str, choice: str = "order by n") -> Iterator[Data]:
         for number, checksum, data in connection.execute(f"select n, checksum, data from entries {choice}"):
             if crc32(data, number) != checksum:
                 raise ValueError(f"entry {number} does not match its checksum")
-            yield number, json.loads(data.decode(errors="surrogatepass"))
+            yield number, data
 
 
-def read(id: str, packer: Packer | None = None) -> tuple[dict[str, Data], History, int]:
-    """A run's header, its history and its number of rows. The run may still be going on."""
+def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> tuple[dict[str, Data], History, int]:
+    """A run's header, its history and its number of rows. The run may still be going on.
+
+    To go on with a run, `with_keys` puts the environment's keys back where the program itself handled one.
+    """
+    stand_ins, ending, altered = _stand_ins(id) if with_keys else {}, f" {id[-8:]}]".encode(), False
     packer, history, header, count = packer or Packer(), History(), None, 0
     with _explained(f"run {id}"):
         for count, (number, row) in enumerate(_rows(id), start=1):
             if number != count - 1:
                 raise ValueError(f"entry {count - 1} is missing")
+            if ending in row:
+                altered = True
+                for key, stand_in in stand_ins.items():
+                    row = row.replace(stand_in, key)
+            data = packer.unpack(json.loads(row))
             if header is None:
-                header = packer.unpack(row)
+                header = data
             else:
-                for record in packer.unpack(row):
+                for record in data:
                     history.add(record)
+        if altered:  # requests may now differ by a key
+            history.dones = [done._replace(mark=None) for done in history.dones]
         if header is None:
             raise ValueError("it holds no run")
     return header, history, count
@@ -179,23 +205,23 @@ def read(id: str, packer: Packer | None = None) -> tuple[dict[str, Data], Histor
 class Journal:
     """The right to add to a run. Only one process or thread has it at a time."""
 
-    def __init__(self, id: str, lock: sqlite3.Connection, durable: bool, packer: Packer, rows: int) -> None:
+    def __init__(self, id: str, lock: sqlite3.Connection, simulated: bool, packer: Packer, rows: int) -> None:
         self.id, self._lock, self._packer, self._rows = id, lock, packer, rows
-        self._secrets = [_ENCODE(secret)[1:-1] for secret in secrets()]
+        self._stand_ins = _stand_ins(id)
         self._broken: LampiError | None = None
         self._connection = _connect(home() / id / "journal.sqlite")
-        self._connection.execute(f"pragma synchronous = {'full' if durable else 'off'}")
+        self._usual_care = self._care = "off" if simulated else "normal"
+        self._connection.execute(f"pragma synchronous = {self._care}")
 
     @staticmethod
-    def create(header: dict[str, Data], durable: bool = True) -> "Journal":
-        """A durable journal also survives a power cut."""
-        seconds, micros = divmod(time.time_ns() // 1000, 10**6)
-        id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(seconds))}-{micros:05x}{os.urandom(2).hex()[:3]}"
+    def create(header: dict[str, Data], id: str | None = None) -> "Journal":
+        """The header holds `sources`, `folder` and `options`."""
+        id = id or new_id()
         with _explained("a new run"):
             home().mkdir(0o700, parents=True, exist_ok=True)
             (home() / id).mkdir(0o700)
             (home() / id / "journal.sqlite").touch(0o600)
-            journal = Journal(id, _own(id), durable, Packer(), 0)
+            journal = Journal(id, _own(id), header["options"]["simulate"], Packer(), 0)
             journal._connection.executescript(
                 "pragma page_size = 2048; pragma journal_mode = wal; begin;"
                 f"pragma application_id = {_APPLICATION}; pragma user_version = {FORMAT};"
@@ -210,9 +236,9 @@ class Journal:
         with _explained(f"run {id}"):
             lock, packer = _own(id), Packer()
             try:
-                header, history, rows = read(id, packer)
+                header, history, rows = read(id, True, packer)
                 packer.catch_up()
-                return Journal(id, lock, not header["options"]["simulate"], packer, rows), header, history
+                return Journal(id, lock, header["options"]["simulate"], packer, rows), header, history
             except BaseException:
                 lock.close()
                 raise
@@ -222,6 +248,10 @@ class Journal:
         if self._broken is None:
             self._broken = error("interrupted", "a write to the journal was interrupted")
             try:
+                care = "full" if any(map(_is_grave, records)) else self._usual_care
+                if care != self._care:
+                    self._care = care
+                    self._connection.execute(f"pragma synchronous = {care}")
                 self._add(records)
             except sqlite3.Error as problem:
                 self._broken = _unusable(f"run {self.id}", problem)
@@ -229,13 +259,20 @@ class Journal:
             self._broken = None
 
     def _add(self, data: Data) -> None:
-        row = redact(_ENCODE(self._packer.pack(data)), self._secrets).encode(errors="surrogatepass")
+        row = _bytes(self._packer.pack(data))
+        for key, stand_in in self._stand_ins.items():
+            row = row.replace(key, stand_in)
         self._connection.execute("insert into entries values (?, ?, ?)", (self._rows, crc32(row, self._rows), row))
         self._rows += 1
 
     def close(self) -> None:
         self._connection.close()
         self._lock.close()
+
+
+def _is_grave(record: Record) -> bool:
+    """Every record survives a crash. One about money or a change to the world is also flushed against a power cut."""
+    return record[0] in ("sent", "begun") or (record[0] == "paid" and record[2][3] != "0")
 
 
 class Summary(NamedTuple):
@@ -250,8 +287,8 @@ class Summary(NamedTuple):
 def summary(id: str) -> Summary:
     try:
         with _explained(f"run {id}"):
-            header = Packer().unpack(next(_rows(id, "where n = 0"), (0, {}))[1])
-            last = next(_rows(id, "where n > 0 order by n desc limit 1"), (0, [[""]]))[1][-1]
+            header = Packer().unpack(json.loads(next(_rows(id, "where n = 0"), (0, b"{}"))[1]))
+            last = json.loads(next(_rows(id, "where n > 0 order by n desc limit 1"), (0, b"[[0]]"))[1])[-1]
             if last[0] == "end":
                 status, cost = last[1], cost_from_data(last[3])
             else:

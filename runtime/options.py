@@ -5,11 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 from attrs import Attribute, asdict, field, frozen
-from cek.machine import Machine
 
 from calculus import terms as t
 from calculus.diagnostics import error
 from calculus.program import Program
+from cek.machine import Machine
 from cek.requests import Data
 from runtime.endpoints import check_url
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
@@ -71,7 +71,7 @@ class Options:
         if self.answers is not None and not self.simulate:
             hint = "add `--simulate` (in Python, `simulate=True`)"
             raise error("config", "a script of answers is for a simulation", hint=hint)
-        for url in (*self.trust, *([self.base_url] if self.base_url else ())):
+        for url in self.trusted:
             check_url(url)
         try:
             if self.price is not None:
@@ -79,6 +79,11 @@ class Options:
         except (ValueError, AttributeError) as problem:
             hint = 'give dollars for a million tokens: {"input": 1, "output": 5}'
             raise error("config", f"the price: {problem}", hint=hint) from None
+
+    @property
+    def trusted(self) -> tuple[str, ...]:
+        """The servers that the user has named."""
+        return (*self.trust, self.base_url) if self.base_url else self.trust
 
     def to_data(self) -> dict[str, Data]:
         """`Options(**data)` is the way back."""

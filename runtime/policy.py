@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from zlib import crc32
 
 from attrs import define, field
-from cek.data import parameters, to_json
 
 from calculus.diagnostics import LampiError, error
 from calculus.signatures import TEXT
+from cek.data import parameters, to_json
 from cek.requests import FREE, Agent, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Use
 from runtime import answers, wire
 from runtime.calls import NOTHING, Call, Reply, message
@@ -21,7 +21,7 @@ from runtime.endpoints import Endpoint
 from runtime.ledger import Claim, Ledger
 from runtime.options import Options
 from runtime.prices import NO_CHARGE, Tariff, tariff
-from runtime.records import History, Log, mark
+from runtime.records import History, Log
 
 LONGEST_WAIT = 120.0
 """Seconds. A server that asks for more fails the call, and the run can be resumed later."""
@@ -134,6 +134,8 @@ class Policy:
     recall: Callable[[Request], Completion | None] | None = None
     """Gives the answers that are free, in a fork."""
     simulate: Callable[[Ask], Completion] | None = None
+    failures: dict[str, int] = field(factory=dict)
+    """The attempts that requests had already used when this driver took them over."""
     _routes: dict[object, tuple[Endpoint, Tariff]] = field(factory=dict, init=False)
 
     def life(self, request: Request) -> Life:
@@ -146,7 +148,7 @@ class Policy:
 
     def _known(self, request: Request) -> Completion | None:
         spare = self.history.spares.pop(request.id, None)
-        if spare and spare.mark == mark(request):
+        if spare and spare.answers(request):
             return spare.completion
         return self.recall(request) if self.recall else None
 
@@ -162,11 +164,11 @@ class Policy:
             log.tell("call", ask)
             completion = self.simulate(ask)
             log.paid(ask.id, completion.cost)
-            return self._told(ask, completion)
+            return completion
         self.prepare(ask)
         endpoint, price = self._route(ask.agent)
         slips = list(self.history.slips.get(ask.id, ()))
-        cost, failures = self.history.costs.get(ask.id, FREE), 0
+        cost, failures = self.history.costs.get(ask.id, FREE), self.failures.pop(ask.id, 0)
         while True:
             call = call_of(ask, endpoint, slips)
             reply, charged = yield from self._attempt(ask, call, price)
@@ -181,11 +183,11 @@ class Policy:
                     continue
                 reply.text += f" (it asks for a wait of {reply.wait:,.0f} seconds)"
             try:
-                return self._told(ask, _judge(ask, call, reply, cost))
+                return _judge(ask, call, reply, cost)
             except answers.Unreadable as why:
                 if call.schema is None or len(slips) >= ask.agent.retries:
                     problem = f"`{call.agent}` gave no valid answer: {why}; it said {_quoted(reply.text)}"
-                    return self._told(ask, Fault("invalid", problem, cost))
+                    return Fault("tools" if reply.uses and reply.stop == "end" else "invalid", problem, cost)
                 slips.append((reply.text, str(why)))
                 log.write("slip", ask.id, *slips[-1])
                 log.tell("repair", ask, str(why))
@@ -236,10 +238,10 @@ class Policy:
         if again or tool.approval:
             decision = yield from self._decision(use, Question(use.id, tool.name, use.argument, again))
             if isinstance(decision, list):
-                return self._told(use, Answer(decision[0]))
+                return Answer(decision[0])
             if not decision:
                 cause = "was cut off, its outcome is unknown, and it was not run again" if again else "was declined"
-                return self._told(use, Fault("declined", f"the call of `{tool.name}` {cause}"))
+                return Fault("declined", f"the call of `{tool.name}` {cause}")
         if log.on_event:
             log.tell("tool", use, data=use.argument)
         if careful and log.store:
@@ -250,7 +252,7 @@ class Policy:
             if careful and not again and not getattr(problem, "started", False):
                 log.write("unbegun", use.id)
             raise
-        return self._told(use, completion) if log.on_event else completion
+        return completion
 
     def _decision(self, use: Use, question: Question) -> Generator[Effect, Any, Data]:
         if use.id in self.history.decisions:
@@ -261,16 +263,6 @@ class Policy:
             raise error("approval", str(question), use.span)
         self.log.write("decided", use.id, decision)
         return decision
-
-    def _told(self, request: Ask | Use, completion: Completion) -> Completion:
-        if self.log.on_event:
-            if isinstance(completion, Fault):
-                self.log.tell("fault", request, completion.message, completion.kind)
-            else:
-                value = completion.message["text"] if completion.message else completion.value
-                text = value if isinstance(value, str) else to_json(value)
-                self.log.tell("answer" if isinstance(request, Ask) else "result", request, text, completion.value)
-        return completion
 
 
 def _judge(ask: Ask, call: Call, reply: Reply, cost: Cost) -> Completion:

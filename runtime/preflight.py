@@ -11,7 +11,7 @@ from calculus.scope import bound_names
 from calculus.walk import subterms
 from cek.requests import Agent, Data, Tool
 
-_COMPUTED = object()
+_KINDS = {"price": dict, "mcp": list}
 
 
 def declared(program: Program) -> Iterator[Agent | Tool]:
@@ -32,7 +32,7 @@ def declared(program: Program) -> Iterator[Agent | Tool]:
     for term in reversed(found):
         wanted = ("model", "base_url", "price") if isinstance(term, t.Agent) else ("python", "mcp")
         settings = {name: _constant(value) for name, value in term.fields if name in wanted}
-        if _COMPUTED in settings.values():
+        if not all(isinstance(value, _KINDS.get(name, str)) for name, value in settings.items()):
             continue
         if isinstance(term, t.Agent):
             yield Agent(term.name, term.answer, term.span, **settings)
@@ -43,8 +43,8 @@ def declared(program: Program) -> Iterator[Agent | Tool]:
 def _constant(term: t.Term) -> Data:
     if isinstance(term, t.Lit):
         return term.value
-    if isinstance(term, t.List) and all(isinstance(item, t.Lit) for item in term.items):
-        return [_constant(item) for item in term.items]
+    if isinstance(term, t.List) and all(isinstance(_constant(item), str) for item in term.items):
+        return [_constant(item) for item in term.items] or None
     if isinstance(term, t.Record) and all(isinstance(item, t.Lit) for _, item in term.fields):
         return {name: _constant(item) for name, item in term.fields}
-    return _COMPUTED
+    return None

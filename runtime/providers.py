@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection
 from email.utils import mktime_tz, parsedate_tz
+from functools import cache
 from importlib import import_module
 from time import monotonic, time
 from typing import Any
@@ -46,7 +47,7 @@ class Providers:
                 raise error("config", f"the model `{endpoint.model}` needs a package", span, hint) from None
             client = sdk.AsyncAnthropic if endpoint.provider == "anthropic" else sdk.AsyncOpenAI
             # A proxy from the environment would take loopback to mean its own machine.
-            http = sdk.DefaultAsyncHttpxClient(trust_env=not endpoint.is_local)
+            http = sdk.DefaultAsyncHttpxClient(trust_env=not endpoint.is_local, verify=_tls())
             self._clients[place] = sdk, client(api_key=key, base_url=endpoint.url, max_retries=0, http_client=http)
         return self._clients[place]
 
@@ -74,6 +75,14 @@ class Providers:
     async def close(self) -> None:
         while self._clients:
             await self._clients.popitem()[1][1].close()
+
+
+@cache
+def _tls() -> Any:
+    """Loading the certificates is most of the time that a new client takes."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _failure(problem: Any, unsent: bool) -> Reply:

@@ -76,7 +76,7 @@ def _prefix(module: str, folder: str | None) -> str:
     if folder not in sys.path:
         sys.path.append(folder)  # for the module's own imports; last, so that it hides nothing
     usual = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else find_spec(top)
-    if usual and usual.origin == beside.origin:
+    if usual and _places(usual) == [beside.origin or os.path.join(folder, top)]:
         return ""
     package = f"_lampi_tools_{crc32(os.fsencode(folder)):08x}"
     if package not in sys.modules:
@@ -84,6 +84,11 @@ def _prefix(module: str, folder: str | None) -> str:
         spec.submodule_search_locations = [folder]
         sys.modules[package] = module_from_spec(spec)
     return package + "."
+
+
+def _places(spec: ModuleSpec) -> list[str]:
+    """A package with no `__init__.py` may be spread over several folders."""
+    return [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())
 
 
 def adapt(function: Function, shape: list[str] | int | None) -> tuple[Function, bool]:

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from attrs import define, evolve, field, frozen
-from cek.machine import Machine
 
 from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
 from calculus.source import NOWHERE
+from cek.machine import Machine
 from cek.requests import FREE, Answer, Ask, Completion, Data, Fault, Request, Timer, Use
 from runtime import wire
 from runtime.driver import Ending
 from runtime.options import Options
 from runtime.policy import call_of, endpoint_of
-from runtime.records import RETRIED, Done, History, mark, name_of
+from runtime.records import RETRIED, Done, History, name_of
 
 
 class Step(NamedTuple):
@@ -49,7 +49,7 @@ class Follower:
 
     def wants(self, done: Done) -> Request | None:
         request = self.out.get(done.id)
-        return request if request and mark(request) == done.mark else None
+        return request if request and done.answers(request) else None
 
     def give(self, done: Done) -> None:
         del self.out[done.id]

@@ -23,7 +23,9 @@ from zlib import crc32
 
 from attrs import define, field
 
+from cek.data import to_json
 from cek.requests import FREE, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Use
+from runtime.endpoints import redact, secrets
 
 Record = list[Data]
 RETRIED = ("provider", "tool")
@@ -42,7 +44,7 @@ class Event:
     name: str
     """Of the agent or the tool."""
     text: str = ""
-    data: Data = None
+    data: Data = field(default=None, repr=False)
     """The body of a `call` as the provider gets it, the argument of a `tool`, or an `answer` or a `result`."""
     spent: Cost = FREE
     """By the whole run so far."""
@@ -57,6 +59,7 @@ class Log:
     on_event: Callable[[Event], object] | None = None
     cost: Cost = FREE
     _unsaved: list[Record] = field(factory=list, init=False)
+    _secrets: dict[str, str] | None = field(default=None, init=False, repr=False)
 
     def write(self, *record: Data) -> None:
         if self.store:
@@ -73,7 +76,21 @@ class Log:
 
     def tell(self, kind: str, request: Ask | Use, text: str = "", data: Data = None) -> None:
         if self.on_event:
-            self.on_event(Event(kind, request.id, request.process, name_of(request), text, data, self.cost))
+            if self._secrets is None:
+                self._secrets = secrets()
+            text = redact(text, self._secrets)
+            try:
+                self.on_event(Event(kind, request.id, request.process, name_of(request), text, data, self.cost))
+            except BaseException:
+                self.on_event = None  # the run now ends, and must be able to save what it has
+                raise
+
+    def tell_end(self, request: Ask | Use, completion: Completion) -> None:
+        if isinstance(completion, Fault):
+            return self.tell("fault", request, completion.message, completion.kind)
+        value = completion.message["text"] if completion.message else completion.value
+        text = value if isinstance(value, str) else to_json(value)
+        self.tell("answer" if isinstance(request, Ask) else "result", request, text, completion.value)
 
     def flush(self) -> None:
         if self._unsaved and self.store:
@@ -131,10 +148,13 @@ def completion_from_data(data: Data, cost: Cost = FREE) -> Completion:
 
 class Done(NamedTuple):
     id: str
-    mark: int
+    mark: int | None
     steps: int | None
     """The machine's count of steps at the time, if it was still busy."""
     completion: Completion
+
+    def answers(self, request: Request) -> bool:
+        return self.mark in (None, mark(request))
 
 
 class End(NamedTuple):

@@ -1,5 +1,6 @@
 """A run in this process, from its start or from its journal to its end."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Mapping
@@ -23,7 +24,10 @@ from runtime.world import LocalWorld
 
 if TYPE_CHECKING:
     from runtime.journal import Journal
+    from runtime.providers import Providers
     from runtime.recording import Follower, Recording
+
+_YOUNG_OBJECTS = 100_000
 
 
 @frozen(kw_only=True)
@@ -36,6 +40,21 @@ class Live:
     on_event: Callable[[Event], object] | None = None
     ledger: Ledger | None = None
     """For runs on one event loop that share a budget and a cap on calls in flight."""
+    providers: "Providers | None" = None
+    """For such runs to share connections too. Whoever lends it closes it."""
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A wide run makes many objects that all stay alive. Looking for garbage every 700 takes a quarter of its time."""
+    young, *older = gc.get_threshold()
+    if raised := 0 < young < _YOUNG_OBJECTS:
+        gc.set_threshold(_YOUNG_OBJECTS, *older)
+    try:
+        yield
+    finally:
+        if raised:
+            gc.set_threshold(young, *older)
 
 
 class Run:
@@ -48,8 +67,9 @@ class Run:
         self.id: str | None = None
         self.log = Log(on_event=live.on_event, cost=history.cost)
         self.world = LocalWorld(
-            self.log, os.urandom(8).hex(), folder, options.trust, live.model, live.tools, live.approve
+            self.log, os.urandom(8).hex(), folder, options.trusted, live.model, live.tools, live.approve
         )
+        self.world.lent_providers = live.providers
         self.simulator = Simulator(options) if options.simulate else None
         ledger = live.ledger or options.ledger()
         ledger.spent += self.log.cost.usd
@@ -73,7 +93,7 @@ class Run:
             elif not options.simulate:
                 tariff_of(found, options)
                 if not (options.own_model or fork):
-                    endpoint_of(found, options).key(options.trust, found.span)
+                    endpoint_of(found, options).key(options.trusted, found.span)
         if fork:
             from runtime.recording import Reuse
 
@@ -83,32 +103,37 @@ class Run:
             from runtime.journal import Journal
 
             header = {"sources": sources, "folder": run.world.folder, "options": options.to_data()}
-            run._record_in(Journal.create(header, durable=not options.simulate))
+            run._record_in(Journal.create(header))
         return run
 
     @staticmethod
     def resume(earlier: "Recording", journal: "Journal", live: Live, changes: dict[str, Data], decision: Data) -> "Run":
         """`decision` is for the calls that the run stopped at: True, False, or a list of one result to assume."""
+        run = Run(earlier.program, evolve(earlier.options, **changes), live, earlier.folder, earlier.history)
+        run._record_in(journal)
+        follower = run.take_up(changes, decision)
+        run.driver = Driver(follower.machine, run.policy, run.world, follower.out.values())
+        return run
+
+    def take_up(self, changes: dict[str, Data], decision: Data) -> "Follower":
+        """Bring a new machine to where the history ends. It touches neither the disk nor the world."""
         from runtime.recording import Follower
 
-        options, history = evolve(earlier.options, **changes), earlier.history
-        run = Run(earlier.program, options, live, earlier.folder, history)
-        run._record_in(journal)
+        options, history = self.options, self.policy.history
         if decision is not None and not history.asked:
             raise error("config", "no call of this run waits for a decision", hint="resume it without one")
         if isinstance(decision, list) and len(history.asked) > 1:
             raise error("config", f"{len(history.asked)} calls wait for a decision, and one result cannot serve all")
-        follower = Follower(options.machine(earlier.program))
-        again = run._catch_up(follower)
-        run._note("options", {name: options.to_data()[name] for name in changes})
+        follower = Follower(options.machine(self.program))
+        again = self._catch_up(follower)
+        self._note("options", {name: options.to_data()[name] for name in changes})
         if decision is not None:
             for id in sorted(history.asked):
-                run._note("decided", id, decision)
+                self._note("decided", id, decision)
         if again:
-            follower = Follower(options.machine(earlier.program))
-            run._rewind(follower, again)
-        run.driver = Driver(follower.machine, run.policy, run.world, follower.out.values())
-        return run
+            follower = Follower(options.machine(self.program))
+            self._rewind(follower, again)
+        return follower
 
     def _catch_up(self, follower: "Follower") -> list[str]:
         """Follow the record. If a call's failure ended it, give that call and the others that nothing could catch."""
@@ -168,7 +193,7 @@ class Run:
         if self._journal is None and self.log.on_event is None:
             self.world.direct = driver.machine.direct
         try:
-            with self._gentle_interrupts():
+            with self._gentle_interrupts(), _fewer_collections():
                 while not driver.finished:
                     driver.pump()
                     if driver.must_wait:
@@ -192,7 +217,8 @@ class Run:
         """Run on the caller's event loop, and never block it."""
         self.world.may_block = False
         try:
-            await self.driver.drive()
+            with _fewer_collections():
+                await self.driver.drive()
         finally:
             try:
                 ending = self._close()

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from attrs import define, field
-from cek.data import Mismatch, decode, to_json
-from cek.simulation import simulate
 
 from calculus.diagnostics import error
 from calculus.signatures import TEXT
+from cek.data import Mismatch, decode, to_json
 from cek.requests import Answer, Ask, Completion, Cost, Data, Fault
+from cek.simulation import simulate
 from runtime.calls import message
 from runtime.options import Options
 

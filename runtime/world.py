@@ -7,10 +7,10 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, assert_never
 
 from attrs import define, field
-from cek.data import to_json
 
 from calculus.diagnostics import LampiError, error
 from calculus.source import NOWHERE, Span
+from cek.data import to_json
 from cek.requests import Answer, Completion, Data, Fault, Tool
 from runtime.calls import Call, Reply
 from runtime.driver import Company, Ending
@@ -54,6 +54,7 @@ class LocalWorld:
     model: Function | None = None
     tools: Mapping[str, Function] = field(factory=dict)
     approve: Function | None = None
+    lent_providers: "Providers | None" = None
     may_block: bool = True
     """False on an event loop that is someone else's."""
     direct: dict[Tool, Function] | None = None
@@ -68,12 +69,13 @@ class LocalWorld:
     _threads: "Threads | None" = field(default=None, init=False)
 
     def connect(self, endpoint: Endpoint, span: Span = NOWHERE) -> "Providers":
-        if self._providers is None:
+        providers = self.lent_providers or self._providers
+        if providers is None:
             from runtime.providers import Providers
 
-            self._providers = Providers(self.trusted)
-        self._providers.connect(endpoint, span)
-        return self._providers
+            providers = self._providers = Providers(self.trusted)
+        providers.connect(endpoint, span)
+        return providers
 
     def bind(self, tool: Tool) -> _Python | Target:
         """Raises LampiError if the tool's function or server is not to be had."""
@@ -182,7 +184,11 @@ class LocalWorld:
             direct[tool] = in_place
 
     def _call(self, python: _Python, subject: Any, argument: Any, company: Company, harmless: bool) -> Any:
-        function = partial(python.function, **{KEY: f"{self.run}/{subject}"}) if python.keyed else python.function
+        function = python.function
+        if python.keyed:
+            from hashlib import sha256
+
+            function = partial(function, **{KEY: sha256(f"{self.run} {subject}".encode()).hexdigest()[:32]})
         if python.awaits:
             return partial(self._await, python, subject, function, argument)
         # An instant function that changes nothing cannot be waiting for another branch to act.

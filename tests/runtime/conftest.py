@@ -1,0 +1,92 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from click.testing import CliRunner
+
+from lampi.cli import main
+from tests.servers.provider import FakeProvider
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own folder and journal, and no key."""
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("LAMPI_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts a provider with a script, and sends this process and its children there."""
+    with ExitStack() as stack:
+
+        def start(script=()):
+            server = stack.enter_context(FakeProvider(script))
+            for name, value in server.environment.items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield start
+
+
+@pytest.fixture(params=["claude-sonnet-5-6", "gpt-5-mini"])
+def model(request):
+    """A priced model in each wire format."""
+    return request.param
+
+
+@pytest.fixture
+def cli():
+    """The command line, in this process. With --json, the result has the `report`."""
+
+    def invoke(*arguments, input=None):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], input, catch_exceptions=False)
+        result.report = json.loads(result.stdout) if "--json" in arguments else None
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def spawn():
+    """The command line, in a process of its own."""
+    children = []
+
+    def start(*arguments, **environment):
+        command = [sys.executable, "-P", "-m", "lampi", *arguments]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        children.append(subprocess.Popen(command, env={**os.environ, **environment}, encoding="utf-8", **pipes))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        child.communicate()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    """Retries do not wait. Gives the pauses that they would have made."""
+    from runtime import policy
+
+    pauses, real = [], policy.Policy._pause
+    monkeypatch.setattr(policy.Policy, "_pause", lambda *arguments: pauses.append(real(*arguments)) or 0)
+    return pauses
