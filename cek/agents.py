@@ -66,7 +66,9 @@ def offer(function: Value) -> Tool:
 def call(function: Agent | Tool, argument: Value) -> Ask | Use | Invoke:
     if isinstance(function, Tool):
         return Use(function, argument) if function.run is None else Invoke(known(function.run), argument)
-    return Invoke("consult", (function, argument)) if function.tools else Ask(function, argument)
+    if function.tools:
+        return Invoke("consult", (function, argument, function.max_tool_calls))
+    return Ask(function, argument)
 
 
 def choose(agent: Value, options: Value, subject: Value) -> Ask | Use | Invoke:
@@ -82,7 +84,7 @@ def converse(agent: Value, messages: Value) -> Ask | Invoke:
     agent = known(agent)
     if type(agent) is not Agent:
         return Invoke("converse_plainly", (agent, messages))
-    return Invoke("talk", (agent, messages, agent.max_tool_calls)) if agent.tools else Ask(agent, messages, True)
+    return Invoke("talk", (agent, messages, agent.max_tool_calls, False)) if agent.tools else Ask(agent, messages, True)
 
 
 def says(role: str, content: Value) -> dict[str, Value]:
@@ -122,7 +124,7 @@ def result(operation: Ask | Use, answer: Answer) -> Value:
     return {"answer": value, "messages": List([added])}
 
 
-def _arguments(tool: Tool, written: Value) -> Value:
+def read_arguments(tool: Tool, written: Value) -> Value:
     record = decode(parameters(tool), json.loads(text(written) or "{}"))
     return record if isinstance(tool.argument, s.RecordOf) else record.get("input")
 
@@ -134,7 +136,7 @@ def use(agent: Agent, wanted: Value) -> Ask | Use | Invoke:
     if tool is None:
         raise Failure("tool", f"there is no tool `{name}`; there are {', '.join(tool.name for tool in agent.tools)}")
     try:
-        return call(tool, lazily(_arguments, tool, written))
+        return call(tool, lazily(read_arguments, tool, written))
     except (ValueError, RecursionError) as problem:
         raise Failure("tool", f"bad arguments for `{name}`: {problem}") from None
 

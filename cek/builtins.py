@@ -18,14 +18,12 @@ from cek.values import Cell, Channel, Primitive, Value, expect, known, number, w
 _KERNEL = r"""
 let rec change (cell, f) = let old = take' cell in if swap' cell (f old) old then () else change (cell, f)
 
-let consult (speaker, subject) = (converse speaker [user_says (show subject)]).answer
-
-let talk (speaker, history, allowed) =
+let talk (speaker, history, allowed, private) =
   let outcome use failed text = {user_says text with role: "tool", answers: use.id, failed: failed} in
   let grant use = try outcome use false (show (use' speaker use)) catch e -> outcome use true e.message in
   let refuse use = outcome use true "Not run: no tool calls are left. Answer with what you have." in
   let rec turn (added, left) =
-    let reply = ask' speaker (history ++ added) (left > 0) in
+    let reply = ask' speaker (history ++ added) (left > 0) private in
     case (at 0 reply.messages).uses of
       [] -> {answer: reply.answer, messages: added ++ reply.messages},
       uses ->
@@ -33,6 +31,8 @@ let talk (speaker, history, allowed) =
         turn (added ++ reply.messages ++ results, left - length uses)
     end in
   turn ([], allowed)
+
+let consult (speaker, subject, allowed) = (talk (speaker, [user_says (show subject)], allowed, true)).answer
 
 let choose_plainly (f, options, subject) =
   let choice = f subject in
@@ -70,7 +70,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value]]] = {
     # The scope check keeps the rest to the kernel.
     "take'": (1, Take),
     "swap'": (3, Swap),
-    "ask'": (3, lambda agent, messages, allowed: Ask(agent, messages, True, known(allowed))),
+    "ask'": (4, lambda agent, messages, allowed, private: Ask(agent, messages, True, known(allowed), private)),
     "use'": (2, agents.use),
 }
 BUILTINS = PURE | {name: Primitive(name, function, arity) for name, (arity, function) in _CONTROL.items()}

@@ -67,7 +67,9 @@ class Core(Processes):
         self.direct: dict[Tool, Callable[[Data], Any]] = {}
         """Tools that the driver lets the machine answer in place, with data or a `Fault`, when all else is still."""
         self.symbolic = False
-        """For the explorer: requests go out empty, and a conflict is noted rather than fatal."""
+        """For the explorer: requests go out empty, without waiting for what they would hold."""
+        self.lenient = False
+        """A conflict is only noted, so that a race can be followed to its end."""
         self.conflict: Diagnostic | None = None
 
     def issue(self, process: Process, request: Request) -> None:

@@ -134,6 +134,8 @@ def _fail(core: Core, join: Join, failure: Failure) -> None:
 
 def expire(core: Core, id: str) -> None:
     timer, join = core.timers.pop(id)
+    if core.observer:
+        core.observer("timeout", join.parent)
     _fail(core, join, Failure("timeout", f"this took more than {show(timer.seconds)} s"))
 
 

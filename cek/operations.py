@@ -86,6 +86,8 @@ class Ask(Operation):
     conversation: bool = False
     """The subject is a list of messages, and the result has the fields `answer` and `messages`."""
     may_use_tools: bool = False
+    private: bool = False
+    """The program sees only the last answer, and not the tool calls on the way to it."""
 
 
 @define(eq=False)

@@ -55,7 +55,7 @@ def _commit(core: Core, process: Process, operation: Read | Write | Take | Swap,
     if process.owner.join and kind is not Swap and not core.conflict:
         core.trail.keep(cell)
         core.conflict = footprints.record(cell, footprints.Access(process.owner, operation.span, kind is not Read))
-        if core.conflict and not core.symbolic:
+        if core.conflict and not core.lenient:
             core.end(Outcome("failed", None, core.conflict))
             return
     if writes:

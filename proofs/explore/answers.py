@@ -1,0 +1,167 @@
+"""Every answer that a model or a tool could give, and both ways of every test on what stays unknown."""
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.walk import subterms
+from cek import agents
+from cek.data import parameters, show
+from cek.machine import Machine
+from cek.operations import Ask, Use
+from cek.requests import Answer, Completion, Fault, Tool
+from cek.values import PENDING, Failure, Value, Wait, lazily
+from proofs.explore import witnesses
+from proofs.explore.symbols import TESTS, Symbol, key, rebuild
+
+INJECTED = "the call failed"
+"""The message of a failure that the explorer made up."""
+_MODEL_FAILURES = ("truncated", "refused", "empty")
+
+
+class Entry(NamedTuple):
+    """One decision of a run, on top of those before it."""
+
+    before: "Entry | None"
+    question: Hashable
+    """What was decided about the world, so that two runs can be seen to have had the same answers. None for a move."""
+    choice: Any
+    step: Any = None
+    """What a story needs to repeat it."""
+
+
+def entries(last: Entry | None) -> list[Entry]:
+    found = []
+    while last:
+        found.append(last)
+        last = last.before
+    return found[::-1]
+
+
+def facts(last: Entry | None) -> list[witnesses.Fact]:
+    return [(entry.question, entry.step) for entry in entries(last) if isinstance(entry.question, Symbol)]
+
+
+class Answers:
+    """Each method gives the ways in which a run may go on, as functions that take one of them."""
+
+    def __init__(self, machine: Machine, term: t.Term, table: dict[Hashable, Symbol]) -> None:
+        self.machine = machine
+        self.table = table
+        self.texts = {part.value for part in _constants(term) if type(part.value) is str}
+        self.last: Entry | None = None
+        self.decisions = 0
+        self.gaps: set[str] = set()
+        """What was left unexplored."""
+        self.injected = False
+        self.questions: dict[Hashable, int] = {}
+
+    def to_call(self, id: str) -> Iterator[Any]:
+        operation = self.machine.calls[id].operation
+        if isinstance(operation, Ask):
+            asked: Hashable = operation.agent.name, key(operation.agent.system), key(operation.subject)
+        else:
+            asked = operation.tool.name, key(operation.argument)
+        question = self.questions.setdefault((id, asked), len(self.questions))
+        completions = self._completions(id, operation, question, self.machine.catches(id))
+        return (partial(self._complete, id, question, index, one) for index, one in enumerate(completions))
+
+    def _complete(self, id: str, question: int, index: int, completion: Completion) -> None:
+        self.last = Entry(self.last, question, index, (id, completion))
+        if isinstance(completion, Answer) and completion.message:  # the explorer knows what it wrote as arguments
+            tool, argument = completion.value
+            read = lazily(agents.read_arguments, tool, completion.message["uses"][0]["arguments"])
+            if isinstance(read, Symbol):
+                self.machine.learn(read, argument)
+        self.machine.complete(id, completion)
+
+    def _completions(self, id: str, operation: Ask | Use, question: int, caught: bool) -> Iterator[Completion]:
+        if isinstance(operation, Use):
+            name, signature = operation.tool.name, operation.tool.result
+            kinds = ["tool", *["declined"] * operation.tool.approval]
+        else:
+            name, signature = operation.agent.name, operation.agent.answer or s.TEXT
+            kinds = ["provider", *["invalid"] * (signature != s.TEXT), *sorted(self.texts & {*_MODEL_FAILURES})]
+        yield from map(Answer, self.values(signature, (question,), f"answer {id} of {name}"))
+        if isinstance(operation, Ask) and operation.may_use_tools:
+            for tool in self._tools_that_matter(operation):
+                yield from self._uses(tool, id, question)
+        if caught:
+            self.injected = True
+            yield from (Fault(kind, INJECTED) for kind in kinds)
+
+    def _tools_that_matter(self, ask: Ask) -> list[Tool]:
+        """A tool outside lampi shows only in the messages, which most callers never see."""
+        inside = [tool for tool in ask.agent.tools if tool.run is not None]
+        if ask.private or len(inside) == len(ask.agent.tools):
+            return inside
+        self.gaps.add(f"in a conversation, `{ask.agent.name}` was let call at most one outside tool in a row")
+        return inside if key(ask.subject.at(len(ask.subject) - 1)["role"]) == "tool" else list(ask.agent.tools)
+
+    def _uses(self, tool: Tool, id: str, question: int) -> Iterator[Answer]:
+        for record in self.values(parameters(tool), (question, tool.name), f"argument {id} of {tool.name}"):
+            record = rebuild(record, lambda symbol: symbol)
+            use = {"id": f"use-{id}", "name": tool.name, "arguments": lazily(show, record)}
+            argument = record if isinstance(tool.argument, s.RecordOf) else record.get("input")
+            yield Answer((tool, argument), message=agents.says("assistant", "") | {"uses": [use]})
+
+    def values(self, signature: s.Signature, name: tuple[Hashable, ...], label: str) -> Iterator[Value]:
+        """Each value of a type's finite parts, with a leaf for each other part."""
+        match signature:
+            case s.OneOf(options):
+                yield from options
+            case s.Named("Bool"):
+                yield from (True, False)
+            case s.TupleOf(items):
+                each = [self.values(item, (*name, index), f"{label}[{index}]") for index, item in enumerate(items)]
+                yield from (found or None for found in product(*each))
+            case s.RecordOf(fields):
+                each = [self.values(item, (*name, field), f"{label}.{field}") for field, item in fields]
+                yield from (dict(zip([field for field, _ in fields], found, strict=True)) for found in product(*each))
+            case _:
+                if name not in self.table:
+                    self.table[name] = Symbol(self.machine.trail, self.table, label)
+                    self.table[name].signature = signature
+                yield self.table[name]
+
+    def to_wait(self, wanted: Symbol) -> Iterator[Any] | None:
+        """None if the symbol followed from what was known, and now has its value."""
+        todo = [wanted]
+        while todo:
+            symbol = todo[-1]
+            if symbol.value is not PENDING:
+                todo.pop()
+            elif not symbol.function:
+                return self._samples(symbol)
+            else:
+                try:
+                    self.machine.learn(symbol, symbol.function(*symbol.arguments))
+                except Failure as failure:
+                    self.machine.abort(failure)
+                    break
+                except Wait as wait:
+                    if symbol.function in TESTS:
+                        known = facts(self.last)
+                        ways = [went for went in (True, False) if not witnesses.contradicts((symbol, went), known)]
+                        return iter([partial(self._assume, symbol, went) for went in ways])
+                    assert isinstance(wait.unknown, Symbol)
+                    todo.append(wait.unknown)
+        return None
+
+    def _samples(self, leaf: Symbol) -> Iterator[Any]:
+        self.gaps.add(f"only a few values were tried for an answer of `{leaf.label.split()[-1]}` that is taken apart")
+        return iter([partial(self._assume, leaf, value) for value in witnesses.samples(leaf, facts(self.last))])
+
+    def _assume(self, symbol: Symbol, value: Value) -> None:
+        self.last = Entry(self.last, symbol, key(value), value)
+        self.machine.learn(symbol, value)
+
+
+def _constants(term: t.Term) -> Iterator[t.Lit]:
+    for part in subterms(term):
+        found = part.param if isinstance(part, t.Lam) else part
+        if isinstance(found, t.Lit):
+            yield found

@@ -1,0 +1,139 @@
+"""Sorts the runs of a search by outcome, and turns those that show a fault into stories that really replay."""
+
+from collections.abc import Hashable, Iterator
+from heapq import nsmallest
+from itertools import islice
+from typing import Any, NamedTuple
+
+from calculus import terms as t
+from calculus.diagnostics import Diagnostic, LampiError
+from cek.data import to_data, to_json
+from cek.machine import Machine
+from cek.processes import Process
+from cek.requests import Fault
+from cek.values import Value
+from proofs.explore.answers import INJECTED, Entry, entries, facts
+from proofs.explore.stories import Story
+from proofs.explore.symbols import Symbol, describe, evaluate, outline, parts, simplify
+from proofs.explore.system import INPUT, System
+from proofs.explore.verdicts import Example, Result
+from proofs.explore.witnesses import witnesses
+
+_KEPT = 20  # runs of each kind of fault, in case no answers can be found for the shortest
+_MODELS = 30  # choices of answers to try on one of them
+
+
+class _Run(NamedTuple):
+    length: int
+    last: Entry | None
+
+
+class _Branch(NamedTuple):
+    """Of a tree that holds every run under the answers that it had."""
+
+    onward: dict[Hashable, dict[Hashable, "_Branch"]]
+    outcomes: dict[Hashable, _Run]
+
+
+class Findings:
+    def __init__(self, system: System, term: t.Term, input: Value) -> None:
+        self.system, self.term, self.input = system, term, input
+        self.executions = 0
+        self.outcomes: dict[Hashable, Result] = {}
+        self.faults: dict[str, list[_Run]] = {"deadlock": [], "failed": []}
+        self.races: list[tuple[_Run, _Run]] = []
+        self.conflict: Diagnostic | None = None
+        self.tree = _Branch({}, {})
+
+    def add(self, length: int) -> None:
+        """Note the run that the system has just ended."""
+        machine, answers = self.system.machine, self.system.answers
+        outcome, run = machine.outcome, _Run(length + answers.decisions, answers.last)
+        assert outcome
+        self.executions += 1
+        self.conflict = self.conflict or machine.conflict
+        error = outcome.error
+        if error and outcome.status == "stopped":
+            answers.gaps.add(f"a run was stopped: {error.message}")
+        elif error and error.message != INJECTED:  # a made-up failure that is only passed on is no finding
+            name: Hashable = "deadlock" if outcome.status == "deadlock" else (error.kind, error.message, error.span)
+            self.outcomes.setdefault(name, Result(outcome.status, None, {}, error))
+            kept = self.faults[outcome.status]
+            kept[:] = nsmallest(_KEPT, [*kept, run], key=lambda one: one.length)
+        elif not error:
+            value, store = ending = simplify((outcome.result, {name: c.value for name, c in machine.cells.items()}))
+            name = outline(ending)
+            if name not in self.outcomes:
+                self.outcomes[name] = Result("ok", describe(value), describe(store), None)
+            if len(self.races) < _KEPT:
+                self._compare(name, run)
+
+    def _compare(self, name: Hashable, run: _Run) -> None:
+        """Look for a run with another outcome whose answers do not contradict this one's."""
+        had = {entry.question: entry.choice for entry in entries(run.last) if entry.question is not None}
+        todo = [self.tree]
+        while todo and len(self.outcomes) > 1:
+            branch = todo.pop()
+            if name not in branch.outcomes or not had:
+                self.races += [(other, run) for found, other in islice(branch.outcomes.items(), 2) if found != name]
+            for question, ways in branch.onward.items():
+                todo += ways.values() if question not in had else [ways[had[question]]] if had[question] in ways else []
+        branch = self.tree
+        for question, choice in had.items():
+            branch = branch.onward.setdefault(question, {}).setdefault(choice, _Branch({}, {}))
+        branch.outcomes.setdefault(name, run)
+
+    def fault(self, status: str) -> list[Example]:
+        """The shortest run with that status for which real answers can be found."""
+        for run in self.faults[status]:
+            for (example,) in self._examples(run):
+                if example.result.status == status:
+                    return [example]
+        return []
+
+    def race(self) -> list[Example]:
+        for pair in sorted(self.races, key=lambda pair: pair[0].length + pair[1].length):
+            for one, other in self._examples(*pair):
+                if to_json(one.result.to_json()) != to_json(other.result.to_json()):
+                    return [one, other]
+        return []
+
+    def _examples(self, *runs: _Run) -> Iterator[list[Example]]:
+        steps = [entry.step for run in runs for entry in entries(run.last) if type(entry.question) is int]
+        given = [self.system.input, *[_given(completion) for _, completion in steps][::-1]]
+        leaves = [part for part in parts(given) if isinstance(part, Symbol) and part.signature]
+        for model in islice(witnesses(leaves, [fact for run in runs for fact in facts(run.last)]), _MODELS):
+            try:
+                yield [self._play(self._story(run, model)) for run in runs]
+            except LampiError:
+                continue
+
+    def _story(self, run: _Run, model: dict[Symbol, Value]) -> Story:
+        answers, moves = {}, []
+        for entry in entries(run.last):
+            if type(entry.question) is int:
+                answers[entry.step[0]] = _data(evaluate(_given(entry.step[1]), model))
+            elif not isinstance(entry.question, Symbol):
+                moves.append(entry.step if isinstance(entry.step, dict) else _move(*entry.step))
+        return Story(to_data(evaluate(self.system.input or self.input, model)), answers, moves)
+
+    def _play(self, story: Story) -> Example:
+        machine = Machine(self.term, names={INPUT: story.input})
+        steps = story.tell(machine)
+        assert machine.outcome
+        outcome = machine.outcome
+        return Example(story, steps, Result(outcome.status, outcome.value, machine.store(), outcome.error))
+
+
+def _given(completion: Any) -> dict[str, Value]:
+    if isinstance(completion, Fault):
+        return {"fails": completion.kind, "because": completion.message}
+    return {"message": completion.message} if completion.message else {"value": completion.value}
+
+
+def _data(given: dict[str, Value]) -> dict[str, Any]:
+    return given if "message" in given else {name: to_data(value) for name, value in given.items()}
+
+
+def _move(process: Process, arm: int) -> dict[str, Any]:
+    return {"process": process.name, "arm": arm} if arm else {"process": process.name}

@@ -1,0 +1,157 @@
+"""A story is one run written down: the input, each answer, and who moved when. It can be saved, replayed and told."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from attrs import asdict, field, frozen, validators
+
+from calculus.diagnostics import LampiError, error
+from calculus.files import read_source
+from calculus.source import NOWHERE, Span
+from cek import operations as op
+from cek.data import to_data, to_json
+from cek.machine import Machine
+from cek.processes import Process
+from cek.requests import Answer, Ask, Completion, Cost, Data, Fault, Use
+from cek.values import Cell
+from proofs.explore.moves import is_move
+
+FORMAT = 1
+_SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
+_DICT = validators.instance_of(dict)
+
+
+@frozen
+class Story:
+    input: str | None = field(validator=validators.optional(validators.instance_of(str)))
+    answers: dict[str, dict[str, Data]] = field(validator=validators.deep_mapping(None, _DICT, _DICT))
+    """By request: `{"value": …}`, `{"message": …}` with tool uses, or `{"fails": kind, "because": text}`."""
+    moves: list[dict[str, Data]] = field(validator=validators.deep_iterable(_DICT, validators.instance_of(list)))
+    """Each is `{"process": name, "arm": n}`, `{"timeout": id}`, or `{"stuck": true}` when nothing could move."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_text(to_json({"story": FORMAT, **asdict(self)}) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "Story":
+        text = read_source(path).text
+        try:
+            found = json.loads(text)
+            if found.pop("story") == FORMAT:
+                return Story(**found)
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            raise error("config", f"{path} is not a story that `lampi verify` saved") from None
+        raise error("config", f"{path} was saved by a newer lampi")
+
+    def play(self, machine: Machine) -> Iterator[None]:
+        """Move a fresh machine, made without overlap, along the story. It pauses after each step and each answer."""
+        moves, updating, machine.lenient = iter(self.moves), None, True
+        while not machine.outcome:
+            free = [one for one in machine.ready if not is_move(one, updating) and not _doomed(one)]
+            if machine.calls:
+                id = next(iter(machine.calls))
+                machine.complete(id, self._completion(machine.calls[id].request))
+            elif free:
+                machine.focus(free[0])
+                machine.advance(1)
+            else:
+                move, updating = next(moves, None), None
+                if move is None and any(map(_doomed, machine.ready)):
+                    machine.focus(next(filter(_doomed, machine.ready)))
+                    machine.advance(1)
+                elif move and move.get("timeout") in list(machine.timers):
+                    machine.complete(move["timeout"], Answer())
+                elif move and "stuck" in move and machine.busy and not machine.ready:
+                    machine.advance(0)
+                else:
+                    updating = _move(machine, move or {})
+            yield
+
+    def _completion(self, request: Any) -> Completion:
+        if request.id not in self.answers:
+            raise _misfit(f"it has no answer for request {request.id}", request.span)
+        entry, cost = self.answers[request.id], Cost(calls=int(isinstance(request, Ask)))
+        if "fails" in entry:
+            return Fault(str(entry["fails"]), str(entry.get("because")), cost)
+        return Answer(entry.get("value"), cost, entry.get("message"))
+
+    def tell(self, machine: Machine) -> list[str]:
+        """Play it, and give a line for each step that another process or the world had a part in."""
+        steps: list[tuple[Process, str, Span, Cell | None]] = []
+        users: dict[Cell, set[Process]] = defaultdict(set)
+
+        def observe(what: str, process: Process, *details: Any) -> None:
+            if process.operation and (deed := _deed(what, process, *details)):
+                cell = details[0] if what in ("read", "write") else None
+                steps.append((process, deed, process.operation.span, cell))
+                if cell:
+                    users[cell].add(process)
+
+        machine.observer = observe
+        for _ in self.play(machine):
+            pass
+        told = [step[:3] for step in steps if not step[3] or step[3].name or len(users[step[3]]) > 1]
+        lines = [
+            f"{number:>3}. {f'branch {process.name}' if process.join else 'main'} {deed}\n"
+            f"     {span.source.name}:{span.line} | {_cut(span.source.line(span.line).strip(), 100)}"
+            for number, (process, deed, span) in enumerate(told, 1)
+        ]
+        half = _SHOWN // 2
+        return (
+            lines if len(lines) <= _SHOWN else [*lines[:half], f"     … {len(lines) - _SHOWN:,} more", *lines[-half:]]
+        )
+
+
+def _doomed(process: Process) -> bool:
+    return isinstance(process.operation, op.Exit) and bool(
+        process.operation.failure and process.operation.failure.fatal
+    )
+
+
+def _move(machine: Machine, move: dict[str, Data]) -> Process | None:
+    """Gives the process if its move began an `update`."""
+    process = next((one for one in machine.ready if one.name == move.get("process")), None)
+    if process is None or type(arm := move.get("arm", 0)) is not int:
+        raise _misfit("its next move cannot be made" if move else "it ends before the program does")
+    began = isinstance(process.operation, op.Take)
+    machine.focus(process)
+    machine.choose = lambda count: arm % count
+    machine.perform()
+    machine.choose = None
+    return process if began else None
+
+
+def _misfit(why: str, span: Span = NOWHERE) -> LampiError:
+    return error("config", f"the story does not fit this program: {why}", span, "run `lampi verify` again")
+
+
+def _deed(what: str, process: Process, *details: Any) -> str | None:
+    if what in ("send", "receive", "read", "write"):
+        thing, value = details
+        name = f"`{thing.name}`" if thing.name else f"the cell of line {thing.span.line}"
+        return f"{what}s {_value(to_data(value))} {({'read': 'from', 'write': 'to'}).get(what, 'on')} {name}"
+    if what == "answer":
+        request, completion = details
+        name = request.tool.name if isinstance(request, Use) else request.agent.name
+        if isinstance(completion, Fault):
+            return f"calls `{name}`, which fails with `{completion.kind}`"
+        if completion.message:
+            return f"calls `{name}`, which asks for the tool `{completion.message['uses'][0]['name']}`"
+        return f"calls `{name}`, which answers {_value(completion.value)}"
+    if what == "exit" and isinstance(process.operation, op.Exit) and (failure := process.operation.failure):
+        return None if failure.branch else f"fails with `{failure.kind}`"
+    if what == "timeout":
+        return "runs out of time"
+    return f"closes `{details[0].name}`" if what == "close" else None
+
+
+def _value(data: Data) -> str:
+    return "()" if data is None else _cut(to_json(data), _WIDTH)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[:width] + "…"

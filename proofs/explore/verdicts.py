@@ -1,0 +1,95 @@
+"""What a search found, for people and as JSON."""
+
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from calculus.diagnostics import Diagnostic, printable
+from cek.data import to_json
+from cek.requests import Data
+from proofs.explore.stories import Story
+
+Word = Literal["deadlock", "failure", "racy", "conflict", "incomplete", "confluent"]
+_MEANINGS = {
+    "deadlock": "some run ends with every process waiting",
+    "failure": "some run fails",
+    "racy": "the same answers can lead to different outcomes",
+    "conflict": "there is one outcome, but branches share a cell outside `racy`, so `lampi run` refuses it",
+    "incomplete": "no fault was found, but not everything was explored",
+    "confluent": "no run deadlocks or fails, and the same answers always lead to the same outcome",
+}
+_LISTED = 20
+
+
+@frozen
+class Result:
+    """How a run ended. What depends on an unknown answer is a phrase in angle brackets."""
+
+    status: str
+    value: Data
+    store: dict[str, Data]
+    error: Diagnostic | None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.error:
+            return {"status": self.status, "error": self.error.to_json()}
+        return {"status": self.status, "value": self.value, "store": self.store}
+
+    def __str__(self) -> str:
+        if self.error:
+            return "deadlock" if self.status == "deadlock" else f"fails with `{self.error.kind}`: {self.error.message}"
+        return to_json(self.value) + (f" with the store {to_json(self.store)}" if self.store else "")
+
+
+@frozen
+class Example:
+    """A story, as it went when it was played on real answers."""
+
+    story: Story
+    steps: list[str]
+    result: Result
+
+
+@frozen
+class Verdict:
+    verdict: Word
+    executions: int
+    outcomes: list[Result] = field(repr=False)
+    examples: list[Example] = field(repr=False)
+    """One that shows the fault, or for `racy` two that differ."""
+    conflict: Diagnostic | None = field(repr=False)
+    unexplored: list[str]
+    notes: list[str] = field(repr=False)
+
+    @property
+    def story(self) -> Story | None:
+        return self.examples[-1].story if self.examples else None
+
+    def to_json(self) -> dict[str, Any]:
+        fault = self.examples[-1].result.error if self.examples else None
+        error = fault or (self.conflict if self.verdict in ("racy", "conflict") else None)
+        return {
+            "verdict": self.verdict,
+            "executions": self.executions,
+            "outcomes": [outcome.to_json() for outcome in self.outcomes],
+            "error": error and error.to_json(),
+            "unexplored": self.unexplored,
+            "notes": self.notes,
+        }
+
+    def render(self, outcomes: bool = False) -> str:
+        runs = f"{self.executions:,} execution{'s' * (self.executions != 1)}"
+        parts = [f"{self.verdict}: {_MEANINGS[self.verdict]} ({runs})"]
+        for title, example in zip(("One run", "Another"), self.examples, strict=False):
+            story, error = example.story, example.result.error
+            given = "" if story.input is None else f", on the input {to_json(story.input)}"
+            ending = error.render() if error else f"It gives {example.result}."
+            parts.append(
+                "\n".join([f"{title}{given}:", *example.steps, ending] if example.steps or given else [ending])
+            )
+        if self.conflict and self.verdict in ("racy", "conflict"):
+            parts.append(self.conflict.render("conflict"))
+        if outcomes or 0 < len(self.outcomes) <= _LISTED * (not self.examples):
+            parts.append("\n".join(["Outcomes:", *[f"  {outcome}" for outcome in self.outcomes]]))
+        remarks = [*[f"not explored: {gap}" for gap in self.unexplored], *[f"note: {note}" for note in self.notes]]
+        return printable("\n\n".join([*parts, "\n".join(remarks)] if remarks else parts))

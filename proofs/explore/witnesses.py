@@ -1,0 +1,155 @@
+"""From what a run assumed of unknown answers to real answers of which it is true, or to seeing that there are none."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, islice, permutations
+from typing import Any
+
+from calculus import signatures as s
+from cek import operators, primitives
+from cek.data import decode
+from cek.simulation import sample
+from cek.values import Failure, Value
+from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, key, parts
+
+Fact = tuple[Symbol, Value]
+"""A test with the way that it went, or a leaf with the value that it was given."""
+
+_TRIES = 20_000
+_LONGEST = 100_000  # characters
+
+
+def contradicts(new: Fact, facts: Iterable[Fact]) -> bool:
+    """Whether a test of one unknown against a constant cannot go that way, after the others on that unknown.
+
+    It knows the common cases. Where it misses one, a run is explored that no answers could cause.
+    """
+    subject = _subject(new[0])
+    if subject is None:
+        return False
+    same = [new, *[fact for fact in facts if fact[0].function and _subject(fact[0]) is subject]]
+    constants = [_constant(test) for test, _ in same]
+    if type(constants[0]) is str:
+        pinned = [_constant(test) for test, went in same if went and test.function is operators.equal]
+        if pinned:
+            return not _all_hold(same, subject, pinned[0])
+        return any(_clash(one, other) for one, other in permutations(same, 2))
+    if type(constants[0]) in (int, float):
+        counts = subject.function is primitives.length
+        numbers = _near(constants, whole=counts or subject.signature == s.INT)
+        return not any(_all_hold(same, subject, number) for number in numbers if number >= 0 or not counts)
+    return False
+
+
+def _subject(test: Symbol) -> Symbol | None:
+    symbols = [argument for argument in test.arguments if isinstance(argument, Symbol)]
+    plain = [argument for argument in test.arguments if type(argument) in (str, int, float)]
+    if len(symbols) != 1 or len(plain) != 1 or (test.function in TEXT_TESTS and test.arguments[0] is symbols[0]):
+        return None
+    return symbols[0]
+
+
+def _constant(test: Symbol) -> Any:
+    return next(argument for argument in test.arguments if not isinstance(argument, Symbol))
+
+
+def _all_hold(facts: Sequence[Fact], subject: Symbol, value: Value) -> bool:
+    return all(evaluate(test, {subject: value}) == went for test, went in facts)
+
+
+def _clash(one: Fact, other: Fact) -> bool:
+    """Whether a text that passed the one test cannot have gone the other's way."""
+    (test, passed), (second, went) = one, other
+    if not passed or test.function not in TEXT_TESTS or second.function not in TEXT_TESTS:
+        return False
+    part, more = _constant(test), _constant(second)
+    if second.function is primitives.contains:
+        return not went and more in part and (test.function is not primitives.signals or more.isalnum())
+    if second.function is not test.function or test.function is primitives.signals:
+        return False
+    return not (test.function(more, part) or test.function(part, more)) if went else test.function(more, part)
+
+
+def _near(numbers: Iterable[float], whole: bool) -> list[Any]:
+    """A number from each stretch between the given ones, and those themselves."""
+    points = sorted({0, *numbers})
+    near = [int(point) + step for point in points for step in (0, 1, -1)]
+    return list(dict.fromkeys(near if whole else [*near, *points, *[(a + b) / 2 for a, b in combinations(points, 2)]]))
+
+
+def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
+    """Values worth trying for a leaf, given the facts that mention it."""
+    assert leaf.signature
+    constants = list(
+        dict.fromkeys(part for test, _ in facts for part in parts(test) if type(part) in (str, int, float))
+    )
+    numbers = _near([part for part in constants if type(part) is not str], leaf.signature != s.NUMBER)
+    yield from (value for symbol, value in facts if symbol is leaf)
+    if leaf.signature == s.TEXT:
+        yield from _texts(leaf, facts, [part for part in constants if type(part) is str], numbers)
+    elif isinstance(leaf.signature, s.ListOf):
+        for size in sorted({0, 1, 2, *[number for number in numbers if 0 <= number <= 100]}):
+            yield decode(leaf.signature, [sample(leaf.signature.item)] * size)
+    else:
+        yield from dict.fromkeys([1 + list(leaf.table.values()).index(leaf), *numbers, *range(12)])
+
+
+def _texts(leaf: Symbol, facts: Sequence[Fact], constants: list[str], numbers: list[int]) -> Iterator[str]:
+    def passed(*tests: object) -> list[str]:
+        wanted = [test.arguments[0] for test, went in facts if went is True and test.function in tests]
+        return sorted((part for part in wanted if type(part) is str), key=len, reverse=True)
+
+    signs = passed(primitives.signals)
+    start = [*passed(primitives.starts_with)[:1], *[sign + "\n" for sign in signs[1:2]]]
+    end = [*["\n" + sign for sign in signs[:1]], *passed(primitives.ends_with)[:1]]
+    head, tail = "".join(start) + " ".join(passed(primitives.contains)), "".join(end)
+    if head or tail:
+        yield from ((head + tail).strip("\n"), f"{head} {leaf.label} {tail}")
+    yield from (leaf.label, *constants, "", "text", " ".join(constants))
+    for size in numbers:
+        if len(head + tail) <= size <= _LONGEST:
+            yield from (head + filler * (size - len(head + tail)) + tail for filler in "x~")
+
+
+def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[Symbol, Value]]:
+    """Choices for the leaves under which all the facts hold. It may miss some."""
+    mentions = [{part for part in parts(test) if isinstance(part, Symbol) and part.signature} for test, _ in facts]
+    order = list(dict.fromkeys([*leaves, *[leaf for found in mentions for leaf in found]]))
+    rank = {leaf: index for index, leaf in enumerate(order)}
+    about: dict[Symbol, list[Fact]] = {leaf: [] for leaf in order}
+    decided: dict[Symbol, list[Fact]] = {leaf: [] for leaf in order}
+    for fact, found in zip(facts, mentions, strict=True):
+        decided[max(found, key=rank.__getitem__)].append(fact)
+        for leaf in found:
+            about[leaf].append(fact)
+    model: dict[Symbol, Value] = {}
+    tries = iter(range(_TRIES + len(order)))
+
+    def holds(fact: Fact) -> bool:
+        try:
+            return key(evaluate(fact[0], model)) == key(fact[1])
+        except (Failure, ValueError):
+            return False
+
+    def options(leaf: Symbol) -> Iterator[bool]:
+        for value, _ in zip(candidates(leaf, about[leaf]), tries, strict=False):
+            model[leaf] = value
+            if all(map(holds, decided[leaf])):
+                yield True
+
+    stack: list[Iterator[bool]] = [iter([True])]
+    while stack:
+        if not next(stack[-1], False):
+            stack.pop()
+        elif len(stack) > len(order):
+            yield dict(model)
+        else:
+            stack.append(options(order[len(stack) - 1]))
+
+
+def samples(leaf: Symbol, facts: Sequence[Fact], count: int = 4) -> list[Value]:
+    """A few values for a leaf that is used in a way that no test describes."""
+    own = [fact for fact in facts if any(part is leaf for part in parts(fact[0]))]
+    found = [model[leaf] for model in islice(witnesses([leaf], own), count)]
+    if leaf.signature == s.TEXT and not own:
+        found[-1:] = ["1", "one two,\nthree"]
+    return list({key(value): value for value in found}.values())
