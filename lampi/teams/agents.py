@@ -1,6 +1,7 @@
 """Agents, the tools that come with lampi, and the tests that patterns put to a value."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeAlias
@@ -97,9 +98,7 @@ def verdict(draft: Draft, condition: Condition, *subject: t.Term) -> t.Term:
 
 def _offered(draft: Draft, step: Step) -> t.Term:
     """Any step can be an agent's tool. One that is not a tool already takes a text and gives one."""
-    if isinstance(step, Tool):
-        return step.offered(draft)
-    if isinstance(step, _Search):
+    if isinstance(step, Tool | _Search):
         return step.offered(draft)
     description = step.description or step.core.description or None
     with draft.within(step.span, None):
@@ -110,8 +109,9 @@ def _offered(draft: Draft, step: Step) -> t.Term:
 
 @define(eq=False)
 class _Search(Step):
+    @abstractmethod
     def offered(self, draft: Draft) -> t.Term:
-        raise NotImplementedError
+        """The library's tool, which takes `{query}`."""
 
     def term(self, draft: Draft) -> t.Term:
         return draft.function("x", draft.apply(self.offered(draft), {"query": draft.use("show", draft.var("x"))}))
@@ -134,7 +134,7 @@ class DocumentSearch(_Search):
                 raise self.refusal(f"there is no file or folder {path}")
 
     def offered(self, draft: Draft) -> t.Term:
-        return draft.use("document_search", self.description, self.paths)
+        return draft.use("document_search", self.name or "search_documents", self.description, self.paths)
 
 
 @define(eq=False)

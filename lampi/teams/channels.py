@@ -220,11 +220,15 @@ class Network(Step):
     """Parallel branches with private channels between them."""
 
     parallel: Par
+    names: list[str]
     wires: list[Wire]
 
     def term(self, draft: Draft) -> t.Term:
         variables = {wire: draft.fresh(wire.channel) for wire in self.wires}
-        branches = [_Wired(step, variables, name=label(step), span=step.span) for step in self.parallel.branches]
+        branches = [
+            _Wired(step, variables, name=name, span=step.span)
+            for name, step in zip(self.names, self.parallel.branches, strict=True)
+        ]
         settings = {name: getattr(self.parallel, name) for name in ("timeout", "check_store_independence")}
         body = draft.apply(Par(*branches, **settings).build(draft), draft.var("x"))
         for wire in reversed(self.wires):

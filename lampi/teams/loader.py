@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from calculus import limits
 from calculus import signatures as s
@@ -44,6 +44,8 @@ class _Context:
 
     model: Mapping[str, Any] = {}
     memory: StoredMemory | None = None
+    sharers: list[Node] = field(factory=list)
+    """Gathers each member's `sharedMemory: true` or `false`. If none says either, all share."""
 
 
 Reader = Callable[[Node, _Context], Any]
@@ -64,10 +66,10 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
     if "model" in entries:
         context = evolve(context, model=_model(entries["model"]))
     sharing = entries.get("sharedMemory")
-    if sharing and isinstance(sharing.value, dict):
-        context, sharing = evolve(context, memory=_shared_memory(sharing)), None
+    if declares := sharing and isinstance(sharing.value, dict):
+        context, sharing = evolve(context, memory=_shared_memory(entries["sharedMemory"]), sharers=[]), None
     arguments: dict[str, Any] = {"span": node.span, **(context.model if make is Lam else {})}
-    arguments["name"] = entries["name"].word() if "name" in entries else name or ("" if kind in _TEAMS else kind)
+    arguments["name"] = entries["name"].word() if "name" in entries else name or _default_name(kind, entries)
     arguments["description"] = entries["description"].text() if "description" in entries else ""
     for key, (parameter, reader) in readers.items():
         if key in entries:
@@ -78,7 +80,12 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
         if arguments.get(parameter, parameter != "summary") is True:
             arguments[parameter] = Lam(helper, prompt, **context.model)
     step = _placing(node, lambda: make(node, **arguments) if make in (_parallel, _pair) else make(**arguments))
-    return _wrapped(step, entries.get("remember"), sharing, context)
+    step = _wrapped(step, entries.get("remember"), sharing, context)
+    if not (declares and context.memory) or any(said.flag() for said in context.sharers):
+        return step
+    if context.sharers:
+        raise context.sharers[0].refusal("no member shares the memory", "say `sharedMemory: true` for those that do")
+    return Sharing(step, context.memory, name=step.name, span=step.span)
 
 
 def _implied(entries: Mapping[str, Node]) -> str:
@@ -87,10 +94,18 @@ def _implied(entries: Mapping[str, Node]) -> str:
     return "tool" if entries.keys() & {"python", "mcp"} else "documents" if "documents" in entries else "agent"
 
 
+def _default_name(kind: str, entries: Mapping[str, Node]) -> str:
+    if kind == "tool" and "python" in entries:
+        return entries["python"].text().replace(":", ".").rpartition(".")[2] or kind
+    return kind if kind in ("agent", "tool") else ""
+
+
 def _wrapped(step: Step, remember: Node | None, sharing: Node | None, context: _Context) -> Step:
     if remember and remember.value not in ("false", "False"):
         keep = 20 if remember.value in ("true", "True") else remember.number(whole=True)
         step = Remembering(step, keep, name=step.name, span=step.span)
+    if sharing:
+        context.sharers.append(sharing)
     if sharing and sharing.flag():
         if context.memory is None:
             raise sharing.refusal("no team around this has a memory", "give the team `sharedMemory: {initial: {…}}`")
@@ -163,27 +178,26 @@ def _parallel(node: Node, agents: dict[str, Step], channels: Node | None = None,
     parallel = flow.Par(*agents.values(), **settings)
     declared = {name: value for name, (_, value) in channels.entries().items()} if channels else {}
     ends: dict[str, dict[str, dict[str, Node]]] = {name: {"channel_out": {}, "channel_in": {}} for name in declared}
-    for step, (_, item) in zip(agents.values(), _named(node.entries()["agents"][1]), strict=True):
+    for who, (_, item) in zip(agents, _named(node.entries()["agents"][1]), strict=True):
         for end in _ENDS:
             for mention in item.entries()[end][1].listed() if end in item.entries() else ():
                 if mention.text() not in declared:
                     hint = did_you_mean(mention.text(), declared) or "declare it under `channels`"
                     raise mention.refusal(f"there is no channel `{mention.text()}`", hint)
-                ends[mention.text()][end][label(step)] = mention
+                ends[mention.text()][end][who] = mention
     wires = [wire for name, value in declared.items() for wire in _wires(name, value, ends[name], agents)]
     if not wires:
         return parallel
     if parallel.max_workers is not None and parallel.max_workers < len(agents):
         hint = "members that wait for each other must all be running"
         raise node.entries()["maxWorkers"][1].refusal("with channels, `maxWorkers` could cause a deadlock", hint)
-    return Network(parallel, wires, name=parallel.name, description=parallel.description, span=node.span)
+    return Network(parallel, list(agents), wires, name=parallel.name, description=parallel.description, span=node.span)
 
 
 def _wires(name: str, node: Node, ends: Mapping[str, Mapping[str, Node]], team: Mapping[str, Step]) -> list[Wire]:
     entries = {} if node.is_null else node.keyed(("capacity", "timeout", "allowed_agents"), "a channel")
     if "allowed_agents" in entries:
-        names = [label(step) for step in team.values()]
-        allowed = [item.one_of(names, "member") for item in entries["allowed_agents"].listed()]
+        allowed = [item.one_of(team, "member") for item in entries["allowed_agents"].listed()]
         for who, mention in [*ends["channel_out"].items(), *ends["channel_in"].items()]:
             if who not in allowed:
                 raise mention.refusal(f"`{who}` may not use the channel `{name}`", "add it to `allowed_agents`")
@@ -232,7 +246,7 @@ def _tools(node: Node, context: _Context) -> list[Step]:
 def _documents(node: Node, _: _Context) -> _Several:
     """Paths start from the team's folder. A team that comes from a record may have none."""
     file = node.span.source.name
-    paths = [os.path.join(os.path.dirname(file), path) for path in node.words()]
+    paths = [os.path.normpath(os.path.join(os.path.dirname(file), path)) for path in node.words()]
     return _Several(paths=paths, must_exist=os.path.exists(file))
 
 
@@ -369,4 +383,3 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
     "fullyconnected": (coordinators.FullyConnected, ["agents"], {**_AGENTS, "rounds": ("rounds", _count(1))}),
     "hierarchy": (coordinators.Hierarchy, ["manager", "agents"], {"manager": ("manager", _one("manager")), **_AGENTS}),
 }  # fmt: skip
-_TEAMS = _TYPES.keys() - {"agent", "tool"}

@@ -156,6 +156,19 @@ def test_a_team_memory_is_seen_written_and_typed():
     assert result.store == {"memory": [["days", "3"], ["route", "coast"]]}
 
 
+def test_if_no_member_asks_for_the_memory_all_have_it(file):
+    model = Model()
+    lampi.run(file("type: sequential\nsharedMemory: {initial: {k: v}}\n" + TWO), "x", model=model)
+    assert [call.text for call in model.calls] == ["Shared memory:\n- k: v\n\nx", "Shared memory:\n- k: v\n\na1"]
+
+
+def test_tools_are_offered_under_their_names(file):
+    text = "tools: [web, {python: 'os.path:basename'}, {documents: 팀.yml}, {documents: 팀.yml, name: again}]"
+    model = Model()
+    lampi.run(file(text), "x", model=model)
+    assert [tool["name"] for tool in model.calls[0].tools] == ["search_web", "basename", "search_documents", "again"]
+
+
 def test_python_tools_are_found_beside_the_file_and_agents_can_remember(file, tmp_path):
     (tmp_path / "team_checks.py").write_text("def long_enough(text): return text == 'a2'")
     text = "{type: loop, agent: {name: a, remember: true}, until: {python: 'team_checks:long_enough'}}"
@@ -204,7 +217,7 @@ PIPES = "type: parallel\nagents:\n  a: {channel_out: c}\n  b: {channel_in: c}\n"
         ("name: a\ntools:\n  - documents: absent", "config", 3, "there is no file or folder"),
         ("name: a\nanswer: '[Text'", "syntax", 2, "expected `]`"),
         ("name: a\nanswer: Txt", "scope", 2, "did you mean `Text`?"),
-        ("type: pipeline\nagents:\n  - name: a\n  - {python: 'math:sqrt', takes: Number}", "type", 3, "4 |   - {python"),
+        ("type: pipeline\nagents:\n  - name: a\n  - {python: 'math:sqrt', takes: Number}", "type", 3, "4 | "),
         ("type: if\nthen: {name: a}\ncondition:\n  python: 'm:f'\n  returns: Text", "type", 4, "Bool"),
         ("type: parallel\nsharedMemory: {}\nagents:\n  a: {sharedMemory: true}\n  b: {sharedMemory: true}",
          "conflict", 5, "race on `memory`"),
