@@ -27,6 +27,7 @@ let main = even (fib (four (four succ) zero))
 """
 _CHURCH = r"let two f x = f (f x) in two two two two"
 WORKLOADS = {"Scott numerals, fib 16": _SCOTT, "Church numerals, 2^16": _CHURCH}
+TARGETS = {"lennart against fib(25), ×": 5}
 
 
 def _fib(n: int) -> int:
@@ -36,7 +37,7 @@ def _fib(n: int) -> int:
 def _seconds(work: Callable[[], object]) -> float:
     """The least CPU time of several tries."""
     times = []
-    for _ in range(7):
+    for _ in range(5):
         start = process_time()
         work()
         times.append(process_time() - start)
@@ -44,6 +45,9 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def measure(corpus: str | None = None) -> dict[str, float]:
+    """CPU time, the best of 5."""
+    assert str(lampi.normalize(_SCOTT)) == "\\a b. b"  # 987 is odd
+    assert str(lampi.normalize(_CHURCH)).count("(") == 2**16 - 1
     figures = {"CPython fib(25), s": _seconds(lambda: _fib(25))}
     workloads = dict(WORKLOADS)
     if corpus:
@@ -51,10 +55,10 @@ def measure(corpus: str | None = None) -> dict[str, float]:
         pairs = [(str(lampi.normalize(row["term"])), row["normal_form"]) for row in rows]
         figures["terms"] = len(rows)
         figures["terms right"] = sum(alpha_equal(*map(parse_term, pair)) for pair in pairs)
-        workloads |= {row["name"]: row["term"] for row in rows if row["name"].startswith("lennart")}
+        workloads |= {"lennart": next(row["term"] for row in rows if row["name"] == "lennart:1")}
     for name, source in workloads.items():
         figures[f"{name}, s"] = _seconds(lambda source=source: str(lampi.normalize(source)))
-        figures[f"{name}, times fib(25)"] = figures[f"{name}, s"] / figures["CPython fib(25), s"]
+        figures[f"{name} against fib(25), ×"] = figures[f"{name}, s"] / figures["CPython fib(25), s"]
     return figures
 
 

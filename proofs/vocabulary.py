@@ -43,6 +43,7 @@ STASHES = (
 """Well typed only for a number. A checker that generalises too much takes them for any type."""
 DECLARATIONS = {
     "writer": 'agent writer { system: "Write." }',
+    "terse": "agent terse { max_tokens: 3 }",
     "vote": 'agent vote -> Bool { system: "Yes or no?" }',
     "route": 'agent route -> "a" | "b" { system: "Which way?", retries: 1 }',
     "look": 'tool look : Number -> Bool { python: "world:look", readonly: true }',

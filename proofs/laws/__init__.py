@@ -6,7 +6,7 @@ from attrs import frozen
 from hypothesis import strategies as st
 from hypothesis.errors import HypothesisException
 
-from proofs.laws import agreeing, checking, equations, reducing
+from proofs.laws import agreeing, checking, equations, exploring, reducing
 from proofs.search import Evidence, Property, Refuted, search
 
 EXAMPLES = 100
@@ -64,9 +64,10 @@ _TRUE = (
     *(reducing.round_trip, reducing.renaming, reducing.church_rosser, reducing.normalizer),
     *(agreeing.specification, agreeing.engines, agreeing.overlap),
     *(checking.acceptance, checking.preservation, checking.type_safety, checking.effects),
-    *(checking.cost_bound, checking.cost_monotonicity, checking.certificate, checking.footprints),
+    *(checking.cost_bound, checking.loop_bound, checking.cost_monotonicity, checking.certificate, checking.footprints),
     *(equations.pair_confluence, equations.forked_store, equations.determinacy),
     *(equations.composition, equations.unfolding, equations.pair_symmetry, equations.scope_extrusion),
+    *(exploring.order_reduction, exploring.exploration, exploring.verdicts),
 )
 _FALSE = (
     equations.disjoint_writes,

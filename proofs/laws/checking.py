@@ -21,6 +21,7 @@ from calculus.walk import call, rewrite, subterms
 from cek.data import Mismatch, decode
 from cek.requests import FREE, Ask
 from proofs.laws.world import RATES, SEEDS, WORLDS, require_same, run, story
+from proofs.loops import loops
 from proofs.programs import Sample, programs
 from proofs.runs import play, schedule
 from proofs.search import Refuted, require
@@ -119,12 +120,23 @@ def effects(data: st.DataObject) -> None:
 
 def cost_bound(data: st.DataObject) -> None:
     """No run makes more calls, or spends more tokens or dollars, than `check` allowed for."""
-    sample, world = data.draw(programs(20, ANY)), data.draw(WORLDS)
+    _require_bounded(data, data.draw(programs(20, ANY)))
+
+
+def loop_bound(data: st.DataObject) -> None:
+    """The bound on cost also holds for loops that are too long for the checker to follow turn by turn."""
+    _require_bounded(data, data.draw(programs(8, ["racy"], write=loops)))
+
+
+def _require_bounded(data: st.DataObject, sample: Sample) -> None:
+    world = data.draw(WORLDS)
     bound = _report(sample).cost
     assume(bound.calls is not None)
     found = run(sample, world, data.draw(SEEDS), overlap=data.draw(st.booleans()))
     spent, asked = found.costs[-1], Counter(ask.agent.name for ask in found.requests if isinstance(ask, Ask))
-    pairs = {name: (getattr(spent, name), getattr(bound, name)) for name in ("calls", "output_tokens", "usd")}
+    pairs = {
+        name: (getattr(spent, name), getattr(bound, name)) for name in ("calls", "input_tokens", "output_tokens", "usd")
+    }
     pairs |= {name: (count, bound.agents[name].calls if name in bound.agents else 0) for name, count in asked.items()}
     for name, (used, allowed) in pairs.items():
         if allowed is not None and used > allowed:

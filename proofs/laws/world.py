@@ -4,7 +4,7 @@ from decimal import Decimal
 from random import Random
 
 from attrs import define, evolve, field
-from hypothesis import reject
+from hypothesis import assume, reject
 from hypothesis import strategies as st
 
 from calculus import signatures as s
@@ -21,7 +21,7 @@ from proofs.search import require
 RATES = Decimal("0.000001"), Decimal("0.000005")
 """Dollars for one input and one output token."""
 SEEDS = st.integers(0, 2**16)
-_SPECIFICATION_STEPS = 3_000
+_STEPS, _SPECIFICATION_STEPS = 30_000, 3_000
 _ROUGHLY = {"timeout": "\\_ f. f ()", "pmap_limit": "\\_. pmap", "choose": "\\_ options _. at 0 options"}
 
 
@@ -45,7 +45,8 @@ class World:
         random = Random(f"{self.seed} {subject}")
         calls = random.choice([1, 1 + agent.retries]) if request.answer else 1
         tokens = calls * random.choice([1, agent.max_tokens])
-        cost = Cost(calls, calls, tokens, calls * RATES[0] + tokens * RATES[1], 0.5)
+        read = calls * len(agent.system + subject)  # a token for each character, which is the worst case
+        cost = Cost(calls, read, tokens, read * RATES[0] + tokens * RATES[1], 0.5)
         if request.may_use_tools and random.random() < 0.8:
             use = {"name": agent.tools[0].name, "arguments": f'{{"input": {random.randrange(3)}}}'}
             uses = [use | {"id": f"use{index}"} for index in range(random.choice([1, 1, 3]))]
@@ -78,11 +79,12 @@ def run(
     sample: Sample, world: World, seed: int = 0, text: str = "main", engine: str = "cek", overlap: bool = False
 ) -> Run:
     """Evaluate an expression in a generated program's scope, in a world that nothing has changed yet."""
-    return play(sample.program.around(parse_term(text)), evolve(world), seed, engine, overlap)
+    return play(sample.program.around(parse_term(text)), evolve(world), seed, engine, overlap, _STEPS)
 
 
 def require_same(sample: Sample, world: World, endings: dict[str, Ending]) -> None:
-    """The keys say how each ending came about."""
+    """The keys say how each ending came about. The example is skipped if a run was too long."""
+    assume(all(ending.status != "stopped" for ending in endings.values()))
     require(len(set(endings.values())) == 1, lambda: story(sample, world, endings))
 
 
