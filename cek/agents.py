@@ -1,6 +1,7 @@
 """Agents and tools as values, and the loop in which an agent uses its tools."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import evolve
@@ -12,9 +13,10 @@ from cek.data import Mismatch, decode, parameters, show, to_data
 from cek.lists import List
 from cek.operations import Ask, Invoke, Use
 from cek.primitives import field, text
-from cek.requests import Agent, Answer, Message, Tool
+from cek.requests import Agent, Completion, Fault, Message, Tool
 from cek.values import Failure, Value, expect, kind_of, known, lazily, number, stuck, whole
 
+_FIELDS = frozenset(dict(s.MESSAGE.fields))
 _LEAST = {"max_tokens": 1, "retries": 0, "max_tool_calls": 0}
 
 
@@ -91,25 +93,49 @@ def says(role: str, content: Value) -> dict[str, Value]:
     return {"role": role, "text": content, "uses": [], "answers": "", "failed": False, "opaque": ""}
 
 
-def prompt(agent: Agent, subject: Value, conversation: bool) -> tuple[Agent, list[Message]]:
-    """What goes to the model. It waits until all of that is known."""
-    if conversation:
-        messages = to_data(expect(subject, List))
-        if not all(type(message) is dict and "text" in message and "role" in message for message in messages):
-            raise stuck("a conversation is a list of messages")
+class _Conversation(Sequence[Message]):
+    """Messages that are turned into data only as they are read, so that a request costs the same at any turn."""
+
+    def __init__(self, messages: List) -> None:
+        self._messages = messages
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = range(len(self))[index]
+        return to_data(self._messages.at(found)) if type(found) is int else [self[one] for one in found]
+
+
+def prompt(operation: Ask, arrived: bool) -> tuple[Agent, Sequence[Message]]:
+    """What goes to the model. It waits until all of that is known, which `arrived` may vouch for."""
+    agent = operation.agent
+    messages: Sequence[Message]
+    if not operation.conversation:
+        messages = [says("user", show(operation.subject))]
+    elif arrived:
+        messages = _Conversation(expect(operation.subject, List))
     else:
-        messages = [says("user", show(subject))]
+        messages = to_data(expect(operation.subject, List))
+        if not all(type(message) is dict and message.keys() >= _FIELDS for message in messages):
+            raise stuck("a conversation is a list of messages")
     return agent if type(agent.system) is str else evolve(agent, system=text(agent.system)), messages
 
 
-def result(operation: Ask | Use, answer: Answer) -> Value:
-    """The value of a call that was answered."""
+def result(operation: Ask | Use, answer: Completion) -> Value:
+    """The value of a call, or its failure."""
+    if isinstance(answer, Fault):
+        raise Failure(answer.kind, answer.message, hint=answer.hint)
     if isinstance(operation, Use):
+        if type(answer.value) is operation.tool.plain_result:
+            return answer.value
         try:
             return decode(operation.tool.result, answer.value)
         except Mismatch as problem:
             raise Failure("tool", f"`{operation.tool.name}` broke its signature: {problem}") from None
     agent, message = operation.agent, answer.message
+    if not (message or operation.conversation or agent.answer) and type(answer.value) is str:
+        return answer.value
     uses = message and message["uses"]
     if uses and not operation.may_use_tools:
         hint = "raise `max_tool_calls`, or ask for less" if agent.tools else ""

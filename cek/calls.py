@@ -8,20 +8,19 @@ from cek.data import to_data
 from cek.effects import Effect, tentative
 from cek.operations import Ask, EnterTry, LeaveTry, Use
 from cek.processes import Process
-from cek.requests import Answer, Completion, Fault
+from cek.requests import Completion
 from cek.values import PENDING, Failure, Unknown, Wait
 
 WINDOW = 4096
 """With this many effects unconfirmed, a process runs no further ahead."""
+_BACKLOG = 32
+"""Nor does it past so many calls of tools in a row that each had to wait, which is a loop with nothing to overlap."""
 
 
 def call(core: Core, process: Process, operation: Ask | Use) -> None:
-    tool = operation.tool if isinstance(operation, Use) else None
-    ahead = core.overlap and not (tool and tool.approval)
+    tool, last = operation.tool if isinstance(operation, Use) else None, process.last
+    ahead = core.overlap and not (tool and (tool.approval or (last and last.backlog >= _BACKLOG)))
     if not ahead and not core.settled(process):
-        return
-    if tool in core.direct and len(core.ready) == 1 and not core.calls and not core.timers:
-        _answer_in_place(core, process, operation)
         return
     made = Call(process.next_id(), process, operation, process.state)
     if not ahead:
@@ -29,31 +28,23 @@ def call(core: Core, process: Process, operation: Ask | Use) -> None:
         core.block()
         return
     changes_world = tool is not None and not tool.readonly
-    gate = process.last if changes_world else process.world if tool else None
-    effect = made.effect = process.last = core.effect(process.last)
+    gate = last if changes_world else process.world if tool else None
+    effect = made.effect = process.last = core.effect(last)
     effect.missing += 1
     effect.undo = partial(core.withdraw, made.id)
     if changes_world:
         process.world = effect
     made.answer = Unknown(core.trail)
     _send(core, made, gate)
+    if tool and last and not made.request:
+        effect.backlog = last.backlog + 1
     core.resume(process, made.answer)
-
-
-def _answer_in_place(core: Core, process: Process, operation: Ask | Use) -> None:
-    assert isinstance(operation, Use)
-    process.counter += 1
-    found = core.direct[operation.tool](to_data(operation.argument))
-    try:
-        core.resume(process, _value(operation, found if type(found) is Fault else Answer(found)))
-    except Failure:
-        process.recount()
-        raise
 
 
 def _send(core: Core, made: Call, gate: Effect | None) -> None:
     """Issue a call's request, or come back once the gate is confirmed and the argument is known."""
-    if made.effect and made.effect.value is not PENDING:
+    effect = made.effect
+    if effect and effect.value is not PENDING:
         return
     if gate and tentative(gate):
         gate.notify(partial(_send, core, made, None))
@@ -64,8 +55,8 @@ def _send(core: Core, made: Call, gate: Effect | None) -> None:
             argument = None if core.symbolic else to_data(operation.argument)
             made.request = requests.Use(made.id, name, operation.span, operation.tool, argument)
         else:
-            agent, subject = operation.agent, operation.subject
-            agent, messages = (agent, []) if core.symbolic else agents.prompt(agent, subject, operation.conversation)
+            arrived = effect is not None and effect.missing == 1
+            agent, messages = (operation.agent, ()) if core.symbolic else agents.prompt(operation, arrived)
             may = operation.may_use_tools
             made.request = requests.Ask(made.id, name, operation.span, agent, messages, agent.answer, may)
     except Wait as wait:
@@ -75,31 +66,26 @@ def _send(core: Core, made: Call, gate: Effect | None) -> None:
     core.issue(made.process, made.request)
 
 
-def _value(operation: Ask | Use, completion: Completion) -> object:
-    if isinstance(completion, Fault):
-        raise Failure(completion.kind, completion.message, hint=completion.hint)
-    return agents.result(operation, completion)
-
-
 def complete(core: Core, made: Call, completion: Completion) -> None:
     effect = made.effect
     if core.observer:
         core.observer("answer", made.process, made.request, completion)
     try:
-        value = _value(made.operation, completion)
+        value = agents.result(made.operation, completion)
     except Failure as failure:
         failure.request = made.id
-        if not effect:
+        if effect:
+            core.trail.keep(effect)
+            effect.commit = partial(_fail, core, made, failure)
+            core.release(effect)
+        else:
             _fail(core, made, failure)
-            return
-        core.trail.keep(effect)
-        effect.commit = partial(_fail, core, made, failure)
-    else:
-        if not (effect and made.answer):
-            core.resume(made.process, value)
-            return
+        return
+    if effect and made.answer:
+        core.release(effect)
         core.learn(made.answer, value)
-    core.release(effect)
+    else:
+        core.resume(made.process, value)
 
 
 def _fail(core: Core, made: Call, failure: Failure) -> None:

@@ -17,11 +17,12 @@ CONFIRMED, UNDONE = "confirmed", "undone"
 class Effect(Unknown):
     """As an `Unknown`, it arrives when it is confirmed, so a process can wait for that as for an answer."""
 
-    __slots__ = ("after", "before", "commit", "missing", "serial", "undo")
+    __slots__ = ("after", "backlog", "before", "commit", "missing", "serial", "undo")
 
     def __init__(self, trail: Trail, serial: int) -> None:
         self.trail, self.value, self.waiters, self.stamp = trail, PENDING, [], 0
         self.serial = serial
+        self.backlog = 0
         self.before: list[Effect] = []
         self.after: list[Effect] = []
         self.missing = 0

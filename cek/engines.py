@@ -1,15 +1,20 @@
 """An engine runs one process up to its next visible operation. This is their interface, and the CEK engine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, Protocol
 
 from calculus import terms as t
 from calculus.source import Span
 from cek import rules
-from cek.operations import Await, Operation
+from cek.agents import result
+from cek.data import to_data
+from cek.operations import Await, Operation, Use
+from cek.requests import Answer, Data, Fault, Tool
 from cek.states import State, about, apply, bottom, frame_span, innermost_try, place, unwind
 from cek.values import Failure, Value, Wait
+
+Direct = Mapping[Tool, Callable[[Data], Any]]
 
 
 class Engine(Protocol):
@@ -19,8 +24,11 @@ class Engine(Protocol):
     def branch(self, job: tuple[Any, Any], span: Span, index: int, count: int) -> Any:
         """The state of one branch of a fork."""
 
-    def run(self, state: Any, fuel: int) -> tuple[Any, Operation | None, int]:
-        """Take at most `fuel` steps. Gives the new state, the operation that it reached, and the steps taken."""
+    def run(self, state: Any, fuel: int, direct: Direct) -> tuple[Any, Operation | None, int]:
+        """Take at most `fuel` steps. Gives the new state, the operation that it reached, and the steps taken.
+
+        It may answer the tools of `direct` with their functions, and go on.
+        """
 
     def resume(self, state: Any, value: Value) -> Any:
         """Give an operation its result."""
@@ -53,14 +61,19 @@ class Cek:
         kont = bottom(span, index, count)
         return (*job, kont) if type(job[0]) is FunctionType else apply(job[0], job[1], span, kont)
 
-    def run(self, state: State, fuel: int) -> tuple[State, Operation | None, int]:
+    def run(self, state: State, fuel: int, direct: Direct) -> tuple[State, Operation | None, int]:
         rule, x, kont = state
         steps = 0
         try:
             for steps in range(1, fuel + 1):
                 rule, x, kont = rule(x, kont)
                 if rule is None:
-                    return (None, x, kont), x, steps
+                    if not direct or type(x) is not Use or x.tool not in direct:
+                        return (None, x, kont), x, steps
+                    found = direct[x.tool](x.argument if type(x.argument) is int else to_data(x.argument))
+                    if type(found) is not x.tool.plain_result:
+                        found = result(x, found if type(found) is Fault else Answer(found))
+                    rule, x = kont[0], found
         except Wait as wait:
             operation = Await(wait.unknown)
             operation.span = position((rule, x, kont))

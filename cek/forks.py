@@ -201,6 +201,6 @@ def _deadlock(processes: list[Process]) -> Diagnostic:
                 names = " or ".join(f"`{channel.name}`" for channel in channels)
                 labels.append(Label(receive.span, f"{who} waits to receive on {names}"))
     more = f", and {len(labels) - _SHOWN:,} more wait" if len(labels) > _SHOWN else ""
-    message = "deadlock: " + ", ".join(label.text for label in labels[:_SHOWN]) + more
+    message = "nothing can move: " + ", ".join(label.text for label in labels[:_SHOWN]) + more
     hint = "every send needs a receiver or room in the buffer, and every receive a sender or a `close`"
     return Diagnostic("deadlock", message, tuple(labels[:_SHOWN]), hint)

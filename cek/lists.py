@@ -30,6 +30,8 @@ class List:
 
     def unpack(self) -> list[Any]:
         """A new Python list of the items."""
+        if not self.front:
+            return self.items[self.start : self.stop]
         first, link = [], self.front
         while link:
             item, link = link

@@ -27,6 +27,7 @@ SLICE = 50_000
 """After this many steps the next process gets its turn."""
 SILENT = frozenset({op.Await, op.EnterTry, op.LeaveTry})
 """Operations that only keep overlap in order. They are no step, and no point at which schedules differ."""
+_NONE: Mapping[Any, Any] = MappingProxyType({})
 _SMALL = 200  # terms
 _CONCURRENT = frozenset({"pmap", "pmap_limit", "Pair", "timeout"})
 
@@ -46,7 +47,7 @@ class Machine(Core):
         max_steps: int | None = None,
         choose: Callable[[int], int] | None = None,
         fine: bool = False,
-        names: Mapping[str, Value] = MappingProxyType({}),
+        names: Mapping[str, Value] = _NONE,
     ) -> None:
         """`choose(n)` picks one of n processes or `select` arms; without it the leftmost goes first.
 
@@ -140,7 +141,8 @@ class Machine(Core):
         self.trail.keep(process)
         if self.unconfirmed > calls.WINDOW and not self.settled(process):
             return
-        process.state, process.operation, steps = self.engine.run(process.state, fuel)
+        still = self.direct and len(self.ready) == 1 and not self.calls and not self.timers
+        process.state, process.operation, steps = self.engine.run(process.state, fuel, self.direct if still else _NONE)
         self.steps += steps
 
     def perform(self) -> None:

@@ -34,7 +34,7 @@ ON_INTEGERS: dict[str, Callable[[int, int], Value]] = {
 
 def calculate(function: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
     try:
-        result = function(number(left), number(right))
+        result = function(left if type(left) is int else number(left), right if type(right) is int else number(right))
     except OverflowError:
         raise too_large("inexact number", 308, "digits") from None
     if type(result) is float and not isfinite(result):
@@ -45,7 +45,7 @@ def calculate(function: Callable[[Any, Any], Any], left: Value, right: Value) ->
 
 
 def _divide(function: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
-    if number(right) == 0:
+    if not (right if type(right) is int else number(right)):
         raise Failure("arithmetic", "division by zero")
     return lazily(calculate, function, left, right)
 
@@ -72,13 +72,19 @@ def fit_list(length: int) -> None:
 
 
 def concatenate(left: Value, right: Value) -> Value:
-    right = sequence(right)
-    left = expect(left, type(right))
-    (fit_text if type(left) is str else fit_list)(len(left) + len(right))
+    if type(left) is List and type(right) is List:
+        fit_list(left.size + right.size)
+    elif type(left) is str and type(right) is str:
+        fit_text(len(left) + len(right))
+    else:
+        right = sequence(right)
+        return concatenate(expect(left, type(right)), right)
     return left + right
 
 
 def equal(left: Value, right: Value) -> bool:
+    if type(left) is type(right) and type(left) in _ATOMS:
+        return bool(left == right)
     left, right = known(left), known(right)
     kind = type(left)
     if kind_of(left) != kind_of(right):

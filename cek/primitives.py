@@ -23,14 +23,14 @@ def text(value: Value) -> str:
 
 
 def length(items: Value) -> int:
-    return len(sequence(items))
+    return items.size if type(items) is List else len(sequence(items))
 
 
 def _slice(which: str, count: int, items: Value) -> Value:
-    items = sequence(items)
+    items = items if type(items) is List else sequence(items)
     size = len(items)
-    count = min(max(count, 0), size)
-    start, stop = {"take": (0, count), "drop": (count, size), "last": (size - count, size)}[which]
+    count = 0 if count < 0 else size if count > size else count
+    start, stop = (0, count) if which == "take" else (count if which == "drop" else size - count, size)
     return items[start:stop] if type(items) is str else items.slice(start, stop)
 
 
@@ -58,9 +58,11 @@ def _sort(items: Value) -> List:
 
 
 def join(separator: Value, items: Value) -> str:
-    between, texts = text(separator), [text(item) for item in reversed(expect(items, List).unpack())]
+    between, texts = text(separator), expect(items, List).unpack()
+    if not {*map(type, texts)} <= {str}:
+        texts = [text(item) for item in reversed(texts)][::-1]
     fit_text(sum(map(len, texts)) + len(between) * len(texts))
-    return between.join(reversed(texts))
+    return between.join(texts)
 
 
 def _split(separator: Value, subject: Value) -> List:
@@ -134,7 +136,7 @@ def _assert(test: Value) -> None:
 
 def field(record: Value, name: str) -> Value:
     try:
-        return expect(record, dict)[name]
+        return (record if type(record) is dict else expect(record, dict))[name]
     except KeyError:
         raise Failure("type", f"this record has no field `{name}`", fatal=True) from None
 

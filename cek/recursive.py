@@ -202,7 +202,7 @@ class Recursive:
     def branch(self, job: tuple[Any, Any], span: Span, index: int, count: int) -> _Thread:
         return _Thread([evaluate(*job, span) if isinstance(job[0], t.Term) else apply(*job, span)], span)
 
-    def run(self, state: _Thread, fuel: int) -> tuple[_Thread, op.Operation | None, int]:
+    def run(self, state: _Thread, fuel: int, direct: object) -> tuple[_Thread, op.Operation | None, int]:
         stack = state.stack
         for steps in range(1, fuel + 1):
             if not stack:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from attrs import define, field, frozen
 
 from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
-from calculus.signatures import Signature
+from calculus.signatures import Named, Signature, TupleOf
 from calculus.source import Span
 
 Data: TypeAlias = Any
@@ -31,6 +31,14 @@ class Tool:
     readonly: bool = False
     idempotent: bool = False
     approval: bool = False
+    plain_result: type | None = field(init=False, repr=False)
+    """A Python type whose every value fits `result`."""
+
+    @plain_result.default
+    def _plain_result(self) -> type | None:
+        if isinstance(self.result, Named):
+            return {"Text": str, "Bool": bool, "Int": int, "Number": int}.get(self.result.name)
+        return type(None) if self.result == TupleOf(()) else None
 
 
 @frozen(eq=False)

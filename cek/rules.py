@@ -1,6 +1,6 @@
 """The rules of the CEK machine, one group for each form. Work that depends only on the term is done once, here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, assert_never
 
@@ -8,14 +8,14 @@ from calculus import limits
 from calculus import terms as t
 from calculus.walk import binders
 from cek import operations as op
+from cek.applications import Applications
 from cek.builtins import BUILTINS, definition, only
 from cek.forms import Strict, matcher, no_match, strict
 from cek.operators import BINARY, ON_INTEGERS
-from cek.primitives import PURE
 from cek.scopes import Function, Scope, Slot
-from cek.staging import Code, Direct, Staging, constant, depth_of, rule, tuple_getter
-from cek.states import About, Env, Frame, Rule, State, apply, awaiting, enter_library, named, proceed
-from cek.values import Cell, Channel, Closure, Failure, Primitive, Value, expect, whole
+from cek.staging import Code, Direct, constant, depth_of, rule, tuple_getter
+from cek.states import About, Env, Frame, Rule, State, named, proceed
+from cek.values import Cell, Channel, Closure, Failure, Value, expect, whole
 
 
 @limits.deep()
@@ -40,7 +40,7 @@ def _names(pattern: t.Pattern) -> list[str]:
     return [binder.name for binder in binders(pattern)]
 
 
-class _Stager(Staging):
+class _Stager(Applications):
     def stage(self, term: t.Term, scope: Scope) -> Code:
         match term:
             case t.Var(name):
@@ -64,16 +64,16 @@ class _Stager(Staging):
                 return self.branch(term, left, t.Lit(True, span=term.span), right, scope)
             case t.Binary():
                 return self.binary(term, scope)
-            case t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Field() | t.Format():
+            case t.Field():
+                return self.field(term, scope)
+            case t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Format():
                 return self.strict(term, scope)
             case t.Agent() | t.Tool():
                 return self.strict(term, scope)
             case t.Case():
                 return self.case(term, scope)
-            case t.Seq(first, then):
-                rest = rule(self.stage(then, scope))
-                what = About("Drop", "SeqK", term, scope)
-                return self.after(first, self.stage(first, scope), lambda _, env, kont: (rest, env, kont), what)
+            case t.Seq():
+                return self.seq(term, scope)
             case t.Try():
                 return self.try_(term, scope)
             case t.Par():
@@ -101,7 +101,8 @@ class _Stager(Staging):
         """⟨λx.e, ρ, κ⟩ → ⟨(λx.e, ρ), κ⟩, keeping of ρ only what e uses"""
         function = Function()
         if type(term.param) is t.Name:
-            function.body = self.under([itself, term.param.name], term.body, Scope(function))
+            body = self.under([itself, term.param.name], term.body, Scope(function))
+            function.body, function.curried = rule(body), self.in_place(body) if type(term.body) is t.Lam else None
         else:
             inner = Scope(function).extend(itself)
             self.bound[itself].append(inner.newest)
@@ -113,49 +114,6 @@ class _Stager(Staging):
             return constant(Closure(term, function, ()), "Lam", term, scope)
         capture = tuple_getter([scope.locate(slot) for slot in function.captured])
         return Direct(lambda env: Closure(term, function, capture(env)), "Lam", term, scope)
-
-    def application(self, term: t.App, scope: Scope) -> Code:
-        spine = [term]
-        while type(spine[-1].function) is t.App:
-            spine.append(spine[-1].function)
-        spine.reverse()
-        code = self.stage(spine[0].function, scope)
-        head = code.constant if isinstance(code, Direct) else None
-        if type(head) is Primitive and not head.arguments and len(spine) >= head.arity and not self.fine:
-            saturated, spine = spine[: head.arity], spine[head.arity :]
-            parts = [call.argument for call in saturated]
-            code = self.operation(saturated[-1], parts, head.function, scope, pure=head.name in PURE)
-        for call in spine:
-            code = self.call(call, code, self.stage(call.argument, scope), scope)
-        if type(head) is Closure and head.term.span.source.library and not term.span.source.library:
-            inner, span = rule(code), term.span
-            about = About("Library", None, term, scope)
-            return named(lambda env, kont: (inner, env, enter_library(span, kont)), about)
-        return code
-
-    def call(self, term: t.App, function: Code, argument: Code, scope: Scope) -> Rule:
-        """⟨f a, ρ, κ⟩ → ⟨f, ρ, ArgK(a, ρ) :: κ⟩, and then ⟨v, ArgK(a, ρ) :: κ⟩ → ⟨a, ρ, FunK(v) :: κ⟩"""
-        span, what = term.span, About("Arg", "ArgK", term, scope)
-        get, get_function = self.in_place(argument), self.in_place(function)
-        if not get:
-            operand = rule(argument)
-            return self.after(term.function, function, lambda f, env, k: (operand, env, awaiting(f, span, k)), what)
-
-        def enter(f: Value, env: Env, kont: Frame) -> State:
-            if type(f) is Closure:
-                return f.code.body, f.env + (f, get(env)), kont  # noqa: RUF005
-            return apply(f, get(env), span, kont)
-
-        if not get_function:
-            return self.after(term.function, function, enter, what)
-
-        def enter_at_once(env: Env, kont: Frame) -> State:
-            f = get_function(env)
-            if type(f) is Closure:
-                return f.code.body, f.env + (f, get(env)), kont  # noqa: RUF005
-            return apply(f, get(env), span, kont)
-
-        return named(enter_at_once, About("App", None, term, scope))
 
     def let(self, term: t.Let, scope: Scope) -> Code:
         """⟨let p = a in e, ρ, κ⟩ → ⟨a, ρ, LetK(p, e, ρ) :: κ⟩, and then ⟨v, LetK(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
@@ -173,6 +131,12 @@ class _Stager(Staging):
         bind = self.binder(pattern, _names(pattern), term.body, scope)
         return self.after(value, code, bind, About("Bind", "LetK", term, scope))
 
+    def seq(self, term: t.Seq, scope: Scope) -> Rule:
+        """⟨a; b, ρ, κ⟩ → ⟨a, ρ, SeqK(b, ρ) :: κ⟩, and then ⟨v, SeqK(b, ρ) :: κ⟩ → ⟨b, ρ, κ⟩"""
+        first, then = rule(self.stage(term.first, scope)), rule(self.stage(term.then, scope))
+        drop = named(lambda _, frame: (then, frame[2], frame[1]), About("Drop", "SeqK", term, scope, term.first))
+        return named(lambda env, kont: (first, env, (drop, kont, env)), About("Seq", None, term, scope))
+
     def branch(self, term: t.Term, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Rule:
         """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩, and then ⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩"""
         code, yes, no = self.stage(test, scope), rule(self.stage(then, scope)), rule(self.stage(orelse, scope))
@@ -188,7 +152,7 @@ class _Stager(Staging):
 
     def case(self, term: t.Case, scope: Scope) -> Rule:
         """⟨v, CaseK(arms, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩, for the first arm p -> e that matches"""
-        arms = [(matcher(arm.param), self.under(_names(arm.param), arm.body, scope)) for arm in term.arms]
+        arms = [(matcher(arm.param), rule(self.under(_names(arm.param), arm.body, scope))) for arm in term.arms]
 
         def select(value: Value, env: Env, kont: Frame) -> State:
             for match, body in arms:
@@ -233,23 +197,22 @@ class _Stager(Staging):
         resume = named(lambda a, k: (second, k[2], (finish, k[1], k[2], (a, None))), what._replace(hole=term.left))
         return named(lambda env, kont: (first, env, (resume, kont, env, None)), About("Binary", None, term, scope))
 
+    def field(self, term: t.Field, scope: Scope) -> Code:
+        """As `strict`, with a short cut for the field of a variable."""
+        general, name = self.strict(term, scope), term.name
+        if type(term.record) is not t.Var or not (otherwise := self.in_place(general)):
+            return general
+        get_record: Any = self.in_place(self.stage(term.record, scope))
+
+        def get(env: Env) -> Value:
+            record = get_record(env)
+            return record[name] if type(record) is dict and name in record else otherwise(env)
+
+        return Direct(get, "Field", term, scope, 1)
+
     def strict(self, term: Strict, scope: Scope) -> Code:
         parts, function = strict(term)
         return self.operation(term, parts, function, scope, pure=True)
-
-    def operation(
-        self, term: t.Term, parts: Any, function: Callable[..., Any], scope: Scope, pure: bool = False
-    ) -> Code:
-        """⟨v, PrimK(op, v₁ … ) :: κ⟩ → ⟨op(v₁ … v), κ⟩, once all of the parts have values"""
-        codes, span = [self.stage(part, scope) for part in parts], term.span
-        direct = self.combine(function, codes, term, scope)
-        if pure and direct:
-            return direct
-        what = About("Prim", "PrimK", term, scope) if pure else About("Offer", f"{type(term).__name__}K", term, scope)
-        if isinstance(direct, Direct):
-            get = direct.get
-            return named(lambda env, kont: proceed(get(env), span, kont), what._replace(frame=None))
-        return self.after_all(parts, codes, lambda values, _, kont: proceed(function(*values), span, kont), what)
 
     def try_(self, term: t.Try, scope: Scope) -> Rule:
         """⟨try e catch h, ρ, κ⟩ → ⟨e, ρ, TryK(h, ρ) :: κ⟩, and then ⟨v, TryK(h, ρ) :: κ⟩ → ⟨v, κ⟩"""
@@ -276,7 +239,7 @@ class _Stager(Staging):
     def nu(self, term: t.Nu, scope: Scope) -> Rule:
         """⟨νc.P, ρ, κ⟩ → ⟨P, ρ[c ↦ a fresh channel], κ⟩"""
         name = term.name.name
-        body = self.under([name], term.body, scope)
+        body = rule(self.under([name], term.body, scope))
         bind = named(lambda channel, k: (body, (*k[2], channel), k[1]), About("Bind", "NuK", term, scope))
 
         def create(capacity: Value, env: Env, kont: Frame) -> State:

@@ -18,6 +18,8 @@ class Function:
 
     captured: dict["Slot", int] = field(factory=dict)
     body: Value = None
+    curried: Value = None
+    """If the body is itself a function, what makes that closure from the environment, with no step taken."""
 
 
 @define(eq=False)

@@ -63,12 +63,12 @@ class Staging:
     def stage(self, term: t.Term, scope: Scope) -> Code:
         raise NotImplementedError
 
-    def under(self, names: Sequence[str], body: t.Term, scope: Scope) -> Rule:
+    def under(self, names: Sequence[str], body: t.Term, scope: Scope) -> Code:
         """Stage a term for an environment that has been extended by one value for each name."""
         for name in names:
             scope = scope.extend(name)
             self.bound[name].append(scope.newest)
-        staged = rule(self.stage(body, scope))
+        staged = self.stage(body, scope)
         for name in names:
             self.bound[name].pop()
         return staged
@@ -151,7 +151,7 @@ class Staging:
 
     def binder(self, pattern: t.Pattern, names: Sequence[str], body: t.Term, scope: Scope) -> Then:
         """Match a value against a pattern that binds `names`, and evaluate `body`."""
-        rest = self.under(names, body, scope)
+        rest = rule(self.under(names, body, scope))
         if type(pattern) is t.Name:
             return lambda value, env, kont: (rest, env + (value,), kont)  # noqa: RUF005
         match = matcher(pattern)

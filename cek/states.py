@@ -104,7 +104,7 @@ def awaiting(function: Value, span: Span, kont: Frame) -> Frame:
 def _beta(argument: Value, frame: Frame) -> State:
     """⟨v, FunK(λx.e, ρ) :: κ⟩ → ⟨e, ρ[x ↦ v], κ⟩"""
     function = frame[2]
-    return function.code.body, (*function.env, function, argument), frame[1]
+    return function.code.body, function.env + (function, argument), frame[1]  # noqa: RUF005
 
 
 @_rule("Delta", "FunK")
@@ -130,7 +130,11 @@ def _compose(argument: Value, frame: Frame) -> State:
 def _unfold(argument: Value, frame: Frame) -> State:
     """⟨v, FunK(Y_n f) :: κ⟩ → ⟨Y_(n-1) f, FunK(f) :: GiveK(v) :: κ⟩"""
     _, kont, fix, span = frame
-    return apply(fix.function, Unfolding(fix.bound - 1, fix.function), span, (_give, kont, argument, span))
+    f = fix.function
+    if type(f) is Closure and f.code.curried:
+        f = f.code.curried(f.env + (f, Unfolding(fix.bound - 1, f)))  # noqa: RUF005
+        return f.code.body, f.env + (f, argument), kont  # noqa: RUF005
+    return apply(f, Unfolding(fix.bound - 1, f), span, (_give, kont, argument, span))
 
 
 @_rule("Y-Bound", "FunK")

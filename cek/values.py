@@ -212,6 +212,8 @@ def number(value: Value) -> int | float:
 
 
 def whole(value: Value, what: str, least: int | None = None) -> int:
+    if type(value) is int and (least is None or value >= least):
+        return value
     found = number(value)
     if found != int(found):
         raise Failure("arithmetic", f"{what} must be a whole number, but is {found}")
