@@ -164,7 +164,7 @@ def start(source: Runnable, input: Data = None, **given: Unpack[RunOptions]) -> 
 
 
 def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> Run:
-    from runtime.journal import Journal, find
+    from runtime.journal import Journal, find, home
 
     _refuse_unknown(given, ResumeOptions.__annotations__)
     if isinstance(given.get("model"), str):
@@ -176,7 +176,9 @@ def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> R
             problem = f"the run {journal.id} lives on Temporal, and this is only a copy"
             raise error("config", problem, hint=f"add `--temporal {where}`")
         changes = _recorded(given) | ({"own_model": True} if given.get("model") else {})
-        return Run.resume(_recording(journal.id, header, history), journal, _live(given), changes, decision)
+        parent = header.get("fork")
+        fork = recording(parent, with_keys=True) if parent and (home() / parent).exists() else None
+        return Run.resume(_recording(journal.id, header, history), journal, _live(given), changes, decision, fork)
     except BaseException:
         journal.close()
         raise

@@ -64,7 +64,7 @@ class Display:
         if event.kind == "retry":
             text = f"trying again in {event.data:.1f} s: {text}"
         elif event.kind not in ("answer", "result"):
-            text = {"repair": "asking again: ", "fault": "failed: ", "withdrawn": "no longer needed"}[event.kind] + text
+            text = {"repair": "asking again: ", "fault": "", "withdrawn": "no longer needed"}[event.kind] + text
         who, total = _one_line(who), f"  ({money(event.spent.usd)})" if event.spent.usd else ""
         if live := self._live:
             from rich.text import Text

@@ -1,5 +1,6 @@
 """What `run`, `resume` and `replay` share: their options, and how they report."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -10,7 +11,7 @@ from attrs import evolve
 
 from calculus.diagnostics import Diagnostic
 from cek.data import to_json
-from cek.requests import FREE
+from cek.requests import FREE, Data
 from lampi.api_result import Result, cost_to_json, spend
 from lampi.commands.common import finish, json_option, say
 from lampi.display import Display
@@ -96,10 +97,20 @@ def report(result: Result, as_json: bool, summary: str | None = None, **more: ob
         for name, value in result.store.items() if result.status == "stopped" else ():
             say(f"so far, {name} = {to_json(value)[:500]}", err=True)
     else:
-        say(result.value if isinstance(result.value, str) else "()" if result.value is None else to_json(result.value))
+        say(_shown(result.value))
     if summary or result.cost != FREE or result.simulated:
         say(f"{summary or spend(result.cost, result.simulated)}{f'; run {result.run}' if result.run else ''}", err=True)
     finish(result.status)
+
+
+def _shown(value: Data) -> str:
+    """A text as it is, and anything else as JSON, which a terminal gets over several lines if it is long."""
+    if value is None or isinstance(value, str):
+        return "()" if value is None else value
+    text = to_json(value)
+    if sys.stdout.isatty() and isinstance(value, list | dict) and 100 < len(text) < 4000:
+        return json.dumps(value, ensure_ascii=False, indent=2)
+    return text
 
 
 def _with_way_on(error: Diagnostic, result: Result) -> Diagnostic:

@@ -92,13 +92,13 @@ class Driver:
     def must_wait(self) -> bool:
         return bool(self._jobs) and not self.finished
 
-    def pump(self) -> None:
+    def pump(self, burst: int = _BURST) -> None:
         """Do some of the work that needs no waiting."""
         machine, inbox, fresh = self.machine, self._inbox, self._fresh
         if self._unborn:
             self._unborn = False
             self._advance()
-        for _ in range(_BURST):
+        for _ in range(burst):
             if self._closing:
                 break
             if inbox:

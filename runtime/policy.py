@@ -6,7 +6,7 @@ database, and every driver follows the same rules.
 
 from collections.abc import Callable, Generator
 from decimal import Decimal
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 from zlib import crc32
 
 from attrs import define, field
@@ -66,6 +66,14 @@ class Question(NamedTuple):
 Effect: TypeAlias = Claim | Send | Invoke | Sleep | Question
 Life: TypeAlias = Generator[Effect, Any, Completion]
 """A life may also raise LampiError, which no program can catch: the run stops, and can be resumed."""
+
+
+class Earlier(Protocol):
+    """The run that this one is a fork of."""
+
+    def recall(self, request: Request) -> Completion | None: ...
+
+    def doubts(self, use: Use) -> bool: ...
 
 
 class Withdrawn(Exception):
@@ -131,15 +139,14 @@ class Policy:
     listed: Callable[[Endpoint], Tariff | None] = tariff
     prepare: Callable[[Ask | Use], object] = lambda request: None
     """Raises LampiError if a request cannot be carried out at all, as for want of a key."""
-    recall: Callable[[Request], Completion | None] | None = None
-    """Gives the answers that are free, in a fork."""
+    fork: Earlier | None = None
     simulate: Callable[[Ask], Completion] | None = None
     failures: dict[str, int] = field(factory=dict)
     """The attempts that requests had already used when this driver took them over."""
     _routes: dict[object, tuple[Endpoint, Tariff]] = field(factory=dict, init=False)
 
     def life(self, request: Request) -> Life:
-        known = self._known(request) if self.history.spares or self.recall else None
+        known = self._known(request) if self.history.spares or self.fork else None
         if known:
             return _at_once(known)
         if isinstance(request, Use):
@@ -150,7 +157,7 @@ class Policy:
         spare = self.history.spares.pop(request.id, None)
         if spare and spare.answers(request):
             return spare.completion
-        return self.recall(request) if self.recall else None
+        return self.fork.recall(request) if self.fork else None
 
     def _route(self, agent: Agent) -> tuple[Endpoint, Tariff]:
         key = agent.model, agent.base_url, agent.price and tuple(agent.price.items())
@@ -234,7 +241,7 @@ class Policy:
         tool, log = use.tool, self.log
         self.prepare(use)
         careful = not (tool.readonly or tool.idempotent)
-        again = careful and use.id in self.history.begun
+        again = careful and (use.id in self.history.begun or bool(self.fork and self.fork.doubts(use)))
         if again or tool.approval:
             decision = yield from self._decision(use, Question(use.id, tool.name, use.argument, again))
             if isinstance(decision, list):

@@ -131,12 +131,26 @@ class Reuse:
     def __init__(self, earlier: Recording, options: Options) -> None:
         self._options, self._world_changed = options, False
         self._answers: dict[bytes, dict[str, Answer]] = {}
-        for request, completion, _ in earlier.steps():
+        follower = Follower(earlier.machine())
+        unfinished: list[Request] = []
+        for request, completion, _ in follower.follow(earlier.history.dones):
+            if worth_retrying(completion):
+                unfinished.append(request)
             if isinstance(completion, Answer) and not isinstance(request, Timer):
                 answers = self._answers.setdefault(_essence(request, earlier.options), {})
                 answers[request.id] = evolve(completion, cost=FREE)
+        if earlier.history.end is None or earlier.history.end.status != "ok":
+            unfinished += follower.out.values()
+        else:
+            unfinished = []
+        begun = [use for use in unfinished if isinstance(use, Use) and use.id in earlier.history.begun]
+        self._doubtful = {_essence(use, earlier.options) for use in begun}
 
-    def __call__(self, request: Request) -> Completion | None:
+    def doubts(self, use: Use) -> bool:
+        """Whether the earlier run started this very call, and left its outcome unknown."""
+        return bool(self._doubtful) and _essence(use, self._options) in self._doubtful
+
+    def recall(self, request: Request) -> Completion | None:
         if isinstance(request, Timer) or (isinstance(request, Use) and self._world_changed):
             return None
         if answers := self._answers.get(_essence(request, self._options)):

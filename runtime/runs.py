@@ -16,7 +16,7 @@ from runtime import preflight
 from runtime.driver import Driver, Ending
 from runtime.ledger import Ledger
 from runtime.options import Options
-from runtime.policy import Policy, endpoint_of, tariff_of
+from runtime.policy import Earlier, Policy, endpoint_of, tariff_of
 from runtime.python_tools import Function
 from runtime.records import Event, History, Log
 from runtime.simulator import Simulator
@@ -94,23 +94,33 @@ class Run:
                 tariff_of(found, options)
                 if not (options.own_model or fork):
                     endpoint_of(found, options).key(options.trusted, found.span)
-        if fork:
-            from runtime.recording import Reuse
-
-            run.policy.recall = Reuse(fork, options)
+        run._fork_from(fork)
         run.driver = Driver(options.machine(program), run.policy, run.world)
         if sources is not None:
             from runtime.journal import Journal
 
-            header = {"sources": sources, "folder": run.world.folder, "options": options.to_data()}
+            header = {
+                "sources": sources,
+                "folder": run.world.folder,
+                "options": options.to_data(),
+                "fork": fork and fork.id,
+            }
             run._record_in(Journal.create(header))
         return run
 
     @staticmethod
-    def resume(earlier: "Recording", journal: "Journal", live: Live, changes: dict[str, Data], decision: Data) -> "Run":
+    def resume(
+        earlier: "Recording",
+        journal: "Journal",
+        live: Live,
+        changes: dict[str, Data],
+        decision: Data,
+        fork: "Recording | None" = None,
+    ) -> "Run":
         """`decision` is for the calls that the run stopped at: True, False, or a list of one result to assume."""
         run = Run(earlier.program, evolve(earlier.options, **changes), live, earlier.folder, earlier.history)
         run._record_in(journal)
+        run._fork_from(fork)
         follower = run.take_up(changes, decision)
         run.driver = Driver(follower.machine, run.policy, run.world, follower.out.values())
         return run
@@ -125,7 +135,7 @@ class Run:
         if isinstance(decision, list) and len(history.asked) > 1:
             raise error("config", f"{len(history.asked)} calls wait for a decision, and one result cannot serve all")
         follower = Follower(options.machine(self.program))
-        again = self._catch_up(follower)
+        again = self._catch_up(follower, self.policy.fork)
         self._note("options", {name: options.to_data()[name] for name in changes})
         if decision is not None:
             for id in sorted(history.asked):
@@ -135,7 +145,7 @@ class Run:
             self._rewind(follower, again)
         return follower
 
-    def _catch_up(self, follower: "Follower") -> list[str]:
+    def _catch_up(self, follower: "Follower", fork: Earlier | None = None) -> list[str]:
         """Follow the record. If a call's failure ended it, give that call and the others that nothing could catch."""
         from runtime.recording import worth_retrying
 
@@ -145,6 +155,8 @@ class Run:
         for request, completion, _ in follower.follow(dones):
             if self.simulator and isinstance(request, Ask):
                 self.simulator.asked[request.agent.name] += 1
+            if fork:
+                fork.recall(request)  # it has been used
             if worth_retrying(completion):
                 failed.add(request.id)
                 if not follower.machine.catches(request.id):
@@ -169,6 +181,12 @@ class Run:
                 self.log.completed("done", request, done.completion, machine.steps if machine.busy else None)
                 del history.spares[done.id]
                 follower.give(done)
+
+    def _fork_from(self, earlier: "Recording | None") -> None:
+        if earlier:
+            from runtime.recording import Reuse
+
+            self.policy.fork = Reuse(earlier, self.options)
 
     def _note(self, *record: Data) -> None:
         self.log.write(*record)

@@ -30,18 +30,26 @@ from runtime.options import ENGINES
 @click.option("--overlap/--no-overlap", default=True, help="Start independent calls together, as by default, or not.")
 @click.option("--fork", metavar="RUN", help="Reuse that run's answers for the calls that have not changed.")
 @click.option("--journal/--no-journal", default=True, help="Record the run, as by default, or not.")
+@click.option("--story", metavar="FILE", help="Follow a story that `lampi verify` saved. No model or tool is called.")
 @limit_options
 def command(
     file: str,
     input: str | None,
     input_file: str | None,
     answers: str | None,
+    story: str | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Check a program, then run it."""
     with reporting(as_json, **BLANK):
+        if story is not None:
+            from lampi.verifying import follow
+
+            if input is not None or input_file is not None:
+                raise error("config", "a story has its own input", hint="leave INPUT out")
+            report(follow(api.load(file), story), as_json)
         if input_file is not None:
             if input is not None:
                 raise error("config", "give INPUT or --input-file, not both")

@@ -12,10 +12,8 @@ from tests.servers.provider import FakeProvider
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Each test has its own folder and journal, and no key."""
-    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
-        monkeypatch.delenv(name)
+def home(private_environment, tmp_path, monkeypatch):
+    """Each test has its own folder and journal."""
     monkeypatch.setenv("LAMPI_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)

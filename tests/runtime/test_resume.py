@@ -294,6 +294,21 @@ def test_a_tool_that_was_cut_off_is_not_run_again_unasked(flags):
     assert (lampi.resume(assume="it went", **lent).value, len(sent)) == ("a(it went)", 1)
 
 
+def test_nor_does_a_fork_run_it_again_and_a_resumed_fork_still_reuses_answers():
+    source = (MAILER % "").replace("a (send draft)", '(send draft, a "other")')
+    asked, sent = [], []
+
+    def send(text):
+        sent.append(text)
+        raise OSError("the line went dead")
+
+    lent = {"model": lambda call: asked.append(call.text) or echo(call), "tools": {"send": send}}
+    assert lampi.run(source.replace("let main =", 'let main = a "other";'), overlap=False, **lent).error.kind == "tool"
+    assert "outcome unknown" in lampi.run(source, fork="last", overlap=False, **lent).error.message
+    assert lampi.resume(assume="sent", **lent).value == ["sent", "a(other)"]
+    assert (asked, sent) == (["other", "draft"], ["a(draft)"])
+
+
 def test_a_person_may_run_it_again_or_let_it_fail():
     lent = interrupted_in_send("", sent := [])
     assert (lampi.resume(approve=lambda question: question.again, **lent).value, len(sent)) == ("a(sent)", 2)

@@ -275,3 +275,10 @@ def test_a_pipeline_of_ten_thousand_stages_is_saved_and_replayed():
     source = f'agent a {{}}\nlet main = ({" >> ".join(["a"] * 10_000)}) "x"'
     assert lampi.run(source, simulate=True, journal=True).cost.calls == 10_000
     assert lampi.replay().value.startswith("a(a(")
+
+
+def test_a_story_from_verify_can_be_run(cli, write):
+    write("p.lampi", 'agent a -> Bool {}\nlet main = if a "x" then 1 else fail "said no"')
+    assert cli("verify", "p.lampi", "--save", "story.json").exit_code == 1
+    assert cli("run", "p.lampi", "--story", "story.json", "--json").report["error"]["message"] == "said no"
+    assert cli("run", "p.lampi", "input", "--story", "story.json").exit_code == 2

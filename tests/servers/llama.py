@@ -19,7 +19,7 @@ def llama_server():
         port = probe.getsockname()[1]
     command = [FOLDER / "llama/bin/llama-server", "--model", FOLDER / "model.gguf", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--ctx-size", "8192", "--parallel", "2", "--temp", "0", "--poll", "0"]
-    command += ["--threads", os.environ.get("LAMPI_MODEL_THREADS", "2")]
+    command += ["--threads", os.environ.get("LAMPI_TEST_THREADS", "2")]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + 120
