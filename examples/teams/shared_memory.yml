@@ -1,7 +1,6 @@
 type: sequential
 sharedMemory:
-  appendOnly: true
-  initial: {days: 3, route: ""}
+  initial: {season: autumn, route: ""}
 agents:
   - name: guide
     systemPrompt: Plan a walking route, and save it under the key route.

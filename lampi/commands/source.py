@@ -14,7 +14,7 @@ _FLAGS = {"engine": "--engine", "budget": "--budget", "max_steps": "--max-steps"
 @click.command()
 @click.argument("file")
 def command(file: str) -> None:
-    """Print a YAML team as lampi source, or a lampi file laid out afresh."""
+    """Print a YAML team as lampi source, or a lampi file laid out afresh, without its comments."""
     with reporting(as_json=False):
         source = read_source(file)
         if not is_team(source):

@@ -47,8 +47,15 @@ class Lam(Step):
         return self.answer is None
 
     def term(self, draft: Draft) -> t.Term:
-        agent = draft.define((self, draft.memory), self.name, lambda name: self.agent(draft, name, self.prompt or None))
-        return seeing(draft, agent)
+        return seeing(draft, self._defined(draft))
+
+    def choosing(self, draft: Draft) -> t.Term:
+        if not self.answers_text:
+            return super().choosing(draft)
+        return seeing(draft, draft.use("choose", self._defined(draft), draft.var("options")))
+
+    def _defined(self, draft: Draft) -> t.Term:
+        return draft.define((self, draft.memory), self.name, lambda name: self.agent(draft, name, self.prompt or None))
 
     def agent(self, draft: Draft, variable: str, system: object) -> t.Term:
         tools = [_offered(draft, tool) for tool in self.tools]

@@ -1,6 +1,6 @@
 """Builders for patterns in which members talk to each other."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from attrs import converters, define, field
@@ -16,6 +16,7 @@ from lampi.teams.steps import (
     Part,
     Step,
     at_least,
+    choosers,
     label,
     optional_step,
     roster,
@@ -37,6 +38,10 @@ def _known_scheduler(_: object, setting: object, scheduler: Scheduler) -> None:
     elif scheduler not in SCHEDULERS:
         hint = did_you_mean(scheduler, SCHEDULERS) or f"give an agent, a function, or one of {', '.join(SCHEDULERS)}"
         raise error("config", f"there is no scheduler `{scheduler}`", hint=hint)
+
+
+def _seating(scheduler: Scheduler) -> Callable[[Draft, Mapping[str, Step]], list[t.Term]]:
+    return choosers if scheduler == "handoff" else roster
 
 
 def _scheduler(draft: Draft, scheduler: Scheduler, seed: int, team: Mapping[str, Step]) -> t.Term:
@@ -94,7 +99,7 @@ class GroupChat(Step):
         return "summary" if self.summary else "answer"
 
     def term(self, draft: Draft) -> t.Term:
-        members = roster(draft, self.agents)
+        members = _seating(self.scheduler)(draft, self.agents)
         summarizer = self.summary
         if summarizer is True:
             summarizer = assistant(self.agents, "summarizer", SUMMARIZER)
@@ -128,7 +133,7 @@ class _Turn(Step):
     seed: int
 
     def term(self, draft: Draft) -> t.Term:
-        members = draft.define(self, "members", lambda _: draft.data(roster(draft, self.agents)))
+        members = draft.define(self, "members", lambda _: draft.data(_seating(self.scheduler)(draft, self.agents)))
         settings = draft.settings("chatting", next=_scheduler(draft, self.scheduler, self.seed, self.agents))
         after = draft.use("step", settings, members, draft.use("restore_chat", members, "", draft.var("x")))
         return draft.function("x", draft.use("last", 1, t.Field(after, "transcript")))
@@ -233,7 +238,7 @@ class Vote(Step):
         return "winner"
 
     def term(self, draft: Draft) -> t.Term:
-        return draft.use("vote", roster(draft, self.agents), self.options)
+        return draft.use("vote", choosers(draft, self.agents), self.options)
 
 
 @define(eq=False)
@@ -244,7 +249,7 @@ class Consensus(Answering):
     max_rounds: int = field(default=3, validator=at_least(0))
 
     def term(self, draft: Draft) -> t.Term:
-        return draft.use("consensus", self.max_rounds, roster(draft, self.agents))
+        return draft.use("consensus", self.max_rounds, choosers(draft, self.agents))
 
 
 PAYOFFS = ("reward", "sucker", "temptation", "punishment")
@@ -266,4 +271,4 @@ class PrisonersDilemma(Step):
 
     def term(self, draft: Draft) -> t.Term:
         settings = draft.settings("playing", rounds=self.rounds, talk=self.cheap_talk, **self.payoffs)
-        return draft.use("dilemma", settings, *roster(draft, team_of([self.first, self.second])))
+        return draft.use("dilemma", settings, *choosers(draft, team_of([self.first, self.second])))

@@ -14,10 +14,11 @@ from attrs import define, evolve, field
 from calculus import signatures as s
 from calculus import terms as t
 from calculus.builtins import BUILTINS
+from calculus.diagnostics import error
 from calculus.source import NOWHERE, Span
 from calculus.walk import call, rewrite
 
-_BINDERS = ("main", "input", "x", "system", "blank")
+_BINDERS = ("main", "input", "x", "system", "blank", "options")
 """The names that builders bind themselves, so no definition may have them."""
 
 
@@ -143,6 +144,8 @@ class Draft:
             return t.Tuple(tuple([self.data(item) for item in value]), span=self.span)
         if isinstance(value, dict):
             return t.Record(tuple([(name, self.data(item)) for name, item in value.items()]), span=self.span)
+        if value is not None and not isinstance(value, str | int | float):
+            raise error("config", f"expected a text, a number or a bool, but found {value!r:.60}", self.span)
         return t.Lit(value, span=self.span)
 
     def placed(self, signature: s.Signature) -> s.Signature:

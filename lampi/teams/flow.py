@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from attrs import define, field
+from attrs import astuple, define, field
 
 from calculus import terms as t
 from lampi.teams.agents import Condition, Lam, alone, verdict
@@ -16,6 +16,18 @@ def _alike(draft: Draft, arms: Iterable[Step]) -> list[t.Term]:
     arms = list(arms)
     spoken = any(arm.answers_text for arm in arms)
     return [arm.speaking(draft) if spoken else arm.answering(draft) for arm in arms]
+
+
+def _holds(whole: Step, part: Step) -> bool:
+    todo, seen = list[object]([whole]), set[Step]()
+    while todo:
+        found = todo.pop()
+        if isinstance(found, Step) and found not in seen:
+            seen.add(found)
+            todo += astuple(found, recurse=False)
+        elif type(found) in (list, tuple, dict):
+            todo += found.values() if isinstance(found, dict) else found  # type: ignore[arg-type]
+    return part in seen
 
 
 @define(eq=False)
@@ -175,7 +187,11 @@ class Handoff(Step):
 
     def register(self, name: str, agent: Part) -> None:
         """Calls that start from now on can reach this member."""
-        self.registry = {**self.registry, name: step_of(agent)}
+        step = step_of(agent)
+        if _holds(step, self):
+            hint = 'for agents that hand off to each other, use `GroupChat(agents, max_rounds, scheduler="handoff")`'
+            raise self.refusal(f"`{name}` leads back to this handoff, so there would be no bound on it", hint)
+        self.registry = {**self.registry, name: step}
 
     def unregister(self, name: str) -> None:
         self.registry = {known: step for known, step in self.registry.items() if known != name}

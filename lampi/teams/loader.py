@@ -103,7 +103,7 @@ def _default_name(kind: str, entries: Mapping[str, Node]) -> str:
 def _wrapped(step: Step, remember: Node | None, sharing: Node | None, context: _Context) -> Step:
     if remember and remember.value not in ("false", "False"):
         keep = 20 if remember.value in ("true", "True") else remember.number(whole=True)
-        step = Remembering(step, keep, name=step.name, span=step.span)
+        step = Remembering(step, keep=keep, name=step.name, span=step.span)
     if sharing:
         context.sharers.append(sharing)
     if sharing and sharing.flag():

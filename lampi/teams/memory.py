@@ -58,6 +58,10 @@ class Sharing(Wrapper):
         with draft.within(self.span, self.memory):
             return self.agent.build(draft)
 
+    def choosing(self, draft: Draft) -> t.Term:
+        with draft.within(self.span, self.memory):
+            return self.agent.choosing(draft)
+
 
 class SharedMemory:
     """Values by key, safe to use from any thread and any run. With `append_only`, a key keeps its type."""
@@ -133,36 +137,40 @@ class StoredMemory:
 class Remembering(Wrapper):
     """An agent that remembers its conversation for the length of one run."""
 
-    keep: int = 20
+    keep: int = field(default=20, validator=at_least(0), kw_only=True)
 
     def term(self, draft: Draft) -> t.Term:
-        return draft.define(
-            self,
-            f"remembering_{label(self)}",
-            lambda _: draft.use("remembering", self.keep, self.agent.answering(draft)),
-        )
+        return self._informed(draft, draft.use("recalling", self._kept(draft), self.agent.answering(draft)))
+
+    def choosing(self, draft: Draft) -> t.Term:
+        return self._informed(draft, draft.use("reminded", self._kept(draft), self.agent.choosing(draft)))
+
+    def _kept(self, draft: Draft) -> t.Term:
+        return draft.define(self, f"history_of_{label(self)}", lambda _: draft.use("new_history", self.keep))
+
+    def _informed(self, draft: Draft, agent: t.Term) -> t.Term:
+        return agent
 
 
 @define(eq=False)
-class Memory(Wrapper):
+class Memory(Remembering):
     """An agent that remembers its conversation from call to call. It is sent its first exchange and the latest `keep`.
 
     `store` holds facts that it is shown each time. `history` holds every exchange, and may be cleared.
     """
 
     store: dict[str, Any] = field(factory=dict, converter=dict)
-    keep: int = field(default=20, validator=at_least(0), kw_only=True)
     history: list[list[dict[str, Any]]] = field(factory=list, kw_only=True, repr=False)
 
-    def term(self, draft: Draft) -> t.Term:
-        name = label(self)
-        token = draft.cell((self, "token"), f"history_of_{name}")
-        recall = draft.tool(
-            (self, "recall"), "recall_history", UNIT, s.ListOf(_EXCHANGE), python=self._sent, readonly=True
-        )
+    def _kept(self, draft: Draft) -> t.Term:
+        token, history = draft.cell((self, "token"), f"history_of_{label(self)}"), s.ListOf(_EXCHANGE)
+        recall = draft.tool((self, "recall"), "recall_history", UNIT, history, python=self._sent, readonly=True)
         record = draft.tool((self, "record"), "record_exchange", _EXCHANGE, UNIT, python=self._record)
-        ends = draft.use("reading", token, recall), draft.use("writing", token, record)
-        agent = draft.use("recalling", *ends, self.agent.answering(draft))
+        return draft.data(
+            {"recall": draft.use("reading", token, recall), "record": draft.use("writing", token, record)}
+        )
+
+    def _informed(self, draft: Draft, agent: t.Term) -> t.Term:
         facts = [(str(key), as_text(value)) for key, value in self.store.items()]
         return draft.use("knowing", "Known facts", facts, agent) if facts else agent
 

@@ -23,6 +23,7 @@ from lampi.teams.functions import Function
 if TYPE_CHECKING:
     from calculus.check.report import Report
     from lampi.api import Result
+    from proofs.explore import Verdict
 
 Part: TypeAlias = "Step | Function"
 Members: TypeAlias = "Iterable[Part] | Mapping[str, Part]"
@@ -70,6 +71,10 @@ class Step(ABC):
         answer = self.answering(draft)
         return answer if self.answers_text else draft.then(answer, draft.use("show"))
 
+    def choosing(self, draft: Draft) -> t.Term:
+        """The function that answers a question with one of the variable `options`."""
+        return draft.use("choose", self.speaking(draft), draft.var("options"))
+
     def shaped(self, value: Any) -> Any:
         """A run's value, which is JSON data, as a Python caller expects it."""
         return value
@@ -107,6 +112,11 @@ class Step(ABC):
         from lampi.api import resume
 
         return resume(run, **self._prepared(options)[1])
+
+    def verify(self, input: str | None = None, **options: Any) -> "Verdict":
+        from lampi.verifying import verify
+
+        return verify(self.program(), input, **options)
 
     def check(self, input: Any = "", **options: Any) -> "Report":
         from lampi.api import check
@@ -179,6 +189,16 @@ def member(draft: Draft, name: str, step: Step, ask: t.Term | None = None) -> t.
 
 def roster(draft: Draft, team: Mapping[str, Step]) -> list[t.Term]:
     return [member(draft, name, step) for name, step in team.items()]
+
+
+def choosers(draft: Draft, team: Mapping[str, Step]) -> list[t.Term]:
+    """A roster of members that will be asked to choose."""
+    return [
+        plain
+        if step.core is step and not draft.memory
+        else draft.use("choosing_by", draft.function("options", step.choosing(draft)), plain)
+        for step, plain in zip(team.values(), roster(draft, team), strict=True)
+    ]
 
 
 def some(_: object, setting: Any, members: Mapping[str, Step]) -> None:

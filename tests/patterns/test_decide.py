@@ -36,6 +36,17 @@ def test_half_of_the_voters_decide_nothing():
     assert (result.status, result.error.kind) == ("failed", "provider")
 
 
+def test_a_voter_with_a_memory_is_reminded_and_held_to_the_options():
+    voter, notes = lampi.Memory(Lam("a")), lampi.SharedMemory({"budget": "low"})
+    model = Model(a=["noted", "perhaps", "no"], b=["hmm", "no"])
+    voter("The bridge is down.", model=model)
+    assert Vote([voter, notes.wrap(Lam("b"))], ["yes", "no"])("Drive?", model=model)["unanimous"]
+    question = "Drive?\n\nAnswer with exactly one of: yes, no"
+    assert model.to("a")[1] == f"[user] The bridge is down.\n\n[assistant] noted\n\n{question}"
+    assert model.to("b")[0] == f"Shared memory:\n- budget: low\n\n{question}"
+    assert [said["text"] for said in voter.history[-1]] == [question, "no"]
+
+
 def test_typed_ballots_carry_reasons():
     model = Model(
         tester={"choice": "wait", "reason": "bugs"},

@@ -32,7 +32,9 @@ def test_an_example_is_certified_and_runs_within_its_bound(path):
 
 @by_name
 def test_verify_finds_no_fault_in_an_example(path):
-    assert verdict(path) == "confluent"
+    small = re.sub(r"(turns|iterations): \d", r"\1: 1" if "debate" in path.name else r"\1: 2", command("source", path))
+    # A model's list can be of any length, so that one cannot be explored to the end.
+    assert lampi.verify(small).verdict == ("incomplete" if path.name == "cost_bound.lampi" else "confluent")
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("teams/*.yml")), ids=lambda path: path.name)

@@ -174,6 +174,12 @@ def test_a_target_is_named_exactly_or_the_fallback_answers(reply, speakers):
     assert model.speakers == speakers
 
 
+def test_handoffs_cannot_be_registered_in_a_circle():
+    first = Handoff(a, [b])
+    with pytest.raises(LampiError, match="leads back to this handoff"):
+        first.register("second", c >> Handoff(a, {"first": first}))
+
+
 def test_the_library_says_who_answered_and_why():
     source = 'import "std/flow" let main = handoff (by_rule id) [member "a" upper] (member "other" id) "unsafe"'
     result = lampi.run(source, simulate=True).value

@@ -145,12 +145,18 @@ channels: {x: {}, y: {}}"""
     assert lampi.run(file(text.replace("x: {}", "x: {timeout: 0.01}")), "x", simulate=True).error.kind == "timeout"
 
 
-def test_a_team_memory_is_seen_written_and_typed():
+def test_a_team_memory_is_seen_written_and_typed(file):
     def write(key, value):
         return use("write_memory", json.dumps({"key": key, "value": value}))
 
     model = Model(guide=[write("days", "many"), write("route", "coast"), "planned"])
-    result = lampi.run(EXAMPLES / "teams/shared_memory.yml", "x", model=model)
+    text = """
+    type: sequential
+    sharedMemory: {appendOnly: true, initial: {days: 3, route: ""}}
+    agents: {guide: {sharedMemory: true}, quartermaster: {sharedMemory: true}, outsider: {}}
+    """
+    result = lampi.run(file(text), "x", model=model)
+    assert model.to("outsider") == ["quartermaster1"]
     assert "`days` must stay a number" in model.to("guide")[1]
     assert model.to("quartermaster") == ["Shared memory:\n- days: 3\n- route: coast\n\nplanned"]
     assert result.store == {"memory": [["days", "3"], ["route", "coast"]]}
@@ -244,6 +250,14 @@ def test_a_fault_is_refused_at_its_line_before_any_call(file, text, kind, line, 
     found = caught.value.diagnostic
     assert message in found.render()
     assert (found.kind, found.span.source.name, found.span.line, model.calls) == (kind, str(path), line, [])
+
+
+def test_the_manual_shows_a_real_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "team.yml").write_text("type: groupchat\nmaxRound: 4\n" + TWO)
+    shown = command("source", "team.yml")
+    assert shown.exit_code == 2
+    assert f"```text\n{shown.stderr}```" in (EXAMPLES.parent / "docs/teams.md").read_text(encoding="utf-8")
 
 
 def test_any_damaged_team_ends_in_a_program_or_a_diagnostic():
