@@ -15,8 +15,8 @@ from calculus.diagnostics import error
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.flow import Par
-from lampi.teams.memory import Wrapper, as_text
-from lampi.teams.steps import Step, at_least, label, optional_step, texts
+from lampi.teams.memory import as_text
+from lampi.teams.steps import Step, Wrapper, at_least, label, optional_step, texts
 
 _CLOSED = object()
 

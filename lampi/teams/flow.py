@@ -8,7 +8,7 @@ from attrs import astuple, define, field
 from calculus import terms as t
 from lampi.teams.agents import Condition, Lam, alone, verdict
 from lampi.teams.draft import Draft
-from lampi.teams.steps import Members, Part, Step, at_least, label, member, optional_step, step_of, team_of
+from lampi.teams.steps import Members, Part, Step, Wrapper, at_least, label, member, optional_step, step_of, team_of
 
 
 def _alike(draft: Draft, arms: Iterable[Step]) -> list[t.Term]:
@@ -100,20 +100,11 @@ class Loop(Step):
 
 
 @define(eq=False)
-class Guard(Step):
+class Guard(Wrapper):
     """Runs a step again, up to `retry` more times, until its answer is valid. A model is shown what was rejected."""
 
-    agent: Step = field(converter=step_of)
     validator: Condition
     retry: int = field(default=2, validator=at_least(0))
-
-    @property
-    def answers_text(self) -> bool:
-        return self.agent.answers_text
-
-    @property
-    def core(self) -> Step:
-        return self.agent.core
 
     def term(self, draft: Draft) -> t.Term:
         valid, asks = draft.function("x", verdict(draft, self.validator, draft.var("x"))), isinstance(self.core, Lam)

@@ -13,7 +13,7 @@ from calculus import signatures as s
 from calculus import terms as t
 from lampi.teams.draft import Draft, Notes
 from lampi.teams.functions import UNIT
-from lampi.teams.steps import Part, Step, at_least, label, step_of
+from lampi.teams.steps import Part, Step, Wrapper, at_least, label
 
 _PAIR = s.TupleOf((s.TEXT, s.TEXT))
 _EXCHANGE = s.ListOf(s.Named("Message"))
@@ -22,24 +22,6 @@ _EXCHANGE = s.ListOf(s.Named("Message"))
 def as_text(value: object) -> str:
     """What a model is shown of a Python value."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-@define(eq=False)
-class Wrapper(Step):
-    """A step that answers as the one inside it does."""
-
-    agent: Step = field(converter=step_of)
-
-    @property
-    def answers_text(self) -> bool:
-        return self.agent.answers_text
-
-    @property
-    def core(self) -> Step:
-        return self.agent.core
-
-    def shaped(self, value: Any) -> Any:
-        return value if self.agent.answer_field else self.agent.shaped(value)
 
 
 @define(eq=False)

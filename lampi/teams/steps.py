@@ -224,6 +224,24 @@ def texts(values: Iterable[str] | str) -> list[str]:
     return [values] if isinstance(values, str) else list(values)
 
 
+@define(eq=False)
+class Wrapper(Step):
+    """A step that answers as the one inside it does."""
+
+    agent: Step = field(converter=step_of)
+
+    @property
+    def answers_text(self) -> bool:
+        return self.agent.answers_text
+
+    @property
+    def core(self) -> Step:
+        return self.agent.core
+
+    def shaped(self, value: Any) -> Any:
+        return value if self.agent.answer_field else self.agent.shaped(value)
+
+
 @define(eq=False, init=False, repr=False)
 class Compose(Step):
     """Each stage gets the answer of the one before. Also written `a >> b`."""
