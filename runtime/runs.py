@@ -161,7 +161,7 @@ class Run:
                 failed.add(request.id)
                 if not follower.machine.catches(request.id):
                     fatal.append(request.id)
-        if fatal or ((end := self.policy.history.end) and end.status == "failed"):
+        if (end := self.policy.history.end) and end.status == "failed":
             follower.run_to(None)
         if (outcome := follower.machine.outcome) is None:
             return fatal
