@@ -1,17 +1,40 @@
-"""Writes programs whose number of calls hangs on arithmetic, on the lengths of lists, and on long loops.
-
-The checker follows a short loop turn by turn, and reasons about a long one. These are for the reasoning.
-"""
+"""Writers for `programs`, each aimed at what the general one seldom reaches."""
 
 from attrs import frozen
 
 from proofs.author import Author
 
 _BOUNDS = ("2", "5", "40", "150", "(min (max n 0) 40)", "(length xs)")
+_MOVES = (
+    *("read x", "write x #; 0", "c!(#); 0", "c?(n). n", "d!(#); 0", "d?(n). n", "close c; 0", "close d; 0"),
+    *("select c?(n) -> n, d?(n) -> n + 1 end", "update x (\\n. n * 2 + #); 0", "if read y == 1 then 0 else read x"),
+    *("write y #; 0", "update x (\\n. n + #); 0", "c!(#); 0", "c?(n). n", 'if read x == 0 then fail "no" else 0'),
+)
+
+
+def scramble(author: Author, size: int) -> str:
+    """A few processes that do nothing but use two cells and two channels, and keep all that they see."""
+    numbers = iter(range(2, 100))
+
+    def move() -> str:
+        text = author.pick(_MOVES).replace("#", str(next(numbers)))
+        return author.pick([f"({text})", f"(try ({text}) catch _ -> -1)"])
+
+    def branches(budget: int, nested: bool) -> str:
+        count = author.pick([2, 2, 3])
+        rows = [[move() for _ in range(1 + author.pick(range(budget // count + 1)))] for _ in range(count)]
+        if nested and author.pick([False, False, True]):
+            rows[0].append(f"try show {branches(0, False)} catch e -> e.kind")
+        return author.par(*[f"({', '.join(row)})" for row in rows])
+
+    return f"let main = nu(c, {author.pick('012')}). nu(d, {author.pick('10')}). {branches(size, True)}"
 
 
 def loops(author: Author, size: int) -> str:
-    """A `main` for `programs`. Everywhere in it `n` is a number, `xs` a list of them and `t` a text."""
+    """The number of calls hangs on arithmetic, on the lengths of lists, and on long loops.
+
+    Everywhere in the program `n` is a number, `xs` a list of them and `t` a text.
+    """
     return f'let main = let (n, xs, t) = (3, [1, 2], "a") in {_Loops(author).work(size)}; 0'
 
 
