@@ -89,7 +89,7 @@ def _inputs(found: Type) -> list[Signature]:
 
 def _needs_flow(inference: Inference, conflicts: bool) -> bool:
     seen = inference.seen
-    may_race = not seen.isdisjoint(["Par", "pmap", "pmap_limit"]) and not seen.isdisjoint(["Shared", "ref"])
+    may_race = not seen.isdisjoint(["Par", "pmap", "pmap_limit"]) and "write" in seen
     return (conflicts and may_race) or "effects" in seen or "update" in seen
 
 

@@ -149,7 +149,6 @@ class Inference(Unifier):
                 self.settings(fields, TOOL_SETTINGS, term.span, result)
                 return result
             case t.Shared(_, value, signature):
-                self.seen.add("Shared")
                 return Built("Cell", (self.annotated(value, signature) if signature else self.infer(value),))
             case t.Racy(body):
                 return self.infer(body)
@@ -202,6 +201,8 @@ class Inference(Unifier):
         if isinstance(known, Row) and name in known.fields:
             return known.fields[name]
         result = self.fresh()
+        if isinstance(known, Row) and known.rest:  # only the rest changes, however many fields there are
+            record = known.rest
         self.expect(record, Row({name: result}, self.fresh()), place, "a field of it is used here", demand)
         return result
 

@@ -9,10 +9,11 @@ from attrs import evolve, field, frozen
 
 from calculus.check.flow.agents import DOLLAR, WINDOW
 from calculus.check.flow.analysis import Analysis
-from calculus.check.flow.usage import WORLD
+from calculus.check.flow.usage import WORLD, Place
 from calculus.check.flow.values import NUMBER_SIZE
 from calculus.diagnostics import Diagnostic, printable
 from calculus.signatures import Signature
+from calculus.source import NOWHERE
 
 _SHOWN = 5  # reasons of one sort, for people
 _AGENTS_SHOWN = 20
@@ -100,7 +101,8 @@ class Report:
 
 
 def _with_places(reason: Diagnostic) -> dict[str, Any]:
-    places = [{"file": at.span.source.name, "line": at.span.line, "column": at.span.column} for at in reason.labels]
+    spans = [label.span for label in reason.labels if label.span is not NOWHERE]
+    places = [{"file": span.source.name, "line": span.line, "column": span.column} for span in spans]
     return {**reason.to_json(), "places": places}
 
 
@@ -119,8 +121,12 @@ def _in_words(bound: Bound) -> str:
 def effects(analysis: Analysis) -> tuple[str, ...]:
     """Cells and channels that a library makes for itself are its own affair."""
     touches = [touch for touch in analysis.found.touches if touch.place is not WORLD]
-    named = {one.effect for one in touches if one.action in ("llm", "tool") or not one.place.span.source.library}
+    named = {touch.effect for touch in touches if touch.action == "tool" or not _in_library(touch.place)}
     return tuple(sorted(named, key=lambda effect: (_EFFECTS.index(effect.split()[0]), effect)))
+
+
+def _in_library(place: Place) -> bool:
+    return place.span.source.library and place.span is not NOWHERE and not place.shared
 
 
 def bound(analysis: Analysis, size: int, takes_input: bool) -> Bound:
@@ -134,8 +140,8 @@ def bound(analysis: Analysis, size: int, takes_input: bool) -> Bound:
         )
         capped = capped or sent > calls * WINDOW or ceiling < usd
         counts = (None if count == inf else int(count) for count in (calls, min(sent, calls * WINDOW), output))
-        millionths = min(usd, ceiling)
-        dollars = None if millionths == inf else Decimal(f"{-(-int(millionths) * 10**6 // DOLLAR)}e-6")
+        usd = min(usd, ceiling)
+        dollars = None if usd == inf else Decimal(f"{-(-int(usd) * 10**6 // DOLLAR)}e-6")  # rounded up
         return Bound(next(counts), next(counts), next(counts), dollars)
 
     names = {key[0] for key in cost if isinstance(key, tuple) and key[0] is not None}

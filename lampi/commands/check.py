@@ -1,17 +1,27 @@
 """`lampi check`"""
 
 from decimal import Decimal
+from functools import cache
 
 import click
 
 from calculus.check import ASSUMED_TOKENS, check
+from calculus.diagnostics import LampiError
+from calculus.source import NOWHERE
 from lampi.commands.common import finish, json_option, reporting, say
 from lampi.files import open_file
 
 
 @click.command("check")
 @click.argument("file")
-@click.option("--model", metavar="NAME", help="Price the agents that name no model as this one.")
+@click.option("--model", metavar="NAME", help="For agents that name none.")
+@click.option("--base-url", metavar="URL", help="The server for agents that name none.")
+@click.option(
+    "--price",
+    nargs=2,
+    metavar="IN OUT",
+    help="Dollars for a million tokens, for --model and any model with no known price.",
+)
 @click.option(
     "--assume-tokens",
     type=click.IntRange(0, 10**9),
@@ -21,13 +31,23 @@ from lampi.files import open_file
     help="The size of the input, and of each tool result, in the bound on dollars.",
 )
 @json_option
-def command(file: str, model: str | None, assume_tokens: int, as_json: bool) -> None:
+def command(
+    file: str, model: str | None, base_url: str | None, price: tuple[str, str] | None, assume_tokens: int, as_json: bool
+) -> None:
     """Show the type, effects, confluence and worst-case cost of FILE. Nothing is run."""
 
-    def prices(name: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
-        from runtime.prices import rates
+    @cache
+    def prices(own_model: str | None, own_url: str | None) -> tuple[Decimal, Decimal] | None:
+        """As `lampi run` would price an agent, given the same options."""
+        from cek.requests import Agent
+        from runtime.options import Options
+        from runtime.policy import tariff_of
 
-        return rates(name or model, base_url)
+        options = Options(model=model, base_url=base_url, price=price and {"input": price[0], "output": price[1]})
+        try:
+            return tariff_of(Agent("", None, NOWHERE, model=own_model, base_url=own_url), options).dearest()
+        except LampiError:
+            return None
 
     with reporting(as_json, type=None, effects=None, confluent=False, cost={"calls": None, "usd": None}):
         report = check(open_file(file).program, prices=prices, assumed_tokens=assume_tokens)

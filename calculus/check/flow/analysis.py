@@ -81,6 +81,7 @@ def _pass(
     for index, signature in enumerate(inputs):
         value = run.call(value, v.described(signature, run.study.size), index)
     done: set[Value] = set()
+    run.timeless = True
     while tried is not None and (untried := [one for one in (*untried, *run.contracts.to_try) if one not in done]):
         done.update(untried)
         for function in untried:

@@ -10,7 +10,7 @@ from calculus.check.flow import values as v
 from calculus.check.flow.heap import out_of_loops
 from calculus.check.flow.lattice import field, join_all
 from calculus.check.flow.run import Request, Run
-from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Place, Touch
+from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Footprint, Place, Touch
 from calculus.check.flow.values import FUNCTIONS, NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
 from calculus.terms import Name
@@ -90,17 +90,26 @@ class Contracts:
         if function is UNKNOWN:
             _assume(run, arrow, names)
         elif arrow.effects is not None:
-            extra = {
-                touch: access
-                for touch, access in usage.footprint.items()
-                if touch.place is not WORLD and not any(_allows(effect, touch, names) for effect in arrow.effects)
-            }
-            private = run.private(extra, [function, argument])
-            for touch, access in extra.items():
-                if touch.place not in private:
-                    run.found.errors[_broken(arrow, touch, Label(access.span, f"`{touch.effect}` happens here"))] = None
+            _enforce(run, arrow, names, usage.footprint, [function, argument], result)
         run.usage.add(usage)
         return self.guard(run, result, arrow.result, names)
+
+
+def _enforce(run: Run, arrow: s.Arrow, names: Value, footprint: Footprint, given: list[Value], result: Value) -> None:
+    """A function may do as it likes with the cells and channels that it makes for itself."""
+    run.spend(len(footprint))
+    extra = {
+        touch: access
+        for touch, access in footprint.items()
+        if touch.place is not WORLD and not any(_allows(effect, touch, names) for effect in arrow.effects or ())
+    }
+    private = run.private(extra, given)
+    gone = private and private & run.private(extra, [result])
+    for touch, access in extra.items():
+        if touch.place not in private:
+            run.found.errors[_broken(arrow, touch, Label(access.span, f"`{touch.effect}` happens here"))] = None
+        elif touch.place in gone:
+            del footprint[touch]
 
 
 def _places(effect: s.Effect, names: Value) -> list[Place]:

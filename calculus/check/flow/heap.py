@@ -11,6 +11,7 @@ from math import inf
 
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Symbol
+from calculus.check.flow.fuel import Tank
 from calculus.check.flow.lattice import FIRST_GUESS, grow, join_all, settle
 from calculus.check.flow.usage import Place
 from calculus.check.flow.values import FUNCTIONS, NOTHING, Kind, Value
@@ -56,7 +57,8 @@ class Heap:
     def revise(self, old: Value, new: Value, turn: Symbol, revisions: int, start: Value | None = None) -> Value:
         """`grow`, made to end even where each turn wraps a function in another."""
         grown = grow(old, new, turn, revisions, start)
-        return self._file(grown, {}) if revisions >= FIRST_GUESS and grown.depth > old.depth > 0 else grown
+        nesting = old.filed or grown.depth > old.depth > 0
+        return self._file(grown, {}) if nesting and revisions >= FIRST_GUESS else grown
 
     def _file(self, value: Value, done: dict[Value, Value]) -> Value:
         """Replace each function by the name of a slot that holds all functions with the same code."""
@@ -71,13 +73,14 @@ class Heap:
                 done[value] = v.make(Kind.FILED, (kind, tag))
         return done[value]
 
-    def reach(self, roots: Iterable[Value]) -> set[Place]:
+    def reach(self, roots: Iterable[Value], tank: Tank) -> set[Place]:
         """The cells and channels that can be got at from some values."""
         todo, seen = list(roots), set()
         while todo:
             value = todo.pop()
-            if value.worldly and value not in seen:
+            if value.leads and value not in seen:
                 seen.add(value)
+                tank.spend(1 + len(value.parts) // 4)
                 todo += [self.load(value.tag)] if value.kind in (Kind.PLACE, Kind.FILED) else value.parts
         return {value.tag for value in seen if value.kind is Kind.PLACE}
 

@@ -1,5 +1,6 @@
 """One description for two values, and for all the values that a loop goes through."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import NamedTuple
@@ -131,7 +132,8 @@ def items(value: Value) -> Items:
 
 def field(value: Value, name: str) -> Value:
     if value.kind is Kind.RECORD:
-        return value.parts[value.tag.index(name)] if name in value.tag else NOTHING
+        index = bisect_left(value.tag, name)
+        return value.parts[index] if value.tag[index : index + 1] == (name,) else NOTHING
     if value.kind is Kind.UNION:
         return join_all([field(one, name) for one in value.parts])
     return value if value is UNKNOWN else NOTHING

@@ -77,7 +77,7 @@ def summarise(run: Run, start: Value, turns: Amount, body: Body, function: Value
             continue
         handed_back = NOTHING if function is NOTHING else settle(summary.given, at_last)
         result = run.heap.revise(summary.result, settle(value, at_last), summary.left, result_revisions, handed_back)
-        footprint = _visible(run, usage.footprint, [state, function]) if summary.consulted else {}
+        footprint = _visible(run, usage.footprint, [state, function, value]) if summary.consulted else {}
         if not summary.consulted or (result is summary.result and footprint.keys() <= summary.footprint.keys()):
             break
         result_revisions += summary.result is not NOTHING

@@ -99,7 +99,9 @@ def _clash(run: Run, a: _Side, b: _Side) -> None:
     else:
         message = f"two branches may share {name}"
         hint = "the run will fail with `conflict` if they do"
-    found[Diagnostic("conflict", message, labels, hint)] = None
+    if (told := (message, left.branch, right.branch)) not in run.found.told:
+        run.found.told.add(told)
+        found[Diagnostic("conflict", message, labels, hint)] = None
 
 
 def _name(touch: Touch) -> str:

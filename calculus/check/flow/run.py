@@ -59,6 +59,8 @@ class Findings:
     """For withholding the certificate."""
     unbounded: dict[Diagnostic, None] = field(factory=dict)
     unpriced: dict[Diagnostic, None] = field(factory=dict)
+    told: set[Hashable] = field(factory=set)
+    """Two branches are told of once for each thing that they share."""
     touches: set[Touch] = field(factory=set)
     assumed: set[str] = field(factory=set)
 
@@ -88,6 +90,8 @@ class Run(ABC):
         self.path = 0
         self.moment = 0
         """Moves on with whatever makes a call's result unfit for reuse: a new place, or a look at an ordered cell."""
+        self.timeless = study.detail.blurred
+        """Whether all that is left of the pass stands for several runs of itself, so that no moment matters."""
         self.per_message: dict[Place, Usage] = {}
         """The most that handling one message costs, where that is charged to its channel."""
         self.room = study.detail.room
@@ -142,7 +146,7 @@ class Run(ABC):
 
     def allocate(self, name: str, span: Span, site: Hashable, shared: bool = False, cell: bool = True) -> Value:
         many = self.many and not shared
-        self.moment += not self.detail.blurred
+        self.moment += not self.timeless
         key = self.path, site, many
         place = self.study.places.setdefault(key, Place(name, span, shared, many, cell and not self.detail.blurred))
         return v.make(Kind.PLACE, place)
@@ -162,10 +166,10 @@ class Run(ABC):
     def private(self, footprint: Footprint, roots: Iterable[Value]) -> set[Place]:
         """The cells and channels that some work made for itself: they cannot be reached from what it was given."""
         own = {touch.place for touch in footprint if touch.action in _ON_PLACES and not touch.place.shared}
-        return own and own - self.heap.reach(roots) - {ARGUMENT}
+        return own and own - self.heap.reach(roots, self.study.tank) - {ARGUMENT}
 
     def load(self, places: Sequence[Place]) -> Value:
-        self.moment += any(place.ordered for place in places)
+        self.moment += not self.timeless and any(place.ordered for place in places)
         return join_all([UNKNOWN if place is ARGUMENT else self.heap.load(place, self.many) for place in places])
 
     def store(self, places: Iterable[Place], value: Value) -> None:

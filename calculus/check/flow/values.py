@@ -54,19 +54,7 @@ class Interval(NamedTuple):
 
 
 class Value:
-    __slots__ = (
-        "__weakref__",
-        "amounts",
-        "depth",
-        "extent",
-        "info",
-        "kind",
-        "parts",
-        "size",
-        "symbols",
-        "tag",
-        "worldly",
-    )
+    """Made only by `make`."""
 
     def __init__(self, kind: Kind, tag: Any, parts: tuple["Value", ...], info: Any, amounts: tuple[Amount, ...]):
         self.kind, self.tag, self.parts, self.info, self.amounts = kind, tag, parts, info, amounts
@@ -85,6 +73,9 @@ class Value:
         """How often it can be taken apart."""
         self.worldly: bool = worldly
         """Whether it may hold a cell, a channel, an agent or a tool."""
+        self.filed: bool = kind is Kind.FILED or (depth > 0 and any(part.filed for part in parts))
+        self.leads: bool = kind in (Kind.PLACE, Kind.FILED) or (worldly and any(part.leads for part in parts))
+        """Whether it may lead to a cell or a channel."""
         self.symbols: frozenset[Symbol] = mentioned
         self.size: Amount = _size(self)
         """The tokens that it takes when it is shown."""
