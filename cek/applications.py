@@ -80,6 +80,8 @@ class Applications(Staging):
         if isinstance(direct, Direct):
             get = direct.get
             return named(lambda env, kont: proceed(get(env), span, kont), what._replace(frame=None))
+        if pure and (lone := self.after_one(parts, codes, function, what)):
+            return lone
         return self.after_all(parts, codes, lambda values, _, kont: proceed(function(*values), span, kont), what)
 
 

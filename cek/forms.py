@@ -115,7 +115,7 @@ def _item(items: Value, index: int) -> Value:
 
 
 def _match_tuple(size: int, matchers: list[Matcher] | None, value: Value) -> tuple[Value, ...] | None:
-    if isinstance(value, Unknown):
+    if type(value) is not tuple and isinstance(value, Unknown):
         value = tuple([lazily(_item, value, index) for index in range(size)])
     if type(value) is not tuple or len(value) != size:
         raise stuck(f"expected a tuple of {size}, but found {kind_of(value)}")

@@ -216,16 +216,16 @@ class _Stager(Applications):
 
     def try_(self, term: t.Try, scope: Scope) -> Rule:
         """⟨try e catch h, ρ, κ⟩ → ⟨e, ρ, TryK(h, ρ) :: κ⟩, and then ⟨v, TryK(h, ρ) :: κ⟩ → ⟨v, κ⟩"""
-        body, span, handler = rule(self.stage(term.body, scope)), term.span, term.handler
+        body, handler = rule(self.stage(term.body, scope)), term.handler
         bind = self.binder(handler.param, _names(handler.param), handler.body, scope)
 
         def about(name: str, frame: str | None) -> About:
             return About(name, frame, term, scope, term.body)
 
         catch = named(lambda failure, frame: bind(failure, frame[2], frame[1]), about("Catch", "CatchK"))
-        leave = named(lambda value, k: proceed(op.LeaveTry(k[3], value), span, k[1]), about("Try-Done", "TryK"))
+        leave = named(lambda value, k: (None, op.LeaveTry(k[3], value), k[1]), about("Try-Done", "TryK"))
         begin = named(lambda mark, k: (body, k[2], (leave, k[1], k[2], mark, catch)), about("Guard", "GuardK"))
-        return named(lambda env, kont: proceed(op.EnterTry(), span, (begin, kont, env)), about("Try", None))
+        return named(lambda env, kont: (None, op.EnterTry(), (begin, kont, env)), about("Try", None))
 
     def fork(self, term: t.Term, branches: tuple[t.Term, ...], gather: Any, racy: bool, scope: Scope) -> Rule:
         """⟨(P | Q), ρ, κ⟩ → fork ⟨P, ρ, PairLK⟩ and ⟨Q, ρ, PairRK⟩, then return their values to κ"""

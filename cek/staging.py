@@ -120,6 +120,26 @@ class Staging:
         resumes.update({index: resume(index) for index, get in enumerate(getters) if not get})
         return named(lambda env, kont: go(0, None, env, kont), entry)
 
+    def after_one(
+        self, parts: Sequence[t.Term], codes: Sequence[Code], function: Callable[..., Value], what: About
+    ) -> Rule | None:
+        """A short cut for a pure function of one part that takes steps, and at most one other that cannot fail."""
+        others = [code for code in codes if isinstance(code, Direct) and not code.depth and not self.fine]
+        if len(codes) > 2 or len(others) != len(codes) - 1:
+            return None
+        get: Any = others and others[0].get
+        hole = int(bool(others) and others[0] is codes[0])
+        finish: Rule
+        if not others:
+            finish = lambda value, k: (k[1][0], function(value), k[1])  # noqa: E731
+        elif hole:
+            finish = lambda value, k: (k[1][0], function(get(k[2]), value), k[1])  # noqa: E731
+        else:
+            finish = lambda value, k: (k[1][0], function(value, get(k[2])), k[1])  # noqa: E731
+        first, resume = rule(codes[hole]), named(finish, what._replace(hole=parts[hole]))
+        entry = About(type(what.term).__name__, None, what.term, what.scope)
+        return named(lambda env, kont: (first, env, (resume, kont, env, None)), entry)
+
     def combine(self, function: Callable[..., Value], codes: Sequence[Code], term: t.Term, scope: Scope) -> Code | None:
         """A pure function of parts, to be evaluated in place, if they all can be."""
         getters: list[Any] = [self.in_place(code) for code in codes]

@@ -59,19 +59,19 @@ def frames(kont: Frame | None) -> Iterator[Frame]:
 
 
 def frame_span(frame: Frame) -> Span:
-    term = about(frame[0]).term
+    term = frame[0].about.term
     span: Span = term.span if term else frame[-1]
     return span
 
 
 def place(span: Span, kont: Frame) -> Span:
     """`span` if it is the user's, or else the nearest place of theirs that waits for it."""
-    for _ in range(_SEARCH):
-        if not span.source.library or kont is None:
-            break
-        found, kont = frame_span(kont), kont[1]
-        span = span if found.source.library else found
-    return span
+    found, left = span, _SEARCH
+    while found.source.library:
+        if kont is None or not left:
+            return span
+        found, kont, left = frame_span(kont), kont[1], left - 1
+    return found
 
 
 def proceed(result: Value, span: Span, kont: Frame) -> State:
