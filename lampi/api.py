@@ -99,18 +99,18 @@ def run(source: Runnable, input: Data = None, **options: Unpack[RunOptions]) -> 
 async def arun(source: Runnable, input: Data = None, **options: Unpack[RunOptions]) -> Result:
     """`run`, on the caller's event loop."""
     started = start(source, input, **options)
-    return _result(started, await started.afinish())
+    return result_of(started, await started.afinish())
 
 
 def resume(run: str = "last", *, assume: Data = ..., **options: Unpack[ResumeOptions]) -> Result:
     """Go on with a recorded run. `assume` is the result of a tool call whose outcome is unknown."""
-    return _unless_interrupted(finish(reopen(run, _assumed(assume), **options)))
+    return _unless_interrupted(finish(reopen(run, assumed(assume), **options)))
 
 
 async def aresume(run: str = "last", *, assume: Data = ..., **options: Unpack[ResumeOptions]) -> Result:
     """`resume`, on the caller's event loop."""
-    reopened = reopen(run, _assumed(assume), **options)
-    return _result(reopened, await reopened.afinish())
+    reopened = reopen(run, assumed(assume), **options)
+    return result_of(reopened, await reopened.afinish())
 
 
 def replay(run: str = "last") -> Result:
@@ -145,7 +145,7 @@ def program_of(source: Runnable) -> Program:
 
 def settle(program: Program, input: Data, given: Mapping[str, Any]) -> Options:
     """A run's options: the caller's, then the file's, then the defaults. Raises LampiError unless it may run so."""
-    chosen = {**_FILE_OPTIONS.get(program, {}), **_recorded(given)}
+    chosen = {**_FILE_OPTIONS.get(program, {}), **recorded_options(given)}
     options = Options(input=_data(input, "the input"), own_model=callable(given.get("model")), **chosen)
     if not options.untyped:
         _admit(program, options)
@@ -153,7 +153,7 @@ def settle(program: Program, input: Data, given: Mapping[str, Any]) -> Options:
 
 
 def start(source: Runnable, input: Data = None, **given: Unpack[RunOptions]) -> Run:
-    _refuse_unknown(given, RunOptions.__annotations__)
+    refuse_unknown(given, RunOptions.__annotations__)
     program = program_of(source)
     options = settle(program, input, given)
     journal, fork = given.get("journal"), given.get("fork")
@@ -166,16 +166,13 @@ def start(source: Runnable, input: Data = None, **given: Unpack[RunOptions]) -> 
 def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> Run:
     from runtime.journal import Journal, find, home
 
-    _refuse_unknown(given, ResumeOptions.__annotations__)
-    if isinstance(given.get("model"), str):
-        hint = "to change the model, start a new run that forks this one"
-        raise error("config", "a resumed run keeps its model", hint=hint)
+    refuse_changes(given)
     journal, header, history = Journal.reopen(find(run))
     try:
         if where := header.get("temporal"):
             problem = f"the run {journal.id} lives on Temporal, and this is only a copy"
-            raise error("config", problem, hint=f"add `--temporal {where}`")
-        changes = _recorded(given) | ({"own_model": True} if given.get("model") else {})
+            raise error("config", problem, hint=f'use `lampi.Temporal("{where}").resume(…)`')
+        changes = recorded_options(given) | ({"own_model": True} if given.get("model") else {})
         parent = header.get("fork")
         fork = recording(parent, with_keys=True) if parent and (home() / parent).exists() else None
         return Run.resume(_recording(journal.id, header, history), journal, _live(given), changes, decision, fork)
@@ -185,7 +182,7 @@ def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> R
 
 
 def finish(run: Run) -> Result:
-    return _result(run, run.finish())
+    return result_of(run, run.finish())
 
 
 def sources_of(program: Program) -> list[list[str]]:
@@ -236,12 +233,20 @@ def _admit(program: Program, options: Options) -> None:
         raise error("config", "`main` takes an input, and none was given", main.pattern.span, hint)
 
 
-def _refuse_unknown(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+def refuse_unknown(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
     for name in given.keys() - known.keys():
         raise TypeError(f"there is no option `{name}`. {did_you_mean(name, known)}".strip())
 
 
-def _recorded(given: Mapping[str, Any]) -> dict[str, Any]:
+def refuse_changes(given: Mapping[str, Any]) -> None:
+    """Those that a resumed run cannot take."""
+    refuse_unknown(given, ResumeOptions.__annotations__)
+    if isinstance(given.get("model"), str):
+        hint = "to change the model, start a new run that forks this one"
+        raise error("config", "a resumed run keeps its model", hint=hint)
+
+
+def recorded_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the caller's choices that belong in `Options`."""
     live = (*_LENT, "journal", "fork")
     chosen = {name: value for name, value in given.items() if not (value is None or name in live or callable(value))}
@@ -260,11 +265,11 @@ def _data(value: object, what: str) -> Data:
         raise error("config", f"{what}: {problem}") from None
 
 
-def _assumed(result: Data) -> list[Data] | None:
+def assumed(result: Data) -> list[Data] | None:
     return None if result is ... else [_data(result, "the assumed result")]
 
 
-def _result(run: Run, ending: Ending) -> Result:
+def result_of(run: Run, ending: Ending) -> Result:
     result = Result.of(ending, run.driver.machine.store(), run.log.cost, run.id, run.program, run.options)
     return evolve(result, cause=run.world.cause_of(ending))
 

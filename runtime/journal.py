@@ -23,7 +23,7 @@ from runtime.records import History, Record, cost_from_data
 
 FORMAT = 1
 _APPLICATION = 0x6C616D70
-_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
+ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 _SHARED_FROM = 40  # characters
 _ENCODE = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -91,12 +91,12 @@ def new_id() -> str:
 def run_ids() -> list[str]:
     """Oldest first."""
     with _explained("runs"):
-        return sorted(filter(_ID.fullmatch, os.listdir(home()))) if home().exists() else []
+        return sorted(filter(ID.fullmatch, os.listdir(home()))) if home().exists() else []
 
 
 def find(name: str) -> str:
     """The run that an id, one of its ends or `last` stands for."""
-    if _ID.fullmatch(name) and (home() / name).is_dir():
+    if ID.fullmatch(name) and (home() / name).is_dir():
         return name
     ids = run_ids()
     found = ids[-1:] if name == "last" else [id for id in ids if name and (id.startswith(name) or id.endswith(name))]
@@ -284,10 +284,16 @@ class Summary(NamedTuple):
     cost: Cost = Cost()
 
 
+def header_of(id: str) -> dict[str, Data]:
+    with _explained(f"run {id}"):
+        header: dict[str, Data] = Packer().unpack(json.loads(next(_rows(id, "where n = 0"), (0, b"{}"))[1]))
+    return header
+
+
 def summary(id: str) -> Summary:
     try:
         with _explained(f"run {id}"):
-            header = Packer().unpack(json.loads(next(_rows(id, "where n = 0"), (0, b"{}"))[1]))
+            header = header_of(id)
             last = json.loads(next(_rows(id, "where n > 0 order by n desc limit 1"), (0, b"[[0]]"))[1])[-1]
             if last[0] == "end":
                 status, cost = last[1], cost_from_data(last[3])

@@ -40,6 +40,18 @@ def declared(program: Program) -> Iterator[Agent | Tool]:
             yield Tool(term.name, term.argument, term.result, term.span, **settings)
 
 
+def tools_in(program: Program) -> Iterator[Tool]:
+    """The Python and MCP tools that the user's own files write out. A computed flag counts at its most careful."""
+    for term in (term for binding in program.bindings for term in subterms(binding.value)):
+        if isinstance(term, t.Tool) and not term.span.source.library:
+            written = {name: _constant(value) for name, value in term.fields}
+            code = {name: written[name] for name in ("python", "mcp") if written.get(name)}
+            flags = {name: written.get(name) is True for name in ("readonly", "idempotent")}
+            flags["approval"] = written.get("approval", False) is not False
+            if code and all(isinstance(value, _KINDS.get(name, str)) for name, value in code.items()):
+                yield Tool(term.name, term.argument, term.result, term.span, **code, **flags)  # type: ignore[arg-type]
+
+
 def _constant(term: t.Term) -> Data:
     if isinstance(term, t.Lit):
         return term.value

@@ -10,8 +10,11 @@ from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
 from cek.requests import Data
 from lampi import api
+from lampi.cluster import Temporal, home_of
+from lampi.commands.cluster import cluster_options
 from lampi.commands.common import TEXT, reporting, say
 from lampi.display_run import BLANK, limit_options, report, watching
+from lampi.interrupts import blocking
 from runtime.python_tools import plain
 from runtime.runs import Run
 
@@ -24,18 +27,30 @@ from runtime.runs import Run
     "--assume", type=TEXT, metavar="RESULT", help="Take this JSON as the result of the call that it stopped at."
 )
 @limit_options
+@cluster_options
 def command(
-    run: str, approve: bool, decline: bool, assume: str | None, quiet: bool, as_json: bool, **options: Any
+    run: str,
+    approve: bool,
+    decline: bool,
+    assume: str | None,
+    cluster: Temporal | None,
+    quiet: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Go on with a run, repeating no recorded call. RUN is an id, or `last`."""
     with reporting(as_json, **BLANK):
         if approve + decline + (assume is not None) > 1:
             raise error("config", "give only one of --approve, --decline and --assume")
         decision = True if approve else False if decline else None if assume is None else [_json(assume)]
-        with watching(quiet or as_json, simulated=False) as watchers:
-            reopened = api.reopen(run, decision, **watchers, **options)
-            _note_edits(reopened)
-            result = api.finish(reopened)
+        cluster = cluster or home_of(run)
+        with watching(quiet or as_json or cluster is not None, simulated=False) as watchers:
+            if cluster:
+                result = blocking(cluster.resuming(run, decision, options | watchers))
+            else:
+                reopened = api.reopen(run, decision, **watchers, **options)
+                _note_edits(reopened)
+                result = api.finish(reopened)
     report(result, as_json)
 
 

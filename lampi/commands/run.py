@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -11,16 +11,21 @@ from calculus.files import read_source
 from calculus.source import Span
 from cek.requests import Data
 from lampi import api
-from lampi.commands.common import TEXT, reporting, say
+from lampi.commands.cluster import cluster_options
+from lampi.commands.common import TEXT, finish, reporting, say
 from lampi.display_run import BLANK, limit_options, report, watching
 from runtime.endpoints import DEFAULT_MODEL
 from runtime.options import ENGINES
+
+if TYPE_CHECKING:
+    from lampi.cluster import Temporal
 
 
 @click.command("run")
 @click.argument("file")
 @click.argument("input", type=TEXT, required=False)
 @click.option("--input-file", metavar="FILE", help="Read the input from a file, or from standard input with -.")
+@click.option("--inputs", metavar="FILE", help="Run a batch: a JSON Lines file of inputs, or - for standard input.")
 @click.option("--simulate", is_flag=True, help="Call no model. Tools still run.")
 @click.option("--answers", metavar="FILE", help='With --simulate: JSON such as {"judge": ["revise", "accept"]}.')
 @click.option("--seed", type=int, metavar="N", help="Vary the schedule, and simulated typed answers.")
@@ -31,19 +36,35 @@ from runtime.options import ENGINES
 @click.option("--fork", metavar="RUN", help="Reuse that run's answers for the calls that have not changed.")
 @click.option("--journal/--no-journal", default=True, help="Record the run, as by default, or not.")
 @click.option("--story", metavar="FILE", help="Follow a story that `lampi verify` saved. No model or tool is called.")
+@click.option("--detach", is_flag=True, help="With --temporal: print the run's id, and do not wait for it.")
 @limit_options
+@cluster_options
 def command(
     file: str,
     input: str | None,
     input_file: str | None,
+    inputs: str | None,
     answers: str | None,
     story: str | None,
+    cluster: "Temporal | None",
+    detach: bool,
     quiet: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Check a program, then run it."""
     with reporting(as_json, **BLANK):
+        if detach and (cluster is None or inputs is not None):
+            hint = "a batch needs its client, which shares out the budget" if cluster else ""
+            raise error("config", "--detach is for a single run with --temporal", hint=hint)
+        if story is not None and (cluster or inputs is not None):
+            raise error("config", "a story is one run, on this machine", hint="leave --temporal and --inputs out")
+        if inputs is not None:
+            from lampi.commands.batch import run_batch
+
+            if input is not None or input_file is not None:
+                raise error("config", "give one input or --inputs, not both")
+            run_batch(api.load(file), inputs, cluster, quiet, options | {"answers": _script(answers)})
         if story is not None:
             from lampi.verifying import follow
 
@@ -55,12 +76,33 @@ def command(
                 raise error("config", "give INPUT or --input-file, not both")
             input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text  # type: ignore[arg-type]
         simulated = options["simulate"]
+        if cluster:
+            _run_on(cluster, file, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
             run = api.start(api.load(file), input, answers=_script(answers), **watchers, **options)
             result = api.finish(run)
         for name in run.options.answers or ():
             if run.simulator and not run.simulator.asked[name]:
                 say(f"note: the script has answers for `{name}`, but no agent of that name was asked", err=True)
+    report(result, as_json)
+
+
+def _run_on(
+    cluster: "Temporal", file: str, input: Data, options: dict[str, Any], detach: bool, quiet: bool, as_json: bool
+) -> NoReturn:
+    from lampi.interrupts import blocking
+
+    def tell(run: str) -> None:
+        if not (quiet or as_json):
+            say(f"started run {run}; `lampi resume {run} --temporal {cluster.address}` waits for it", err=True)
+
+    if detach:
+        tell(run := cluster.start(api.load(file), input, **options))
+        if not as_json:
+            say(run)
+        finish("ok", {"status": "running", **BLANK, "error": None, "run": run} if as_json else None)
+    with watching(quiet=True, simulated=False) as watchers:
+        result = blocking(cluster.running(api.load(file), input, options | watchers, tell))
     report(result, as_json)
 
 

@@ -1,0 +1,44 @@
+"""Work that must end in good order. Ctrl-C or a cancelled task sets its `stop` event, and then waits for it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeAlias, TypeVar
+
+from runtime.threads import PrivateLoop
+
+T = TypeVar("T")
+Work: TypeAlias = Callable[[asyncio.Event], Coroutine[Any, Any, T]]
+
+
+async def gently(work: Work[T]) -> T:
+    stop = asyncio.Event()
+    task = asyncio.create_task(work(stop))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        stop.set()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+
+
+def blocking(work: Work[T], interrupted: Callable[[T], BaseException] | None = None) -> T:
+    """For synchronous code. After Ctrl-C it raises what `interrupted` makes of the result, or else gives the result."""
+    stop, results, loops = asyncio.Event(), list[T](), list[asyncio.AbstractEventLoop]()
+
+    async def main() -> None:
+        loops.append(asyncio.get_running_loop())
+        task = asyncio.create_task(work(stop))
+        try:
+            results.append(await asyncio.shield(task))
+        except asyncio.CancelledError:
+            stop.set()
+            results.append(await task)
+
+    loop = PrivateLoop(lambda: [running.call_soon_threadsafe(stop.set) for running in loops])
+    try:
+        loop.run(main())
+    finally:
+        loop.close()
+    if interrupted and stop.is_set():
+        raise interrupted(results[0])
+    return results[0]

@@ -1,0 +1,1 @@
+"""Runs on Temporal. The workflow holds the machine, the ledger and the policy; activities call models and tools."""

@@ -1,0 +1,224 @@
+"""What a worker does for a workflow, and what it refuses. Keys, tools, servers and prices are the worker's own."""
+
+import asyncio
+import json
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attrs import Factory, define, field
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+
+from calculus.diagnostics import LampiError, error
+from cek.requests import Data, Tool
+from runtime.calls import Call
+from runtime.endpoints import Endpoint, redact, secrets
+from runtime.prices import Tariff, tariff
+from runtime.python_tools import Function, Target
+from runtime.records import completion_to_data
+from runtime.temporal import parcels
+from runtime.temporal.calls import PAYLOAD, too_large
+from runtime.temporal.state import decode, encode
+from runtime.world import LocalWorld
+
+T = TypeVar("T")
+DEFAULT_HEARTBEAT = 30.0
+_DOCUMENTS = "runtime.search:find_passages"
+
+
+@define
+class Activities:
+    trust: Sequence[str] = ()
+    """The servers that a program may name."""
+    price: Tariff | None = None
+    """For models with no known price."""
+    allow_prices: bool = False
+    heartbeat: float = DEFAULT_HEARTBEAT
+    """Seconds of silence after which this worker counts as lost."""
+    _functions: dict[str, Function] = field(factory=dict, init=False)
+    _served: dict[str, tuple[str | None, Tool | None]] = field(factory=dict, init=False)
+    """By what a program would write: the tool's folder, and its declaration if the worker was given one."""
+    world: LocalWorld = field(
+        init=False,
+        default=Factory(lambda self: LocalWorld(trusted=self.trust, tools=self._functions), takes_self=True),
+    )
+
+    def offer_functions(self, functions: Mapping[str, Function]) -> None:
+        if _DOCUMENTS in functions:
+            hint = "start the worker with `--documents PATH`"
+            raise error("config", f"`{_DOCUMENTS}` would let a program read any file", hint=hint)
+        self._functions |= functions
+        self._served |= dict.fromkeys(functions, (None, None))
+
+    def offer_declared(self, tool: Tool) -> None:
+        if tool.python != _DOCUMENTS:
+            self.world.bind(tool)
+            target = Target.of(tool, self.world.folder)
+            self._served[_name(target)] = target.folder, tool
+
+    def offer_documents(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+        from runtime.search import find_passages
+
+        roots = [Path(path).resolve() for path in paths]
+        for root in roots:
+            if not root.exists():
+                raise error("config", f"there is no file or folder {root}")
+
+        def find(paths: Sequence[str], query: str, limit: int) -> list[dict[str, str]]:
+            for path in paths:
+                if not any(_may_search(Path(path).resolve(), root) for root in roots):
+                    raise PermissionError(f"{path} is not among the documents that the worker was started with")
+            return find_passages(paths, query, limit)
+
+        self._functions[_DOCUMENTS], self._served[_DOCUMENTS] = find, (None, None)
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.admit, self.ask, self.use, self.keep, self.carry]
+
+    @activity.defn(name=parcels.ADMIT)
+    async def admit(self, wishes: list[str]) -> list[dict[str, Any]]:
+        """For each model or tool: a refusal, or the terms on which it is served."""
+        verdicts = []
+        for wish in wishes:
+            kind, subject, *claims = json.loads(wish)
+            try:
+                if kind == "tool":
+                    self._admit_tool(Target(*subject), *claims)
+                tiers = self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
+                verdicts.append({"heartbeat": self.heartbeat, "tariff": tiers})
+            except LampiError as problem:
+                verdicts.append(_refusal(problem))
+        return verdicts
+
+    @activity.defn(name=parcels.ASK)
+    async def ask(self, payload: bytes) -> bytes:
+        call = Call.from_data(decode(payload))
+        try:
+            self._connect(call.endpoint)
+        except LampiError as problem:
+            return encode(_refusal(problem))
+        reply = await self._beating(self.world.connect(call.endpoint).send(call))
+        return _result(f"the reply of `{call.agent}`", reply.to_data())
+
+    @activity.defn(name=parcels.USE)
+    async def use(self, payload: bytes) -> bytes:
+        fields, id, argument = decode(payload)
+        try:
+            target = self._own(Target(*fields))
+            completion = await self._beating(self._invoke(target, id, argument))
+        except LampiError as problem:
+            return encode(_refusal(problem))
+        return _result(f"the result of `{target.name}`", completion_to_data(completion))
+
+    @activity.defn(name=parcels.KEEP)
+    async def keep(self, key: str = "", index: int = 0, page: bytes = b"") -> None:
+        """Nothing. A workflow calls it to yield, or to leave a page in its history."""
+
+    @activity.defn(name=parcels.CARRY)
+    async def carry(self, parcel: dict[str, Any]) -> None:
+        """Send a new execution the pages that the one before it left."""
+        client, info = activity.client(), activity.info()
+        assert info.workflow_id and info.workflow_run_id
+        try:
+            pages = await self._beating(parcels.gather(client, info.workflow_id, parcel["source"], parcel))
+        except RPCError as problem:
+            lost = problem.status == RPCStatusCode.NOT_FOUND
+            raise ApplicationError(f"cannot read the run's record: {problem}", non_retryable=lost) from None
+        await self._beating(parcels.post(client, info.workflow_id, info.workflow_run_id, parcel, pages))
+
+    async def _invoke(self, target: Target, id: str, argument: Data) -> Any:
+        self.world.run = activity.info().workflow_id or ""  # for the idempotency key, which is made before any wait
+        return await self.world.invoke(target, id, argument)
+
+    async def _beating(self, work: Awaitable[T]) -> T:
+        """Heartbeats tell Temporal that this worker lives, and bring word that a call is no longer wanted."""
+
+        async def beat() -> None:
+            while True:
+                await asyncio.sleep(min(1.0, self.heartbeat / 5))
+                activity.heartbeat()
+
+        beating = asyncio.create_task(beat())
+        try:
+            return await work
+        finally:
+            beating.cancel()
+
+    def _connect(self, endpoint: Endpoint) -> None:
+        """Unlike on one's own machine, loopback is no safer than any other address."""
+        own = {url.rstrip("/") for url in (*self.trust, endpoint._replace(base_url=None).url)}
+        if endpoint.url not in own:
+            hint = f"if that server may have it, start the workers with `--trust {endpoint.url}`"
+            raise error("config", f"the program would send the worker's key to {endpoint.url}", hint=hint)
+        try:
+            self.world.connect(endpoint)
+        except LampiError as problem:
+            raise error(
+                "config", f"on the worker, {problem.diagnostic.message}", hint=problem.diagnostic.hint
+            ) from None
+
+    def _admit_model(self, endpoint: Endpoint, priced: bool) -> list[list[Data]] | None:
+        self._connect(endpoint)
+        if priced and not self.allow_prices:
+            hint = "leave the price out, or start the workers with `--allow-prices`"
+            raise error("config", "the run states its own price, and the worker goes only by its own prices", hint=hint)
+        found = tariff(endpoint) or self.price
+        if not (found or priced):
+            hint = "start the workers with `--price IN OUT`, in dollars for a million tokens"
+            problem = f"the worker does not know the price of `{endpoint.model}`, so no budget could hold"
+            raise error("config", problem, hint=hint)
+        return [[tier.above, *map(str, tier[1:])] for tier in found.tiers] if found else None
+
+    def _admit_tool(self, target: Target, readonly: bool, idempotent: bool, approval: bool) -> None:
+        self._own(target)
+        if own := self._served[_name(target)][1]:
+            if own.approval and not approval:
+                raise error("config", f"the worker runs `{target.name}` only with `approval: true`")
+            if (readonly and not own.readonly) or (idempotent and not (own.idempotent or own.readonly)):
+                claim = "readonly" if readonly else "idempotent"
+                raise error(
+                    "config", f"the program calls `{target.name}` {claim}, and the worker's declaration does not"
+                )
+
+    def _own(self, target: Target) -> Target:
+        if (name := _name(target)) not in self._served:
+            way = "--documents PATH" if name == _DOCUMENTS else "--tools FILE" if target.mcp else f"--tool {name}"
+            problem = f"the tool `{target.name}` needs `{name}`, which the worker was not started with"
+            raise error("config", problem, hint=f"start the workers with `{way}`")
+        return target._replace(folder=self._served[name][0])
+
+
+def _name(target: Target) -> str:
+    return f"{target.name} of {json.dumps(target.mcp)}" if target.mcp else target.python or ""
+
+
+def _may_search(path: Path, root: Path) -> bool:
+    """Within a folder, a program may name only what a search of the whole folder would read."""
+    from runtime.search import SUFFIXES
+
+    if path == root or not path.is_relative_to(root):
+        return path == root
+    hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+    return not hidden and (path.is_dir() or path.suffix.lower() in SUFFIXES)
+
+
+def _refusal(problem: LampiError, started: bool = False) -> dict[str, Data]:
+    found = problem.diagnostic
+    return {"kind": found.kind, "message": redact(found.message, secrets()), "hint": found.hint, "started": started}
+
+
+def _result(what: str, data: Data) -> bytes:
+    payload = encode(_redacted(data, list(secrets())))
+    return payload if len(payload) <= PAYLOAD else encode(_refusal(too_large(what, len(payload)), started=True))
+
+
+def _redacted(data: Data, keys: list[str]) -> Data:
+    """No key of this worker may enter a history, whatever a tool or a model says."""
+    if isinstance(data, dict):
+        return {redact(name, keys): _redacted(item, keys) for name, item in data.items()}
+    if isinstance(data, list | tuple):
+        return (list if isinstance(data, list) else tuple)([_redacted(item, keys) for item in data])
+    return redact(data, keys) if isinstance(data, str) else data

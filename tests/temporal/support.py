@@ -1,0 +1,67 @@
+"""A real Temporal server on loopback, and worker processes for it."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TEMPORAL = Path(os.environ.get("LAMPI_TEST_TEMPORAL") or ROOT / ".cache/temporal") / "bin/temporal"
+_PRIVATE = ("ANTHROPIC_", "OPENAI_", "TAVILY_", "TEMPORAL_", "LAMPI_")
+
+
+def environment(**more):
+    return {name: value for name, value in os.environ.items() if not name.startswith(_PRIVATE)} | more
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        return holder.getsockname()[1]
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def process(command, log, **options):
+    with open(log, "wb") as output:
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+    child.log = Path(log)
+    try:
+        yield child
+    finally:
+        child.kill()
+        child.wait()
+
+
+def said(child, words):
+    """Wait until a process has printed some words."""
+    until(lambda: words in child.log.read_text() or child.poll() is not None)
+    assert words in child.log.read_text(), child.log.read_text()
+
+
+@contextmanager
+def server(folder):
+    """Gives its address. It has Temporal's usual limits; the settings only make it pass tasks on sooner."""
+    assert TEMPORAL.exists(), "run .ci/temporal first"
+    port = free_port()
+    command = [TEMPORAL, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
+    for setting in ("transferProcessorMaxPollRPS=10000", 'timerProcessorMaxTimeShift="50ms"'):
+        command += ["--dynamic-config-value", f"history.{setting}"]
+    with process(command, Path(folder) / "server.log", env=environment()) as child:
+        said(child, f":{port}")
+        yield f"127.0.0.1:{port}"
+
+
+def worker(address, folder, name, provider, *arguments):
+    """A context manager. Wait for the worker with `said(worker, "serving")`."""
+    command = [sys.executable, "-P", "-m", "lampi", "worker", "--temporal", address, *map(str, arguments)]
+    return process(command, Path(folder) / f"{name}.log", env=environment(**provider.environment), cwd=folder)
