@@ -1,0 +1,36 @@
+"""Makes docs/trace.png from a simulated run of examples/research.lampi: python docs/trace_picture.py
+
+It needs Playwright, and `chromium` on the path.
+"""
+
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from playwright.sync_api import sync_playwright
+
+import lampi
+from lampi.trace.page import page, write
+from lampi.trace.recorded import timeline_of
+
+DOCS = Path(__file__).parent
+ANSWERS = {
+    "researcher": ["Tides keep a timetable.", "Turbines corrode at sea."],
+    "critic": ["Slack water gives nothing.", "Ships have managed."],
+    "editor": "Predictable, but costly.",
+}
+
+with TemporaryDirectory() as folder, sync_playwright() as playwright:
+    os.environ["LAMPI_HOME"] = folder
+    os.chdir(DOCS.parent / "examples")
+    result = lampi.run(Path("research.lampi"), "tidal power", simulate=True, answers=ANSWERS, journal=True)
+    path = write(f"{folder}/trace.html", page(timeline_of(lampi.recording(result.run)), "research.lampi"))
+    browser = playwright.chromium.launch(
+        executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+    )
+    tab = browser.new_page(viewport={"width": 1120, "height": 640}, color_scheme="light", offline=True)
+    tab.goto(Path(path).as_uri())
+    tab.locator(".card.message").nth(1).click()
+    tab.keyboard.press("ArrowRight")
+    tab.screenshot(path=DOCS / "trace.png")

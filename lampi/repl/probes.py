@@ -1,0 +1,88 @@
+"""What a person types in the middle of a run: an expression to look at, or an answer in a model's place."""
+
+from collections.abc import Mapping
+
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.builtins import BUILTINS
+from calculus.diagnostics import LampiError, did_you_mean, error
+from calculus.parser import parse_term
+from calculus.printer import show_signature
+from calculus.program import prelude
+from calculus.scope import check_scope
+from calculus.source import Source
+from cek import operations as op
+from cek.data import Mismatch, decode, to_data, to_json
+from cek.machine import Machine
+from cek.requests import Answer, Ask, Data, Use
+from cek.values import Value, Wait
+from lampi.repl.session import PROMPT
+from lampi.trace.timeline import Timeline
+from runtime.calls import message
+from runtime.records import name_of
+
+_STEPS = 1_000_000
+_HARMLESS = op.Read, op.Exit, op.EnterTry, op.LeaveTry
+_PENDING = "this needs an answer that has not arrived"
+
+
+class _Onlooker(Machine):
+    def __init__(self, term: t.Term, names: Mapping[str, Value]) -> None:
+        super().__init__(term, max_steps=_STEPS, names=names)
+
+    def perform(self) -> None:
+        operation = self.ready[0].operation
+        if operation and not isinstance(operation, _HARMLESS):
+            problem = _PENDING if isinstance(operation, op.Await) else "here an expression may only compute and `read`"
+            raise error("effect", problem, operation.span)
+        super().perform()
+
+
+def peek(text: str, names: Mapping[str, Value], timeline: Timeline) -> Value:
+    """The value of an expression, which leaves the run as it was."""
+    term = parse_term(Source(PROMPT, text))
+    check_scope(term, {*BUILTINS, *prelude(), *names})
+    machine, before = _Onlooker(term, names), timeline.snapshot()
+    try:
+        while not (outcome := machine.outcome):
+            machine.advance()
+    finally:
+        timeline.rewind(before)  # it may have asked to be told of an answer
+    if outcome.status == "stopped":
+        raise error("steps", f"this has no value after {machine.steps:,} steps", term.span)
+    if outcome.error:
+        raise LampiError(outcome.error)
+    return outcome.result
+
+
+def typed_answer(request: Ask | Use, text: str, names: Mapping[str, Value], timeline: Timeline) -> Answer:
+    """A text needs no quotes. Anything else is an expression."""
+    wanted = (request.answer or s.TEXT) if isinstance(request, Ask) else request.tool.result
+    bare = (wanted == s.TEXT or isinstance(wanted, s.OneOf)) and not text.startswith(('"', 'f"'))
+    data = text if bare else _data(text, names, timeline)
+    try:
+        decode(wanted, data)
+    except Mismatch as problem:
+        raise error("type", f"`{name_of(request)}` answers {show_signature(wanted)}: {problem}") from None
+    return Answer(data)
+
+
+def typed_use(request: Ask | Use, name: str, text: str, names: Mapping[str, Value], timeline: Timeline) -> Answer:
+    """The answer with which a model asks for a tool."""
+    if not (isinstance(request, Ask) and request.may_use_tools):
+        raise error("config", f"`{name_of(request)}` can use no tool here")
+    tools = {tool.name: tool for tool in request.agent.tools}
+    if name not in tools:
+        hint = did_you_mean(name, tools) or f"it has {', '.join(tools)}"
+        raise error("config", f"`{request.agent.name}` has no tool `{name}`", hint=hint)
+    data = _data(text or "()", names, timeline)
+    arguments = data if isinstance(tools[name].argument, s.RecordOf) else {} if data is None else {"input": data}
+    use = {"id": f"use_{len(request.messages)}", "name": name, "arguments": to_json(arguments)}
+    return Answer(message=message("assistant", "", [use]))
+
+
+def _data(text: str, names: Mapping[str, Value], timeline: Timeline) -> Data:
+    try:
+        return to_data(peek(text, names, timeline))
+    except Wait:
+        raise error("effect", _PENDING) from None

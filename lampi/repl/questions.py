@@ -1,0 +1,91 @@
+"""What can be said of an input without running it."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from attrs import evolve
+
+from calculus import check as checker
+from calculus import limits
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.check.inference import Inference
+from calculus.check.report import Report
+from calculus.check.types import Namer
+from calculus.diagnostics import LampiError, error
+from calculus.normalizer import out_of_steps
+from calculus.parser import parse_term
+from calculus.printer import show_term
+from calculus.program import Program
+from calculus.reduction import Strategy, beta_steps
+from calculus.reduction_substitution import substitute
+from calculus.source import Source
+from calculus.walk import call
+from lampi.repl.session import PROMPT, Scope, Session
+from runtime.options import Options
+
+_REDUCTIONS, _LONGEST = 500, 5_000  # steps, and characters of a term, that `:normalize --steps` shows
+
+
+def expression(session: Session, text: str) -> t.Term:
+    term = session.read(text).term
+    if term is None:
+        raise error("syntax", "expected an expression, but found a declaration")
+    return term
+
+
+@limits.deep()
+def type_of(scope: Scope, term: t.Term) -> str:
+    namer = Namer()
+    return namer.show(Inference().program(scope.program(term), term)) + namer.conditions()
+
+
+def report_on(scope: Scope, term: t.Term, options: Options) -> Report:
+    """A function is judged as applied to all of its arguments."""
+
+    def prices(name: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
+        from runtime.prices import rates
+
+        return rates(name or options.model, base_url or options.base_url)
+
+    program = scope.program(term)
+    report = checker.check(program, term, conflicts=False, prices=prices)
+    names, result = list[str](), report.signature
+    while isinstance(result, s.Arrow):
+        names, result = [*names, f"argument'{len(names)}'"], result.result
+    if len(names) < 2:
+        return report
+    applied = call(term, *[t.Var(name, span=term.span) for name in names])
+    whole = t.Lam(t.TuplePattern(tuple(map(t.Name, names))), applied, span=term.span)
+    return evolve(checker.check(program, whole, conflicts=False, prices=prices), type=report.type)
+
+
+def as_main(scope: Scope, term: t.Term) -> Program:
+    program = scope.program(term)
+    if term == t.Var("main"):
+        return program
+    main = t.Binding(t.Name("main", span=term.span), term, span=term.span)
+    return evolve(program, declarations=(*program.declarations, main))
+
+
+def open_term(scope: Scope, text: str, inline: bool) -> t.Term:
+    """A term that may have free variables, with the definitions that it uses around it or in their places."""
+    term = parse_term(Source(PROMPT, text))
+    for binding in reversed(scope.program(term).bindings):
+        if inline and isinstance(binding.pattern, t.Name) and not binding.recursive:
+            term = substitute(term, {binding.pattern.name: binding.value})
+        else:
+            term = t.Let(binding, term)
+    return term
+
+
+def reductions(term: t.Term, strategy: Strategy) -> Iterator[tuple[str, str]]:
+    """The term, and then each rule with what it gives."""
+    yield "", show_term(term, _LONGEST)
+    for count, step in enumerate(beta_steps(term, strategy), start=1):
+        shown = show_term(step.term, _LONGEST)
+        if count > _REDUCTIONS or len(shown) >= _LONGEST:
+            stopped = out_of_steps(count - 1)
+            assert isinstance(stopped, LampiError)
+            raise LampiError(evolve(stopped.diagnostic, hint="without `--steps` it goes much further"))
+        yield f"→{step.rule}", shown

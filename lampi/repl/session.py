@@ -1,0 +1,182 @@
+"""The definitions that a person has made, and the input that is being tried on them.
+
+An input takes effect when it reaches its value. One that does not changes no definition and no cell.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from attrs import define, field, frozen
+
+from calculus import limits
+from calculus import signatures as s
+from calculus import terms as t
+from calculus.parser import parse
+from calculus.program import Program, link
+from calculus.reduction_substitution import free_variables, substitute
+from calculus.scope import bound_names
+from calculus.source import Source
+from cek.rules import library
+from cek.values import Value
+from lampi.trace.timeline import Timeline
+
+PROMPT = "<input>"
+"""The name of whatever is typed, as a source."""
+_ORDER = count()
+
+
+@frozen(eq=False)
+class Definition:
+    binding: t.Binding
+    needs: tuple["Definition", ...]
+    order: int = field(factory=_ORDER.__next__)
+
+
+class Entry(NamedTuple):
+    """An expression, or else some declarations."""
+
+    term: t.Term | None
+    bindings: Sequence[t.Binding] = ()
+    aliases: Mapping[str, s.Signature] = {}
+    apart: bool = False
+    """Whether it is a file, which sees no earlier definition."""
+
+    @property
+    def own(self) -> "Entry":
+        """Without what it imports from the standard library."""
+        return self._replace(bindings=[one for one in self.bindings if not one.value.span.source.library])
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for binding in self.bindings for name in bound_names(binding.pattern)))
+
+
+class Scope(NamedTuple):
+    values: dict[str, Value]
+    definitions: dict[str, Definition]
+    aliases: Mapping[str, s.Signature]
+    main_sees: dict[str, Value] | None = None
+    """Set if `main` came from a file and has no value, so that loading a program does not run it."""
+
+    def program(self, term: t.Term) -> Program:
+        """Just the definitions that a term needs. So one that has no type does not spoil the others."""
+        todo, found = list(_needs(term, self.definitions)), set[Definition]()
+        while todo:
+            if (definition := todo.pop()) not in found:
+                found.add(definition)
+                todo += definition.needs
+        ordered = sorted(found, key=lambda definition: definition.order)
+        return Program(tuple(definition.binding for definition in ordered), (term.span.source,), self.aliases)
+
+    def declaring(self, entry: Entry) -> "Scope":
+        """With the definitions of an entry, and as yet none of their values."""
+        seen, done = {} if entry.apart else dict(self.definitions), list[Definition]()
+        for binding in entry.bindings:
+            names = bound_names(binding.pattern)
+            needs = _needs(t.Let(binding, t.Lit(None)), seen)
+            definition = Definition(binding, (*needs, *done) if "main" in names else needs)
+            seen |= dict.fromkeys(names, definition)
+            done += [] if names else [definition]  # it is there for its effects
+        return self._replace(definitions=self.definitions | seen, aliases={**self.aliases, **entry.aliases})
+
+
+@define
+class Attempt:
+    timeline: Timeline
+    before: Scope
+    entry: Entry | None = None
+    """None for a run that stands apart from the session: a counterexample, or a recorded run."""
+
+
+@define
+class Session:
+    scope: Scope = field(factory=lambda: Scope({}, {}, {}))
+    last: Attempt | None = None
+
+    def read(self, text: str) -> Entry:
+        source = Source(PROMPT, text)
+        parsed = parse(source)
+        if isinstance(parsed, list) and all(isinstance(declaration, t.Import) for declaration in parsed):
+            return entry_of(link(parsed, source))
+        known = tuple(definition.binding for definition in dict.fromkeys(self.scope.definitions.values()))
+        program = link(parsed, source, after=Program(known, (source,), self.scope.aliases))
+        added = program.bindings[len(known) :]
+        return Entry(None, added, program.aliases) if isinstance(parsed, list) else Entry(added[0].value)
+
+    def begin(self, entry: Entry) -> Timeline:
+        self.drop()
+        scope, eager = self.scope, _eager(entry)
+        body = entry.term or t.Tuple(tuple(map(t.Var, eager.names)))
+        term, names = Program(tuple(eager.bindings), ()).around(body), {} if entry.apart else scope.values
+        if scope.main_sees is not None and not entry.apart and "main" in free_variables(term):
+            term, names = _with_main(term, scope, scope.main_sees)
+        self.last = Attempt(Timeline(term, names), scope, entry)
+        return self.last.timeline
+
+    def visit(self, timeline: Timeline) -> None:
+        """Make a run from elsewhere the one to step through."""
+        self.drop()
+        self.last = Attempt(timeline, self.scope)
+
+    def settle(self) -> bool:
+        """Let the last input take effect, if it is known to reach its value. Says whether it is."""
+        if self.last is None or (entry := self.last.entry) is None:
+            return False
+        timeline, self.scope = self.last.timeline, self.last.before
+        if timeline.ended:
+            timeline.goto(timeline.frontier)
+        if not (timeline.outcome and timeline.outcome.status == "ok"):
+            return False
+        if entry.term is None:
+            eager = _eager(entry)
+            new = dict(zip(eager.names, timeline.outcome.result, strict=True))
+            kept = {name: value for name, value in self.scope.values.items() if name != "main" or eager is entry}
+            sees = new if eager is not entry else None if "main" in new else self.scope.main_sees
+            self.scope = self.scope.declaring(entry)._replace(values=kept | new, main_sees=sees)
+        return True
+
+    def drop(self) -> None:
+        """Forget the last input, and put back the cells and channels if it took no effect."""
+        if self.last and self.last.entry and not self.settle():
+            self.last.timeline.goto(0)
+        self.last = None
+
+    def terms(self) -> Iterable[t.Term]:
+        """All the code that the last input may run."""
+        if self.last:
+            yield self.last.timeline.term
+            if self.last.entry:
+                yield from (binding.value for binding in self.last.before.program(self.last.timeline.term).bindings)
+        yield from (definition.binding.value for definition in self.scope.definitions.values())
+
+
+def entry_of(program: Program) -> Entry:
+    return Entry(None, program.bindings, program.aliases, apart=True)
+
+
+def _needs(term: t.Term, definitions: Mapping[str, Definition]) -> tuple[Definition, ...]:
+    return tuple(definitions[name] for name in free_variables(term) if name in definitions)
+
+
+def _eager(entry: Entry) -> Entry:
+    """Without a file's `main`, unless that is a function or a later definition uses it."""
+    for index in reversed(range(len(entry.bindings) * entry.apart)):
+        binding = entry.bindings[index]
+        if binding.pattern == t.Name("main") and not isinstance(binding.value, t.Lam):
+            rest = entry._replace(bindings=[*entry.bindings[:index], *entry.bindings[index + 1 :]])
+            return entry if "main" in rest.names else rest
+        if "main" in free_variables(binding.value):
+            break
+    return entry
+
+
+@limits.deep()
+def _with_main(term: t.Term, scope: Scope, sees: Mapping[str, Value]) -> tuple[t.Term, dict[str, Value]]:
+    """Put a file's `main` into a term. A name that has been defined anew since keeps its old meaning there."""
+    main = scope.definitions["main"].binding.value
+    meant = {name: sees[name] if name in sees else library(name, True) for name in free_variables(main)}
+    hidden = {name: f"{name}'0'" for name, value in meant.items() if scope.values.get(name, value) is not value}
+    main = substitute(main, {name: t.Var(alias) for name, alias in hidden.items()})
+    whole = main if term == t.Var("main") else t.Let(t.Binding(t.Name("main"), main), term, span=term.span)
+    return whole, scope.values | {alias: meant[name] for name, alias in hidden.items()}

@@ -1,0 +1,157 @@
+"""From values back to terms, so that they can be printed as source."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from attrs import fields
+
+from calculus import limits
+from calculus import terms as t
+from calculus.builtins import AGENT_SETTINGS, TOOL_SETTINGS
+from calculus.printer import show_program, show_term
+from calculus.program import prelude
+from calculus.reduction_substitution import free_variables, substitute
+from calculus.walk import call
+from cek.lists import List
+from cek.requests import Agent, Tool
+from cek.rules import library
+from cek.scopes import captures
+from cek.states import about
+from cek.values import PENDING, Cell, Channel, Closure, Composition, Primitive, Unfolding, Unknown, Value
+
+MORE = t.Var("…")
+_WHOLE = 50_000  # characters, about, of a value that is printed in full
+
+
+@limits.deep()
+def source_of(value: Value, defined: Mapping[str, Value], width: int = 100) -> str:
+    """Source that gives an equal value where the names in `defined` have those values.
+
+    Cells and channels that have no name there cannot be written, and stand in angle brackets.
+    """
+    return show_program(_Exact(defined, {}, _WHOLE).term(value), width).rstrip("\n")
+
+
+def glimpse(value: Value, defined: Mapping[str, Value], labels: Mapping[Any, str], limit: int) -> t.Term:
+    """A term for about `limit` characters of a value. A closure is `⟨code, what it captured⟩`."""
+    with limits.deep():
+        return _Reader(defined, labels, limit).term(value)
+
+
+class _Reader:
+    def __init__(self, defined: Mapping[str, Value], labels: Mapping[Any, str], room: int) -> None:
+        self.defined, self.labels, self.room = defined, labels, room
+
+    def term(self, value: Value) -> t.Term:
+        while isinstance(value, Unknown) and value.value is not PENDING:
+            value = value.value
+        self.room -= 2
+        if self.room < 0:
+            return MORE
+        match value:
+            case str():
+                text = value if len(value) <= self.room + 2 else value[: self.room + 2] + "…"
+                self.room -= len(text)
+                return t.Lit(text)
+            case None | int() | float():
+                return t.Lit(value)
+            case tuple():
+                return t.Tuple(self.each(value, self.term, MORE))
+            case List():
+                return t.List(self.each(_items(value), self.term, MORE))
+            case list():
+                return t.List(self.each(value, self.term, MORE))
+            case dict():
+                return t.Record(self.each(value.items(), lambda item: (item[0], self.term(item[1])), ("…", MORE)))
+            case Closure():
+                return self.closure(value)
+            case Primitive("Y", _, _, (bound,)):
+                return t.Fix(t.Lit(bound))
+            case Primitive():
+                return call(t.Var(value.name), *[self.term(argument) for argument in value.arguments])
+            case Unfolding():
+                return t.App(t.Fix(t.Lit(value.bound)), self.term(value.function))
+            case Composition():
+                return t.Binary(">>", self.term(value.first), self.term(value.second))
+            case Agent() | Tool():
+                return self.oracle(value)
+            case Cell() | Channel():
+                return self.place(value)
+        return t.Var("<pending>")
+
+    def each(self, items: Iterable[Any], read: Callable[[Any], Any], more: Any) -> tuple[Any, ...]:
+        found: list[Any] = []
+        for item in items:
+            if self.room <= 0:
+                return *found, more
+            found.append(read(item))
+        return tuple(found)
+
+    def closure(self, closure: Closure) -> t.Term:
+        if name := _library_name(closure):
+            return t.Var(name)
+        code = show_term(closure.term, max(self.room, 10))
+        self.room -= len(code)
+        held = (
+            (name, value)
+            for name, value in captures(closure.code, closure.env)
+            if self.defined.get(name, PENDING) is not value and getattr(value, "name", None) != name
+        )
+        shown = self.each(held, lambda item: f"{item[0]} = {show_term(self.term(item[1]))}", "…")
+        return t.Var(f"⟨{', '.join([code, *shown])}⟩")
+
+    def oracle(self, oracle: Agent | Tool) -> t.Term:
+        return t.Var(oracle.name)
+
+    def place(self, thing: Cell | Channel) -> t.Term:
+        name = self.labels.get(thing, thing.name)
+        return t.Var(f"<{'cell' if isinstance(thing, Cell) else 'chan'}{f' {name}' if name else ''}>")
+
+
+class _Exact(_Reader):
+    def closure(self, closure: Closure) -> t.Term:
+        """Its code, with what it captured put in place, but for the names that still mean the same."""
+        if (name := _library_name(closure)) and name not in self.defined:
+            return t.Var(name)
+        code: t.Term = closure.term
+        self.room -= min(code.span.end - code.span.start, self.room // 2)
+        if (itself := _own_name(closure)) in free_variables(code):
+            code = t.Let(t.Binding(t.Name(itself), code, recursive=True), t.Var(itself))
+        hidden = sorted(free_variables(code) & self.defined.keys() & prelude().keys())
+        held = {name: library(name, True) for name in hidden} | dict(captures(closure.code, closure.env))
+        changed = {name: value for name, value in held.items() if self.defined.get(name, PENDING) is not value}
+        return substitute(code, {name: self.term(value) for name, value in changed.items()})
+
+    def oracle(self, oracle: Agent | Tool) -> t.Term:
+        settings = AGENT_SETTINGS if isinstance(oracle, Agent) else TOOL_SETTINGS
+        given = [
+            (field.name, self.term(list(value) if type(value) is tuple else value))
+            for field in fields(type(oracle))
+            if field.name in settings and (value := getattr(oracle, field.name)) != field.default
+        ]
+        plain = oracle.name.isidentifier() and oracle.name not in t.KEYWORDS
+        name, rest = (oracle.name, tuple(given[1:])) if plain else ("unnamed", tuple(given))
+        if isinstance(oracle, Agent):
+            return t.Agent(name, oracle.answer, rest)
+        return t.Tool(name, oracle.argument, oracle.result, rest)
+
+
+def _items(items: List) -> Iterator[Value]:
+    while items.size:
+        first, items = items.split()
+        yield first
+
+
+def _library_name(closure: Closure) -> str | None:
+    if not closure.term.span.source.library:
+        return None
+    return next((name for name, binding in prelude().items() if binding.value is closure.term), None)
+
+
+def _own_name(closure: Closure) -> str:
+    """What a recursive function calls itself: the oldest name of its body's scope."""
+    scope = about(closure.code.body).scope
+    while scope.size > 1:
+        scope = scope.older
+    name: str = scope.newest.name
+    return name
