@@ -31,8 +31,10 @@ def access(core: Core, process: Process, operation: Read | Write | Take | Swap) 
             core.wait_for(process, effect)  # until it is confirmed or undone
             return
     if isinstance(operation, Read | Take):
-        if process.owner.join or core.observer:
+        if process.owner.join:
             core.in_turn(process, partial(_commit, core, process, operation, value))
+        elif core.observer:
+            core.observer("read", process, cell, value)
         core.resume(process, value)
     elif isinstance(operation, Swap) and operation.old is not value:
         core.resume(process, False)

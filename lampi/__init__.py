@@ -13,6 +13,8 @@ _MODULES = {
         "Call", "Event", "Question", "Reply", "Result",
         "aresume", "arun", "check", "load", "recording", "replay", "resume", "run",
     ],
+    "lampi.batches": ["abatch", "batch"],
+    "lampi.cluster": ["Temporal"],
     "lampi.teams.agents": ["DocumentSearch", "Lam", "WebSearch"],
     "lampi.teams.channels": ["Channel", "Receive", "Send"],
     "lampi.teams.chats": [

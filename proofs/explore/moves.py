@@ -51,4 +51,6 @@ def _selected_with(channel: Channel) -> tuple[int, ...]:
 
 
 def commute(one: Footprint, other: Footprint) -> bool:
-    return not (one[1] or other[1]) or set(one[0]).isdisjoint(other[0])
+    if len(one[0]) == 1:
+        return one[0][0] not in other[0] or not (one[1] or other[1])
+    return set(one[0]).isdisjoint(other[0])

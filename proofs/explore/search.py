@@ -16,6 +16,8 @@ from proofs.explore.system import Mover, System
 
 MOVES, DECISIONS, MOVERS = 20_000, 1_000, 500
 """The most that one run may have of moves, of answers that go several ways, and of processes that can move at once."""
+_PATIENCE = 64
+"""The process that came last moves first, which keeps stories simple; but once in so many moves, the first."""
 
 Sleep = dict[Process, Footprint]
 """The processes whose next move need not come next, because a run that was explored covers it."""
@@ -93,6 +95,8 @@ class Search:
             awake = [mover for mover in movers if mover not in sleep] if sleep else movers
             if not awake:
                 return False
+            if len(self.moves) % _PATIENCE < _PATIENCE - 1:
+                awake = awake[::-1]
             turn = None
             if len(movers) > 1:
                 everything = not self.reduce or type(movers[-1]) is not Process  # a timeout commutes with nothing

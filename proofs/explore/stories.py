@@ -120,7 +120,7 @@ def _move(machine: Machine, move: dict[str, Data]) -> Process | None:
     began = isinstance(process.operation, op.Take)
     machine.focus(process)
     machine.choose = lambda count: arm % count
-    machine.perform()
+    machine.advance(1)
     machine.choose = None
     return process if began else None
 
