@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from attrs import evolve
@@ -11,10 +13,10 @@ from calculus import terms as t
 from calculus.source import NOWHERE
 from cek.data import Mismatch, decode, parameters, show, to_data
 from cek.lists import List
-from cek.operations import Ask, Invoke, Use
+from cek.operations import Ask, Consult, Invoke, Operation, Use
 from cek.primitives import field, text
 from cek.requests import Agent, Completion, Fault, Message, Tool
-from cek.values import Failure, Value, expect, kind_of, known, lazily, number, stuck, whole
+from cek.values import Failure, Primitive, Value, expect, kind_of, known, lazily, number, stuck, whole
 
 _FIELDS = frozenset(dict(s.MESSAGE.fields))
 _LEAST = {"max_tokens": 1, "retries": 0, "max_tool_calls": 0}
@@ -65,15 +67,22 @@ def offer(function: Value) -> Tool:
     return function
 
 
-def call(function: Agent | Tool, argument: Value) -> Ask | Use | Invoke:
+def call(function: Agent | Tool, argument: Value) -> Operation | Invoke:
     if isinstance(function, Tool):
         return Use(function, argument) if function.run is None else Invoke(known(function.run), argument)
     if function.tools:
-        return Invoke("consult", (function, argument, function.max_tool_calls))
+        return _with_tools(function, "consult", (function, argument, function.max_tool_calls))
     return Ask(function, argument)
 
 
-def choose(agent: Value, options: Value, subject: Value) -> Ask | Use | Invoke:
+def _with_tools(agent: Agent, loop: str, argument: Value) -> Operation | Invoke:
+    if any(tool.run is not None for tool in agent.tools):
+        return Invoke(loop, argument)
+    job = Primitive(agent.name, partial(Invoke, loop), 1), argument
+    return Consult([job], itemgetter(0), changes_world=any(tool.approval or not tool.readonly for tool in agent.tools))
+
+
+def choose(agent: Value, options: Value, subject: Value) -> Operation | Invoke:
     agent, texts = known(agent), [text(option) for option in expect(options, List)]
     if not texts:
         raise Failure("invalid", "there are no options to choose from")
@@ -82,11 +91,13 @@ def choose(agent: Value, options: Value, subject: Value) -> Ask | Use | Invoke:
     return call(evolve(agent, answer=s.OneOf(tuple(dict.fromkeys(texts)))), subject)
 
 
-def converse(agent: Value, messages: Value) -> Ask | Invoke:
+def converse(agent: Value, messages: Value) -> Operation | Invoke:
     agent = known(agent)
     if type(agent) is not Agent:
         return Invoke("converse_plainly", (agent, messages))
-    return Invoke("talk", (agent, messages, agent.max_tool_calls, False)) if agent.tools else Ask(agent, messages, True)
+    if agent.tools:
+        return _with_tools(agent, "talk", (agent, messages, agent.max_tool_calls, False))
+    return Ask(agent, messages, True)
 
 
 def says(role: str, content: Value) -> dict[str, Value]:
@@ -155,7 +166,7 @@ def read_arguments(tool: Tool, written: Value) -> Value:
     return record if isinstance(tool.argument, s.RecordOf) else record.get("input")
 
 
-def use(agent: Agent, wanted: Value) -> Ask | Use | Invoke:
+def use(agent: Agent, wanted: Value) -> Operation | Invoke:
     """Call the tool that a model asked for. Any slip of the model's is a failure that can be caught."""
     name, written = text(field(wanted, "name")), field(wanted, "arguments")
     tool = next((tool for tool in agent.tools if tool.name == name), None)

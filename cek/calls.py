@@ -6,10 +6,11 @@ from cek import agents, forks, requests
 from cek.core import Call, Core
 from cek.data import to_data
 from cek.effects import Effect, tentative
-from cek.operations import Ask, EnterTry, LeaveTry, Use
-from cek.processes import Process
+from cek.engines import inspects
+from cek.operations import Ask, Consult, EnterTry, LeaveTry, Use
+from cek.processes import Join, Process
 from cek.requests import Completion
-from cek.values import PENDING, Failure, Unknown, Wait
+from cek.values import PENDING, Failure, Unknown, Value, Wait
 
 WINDOW = 4096
 """With this many effects unconfirmed, a process runs no further ahead."""
@@ -23,22 +24,42 @@ def call(core: Core, process: Process, operation: Ask | Use) -> None:
     if not ahead and not core.settled(process):
         return
     made = Call(process.next_id(), process, operation, process.state)
-    if not ahead:
+    if not ahead or (not tentative(last) and inspects(process.state)):
         _send(core, made, None)
         core.block()
         return
     changes_world = tool is not None and not tool.readonly
     gate = last if changes_world else process.world if tool else None
-    effect = made.effect = process.last = core.effect(last)
-    effect.missing += 1
+    effect = _run_ahead(core, made, changes_world)
     effect.undo = partial(core.withdraw, made.id)
-    if changes_world:
-        process.world = effect
-    made.answer = Unknown(core.trail)
     _send(core, made, gate)
     if tool and last and not made.request:
         effect.backlog = last.backlog + 1
+
+
+def consult(core: Core, process: Process, operation: Consult) -> None:
+    """An agent's loop with its tools counts as one call. If it only looks, it need not follow the calls before it."""
+    if not core.overlap:
+        forks.fork(core, process, operation)
+        return
+    join = Join(process, operation)
+    made, child = Call(join.id, process, operation, process.state), forks.start(core, join)
+    if not (operation.changes_world or tentative(process.world)):
+        child.last = None
+    join.deliver = lambda end: _settle(core, made, end.value, end.failure)
+    _run_ahead(core, made, operation.changes_world).undo = partial(forks.cancel, core, join)
+    core.ready.appendleft(child)
+
+
+def _run_ahead(core: Core, made: Call, changes_world: bool) -> Effect:
+    process = made.process
+    effect = made.effect = process.last = core.effect(process.last)
+    effect.missing += 1
+    if changes_world:
+        process.world = effect
+    made.answer = Unknown(core.trail)
     core.resume(process, made.answer)
+    return effect
 
 
 def _send(core: Core, made: Call, gate: Effect | None) -> None:
@@ -55,7 +76,8 @@ def _send(core: Core, made: Call, gate: Effect | None) -> None:
             argument = None if core.symbolic else to_data(operation.argument)
             made.request = requests.Use(made.id, name, operation.span, operation.tool, argument)
         else:
-            arrived = effect is not None and effect.missing == 1
+            join = made.process.join
+            arrived = core.overlap and not (effect and effect.missing > 1) and not (join and join.deliver)
             agent, messages = (operation.agent, ()) if core.symbolic else agents.prompt(operation, arrived)
             may = operation.may_use_tools
             made.request = requests.Ask(made.id, name, operation.span, agent, messages, agent.answer, may)
@@ -67,23 +89,26 @@ def _send(core: Core, made: Call, gate: Effect | None) -> None:
 
 
 def complete(core: Core, made: Call, completion: Completion) -> None:
-    effect = made.effect
     if core.observer:
         core.observer("answer", made.process, made.request, completion)
     try:
-        value = agents.result(made.operation, completion)
-    except Failure as failure:
-        failure.request = made.id
-        if effect:
+        value, failure = agents.result(made.operation, completion), None
+    except Failure as found:
+        value, failure, found.request = None, found, made.id
+    _settle(core, made, value, failure)
+
+
+def _settle(core: Core, made: Call, value: Value, failure: Failure | None) -> None:
+    effect = made.effect
+    if effect and made.answer:
+        if failure:
             core.trail.keep(effect)
             effect.commit = partial(_fail, core, made, failure)
-            core.release(effect)
-        else:
-            _fail(core, made, failure)
-        return
-    if effect and made.answer:
         core.release(effect)
-        core.learn(made.answer, value)
+        if not failure:
+            core.learn(made.answer, value)
+    elif failure:
+        _fail(core, made, failure)
     else:
         core.resume(made.process, value)
 

@@ -10,7 +10,6 @@ from cek import effects
 from cek.data import show, to_data
 from cek.effects import CONFIRMED, UNDONE, Effect, tentative
 from cek.engines import Engine
-from cek.operations import Ask, Use
 from cek.processes import BLOCKED, Join, Process, Processes
 from cek.requests import FREE, Data, Request, Timer, Tool
 from cek.trail import Trail
@@ -37,7 +36,8 @@ class Outcome:
 class Call:
     id: str
     process: Process
-    operation: Ask | Use
+    operation: Any
+    """An `Ask`, a `Use` or a `Consult`."""
     state: Any
     """Where the process stood, which is where a failure is raised."""
     effect: Effect | None = None

@@ -100,6 +100,12 @@ class Cek:
         return depth
 
 
+def inspects(state: State) -> bool:
+    """Whether the result of the operation that a process has reached will be branched on at once."""
+    kont = state[2]
+    return about((kont[1] if about(kont[0]).frame == "LibraryK" else kont)[0]).inspects
+
+
 def position(state: State) -> Span:
     """Where a process is, in the user's own code if it can be told."""
     rule, x, kont = state

@@ -8,7 +8,7 @@ from calculus.diagnostics import Diagnostic, Label
 from cek.core import Core, Outcome
 from cek.data import show
 from cek.effects import tentative
-from cek.operations import Ask, Exit, Fork, Receive, Send, Use
+from cek.operations import Ask, Consult, Exit, Fork, Receive, Send, Use
 from cek.processes import BLOCKED, DONE, READY, Join, Process, descendants
 from cek.requests import Timer
 from cek.values import Failure
@@ -30,17 +30,19 @@ def fork(core: Core, parent: Process, operation: Fork) -> None:
         return
     core.block()
     join = parent.inner = Join(parent, operation)
-    core.ready.extendleft(reversed([_start(core, join) for _ in range(count)]))
+    core.ready.extendleft(reversed([start(core, join) for _ in range(count)]))
     if operation.seconds is not None:
         timer = Timer(join.id, parent.name, operation.span, operation.seconds)
         core.timers[join.id] = timer, join
         core.issue(parent, timer)
 
 
-def _start(core: Core, join: Join) -> Process:
+def start(core: Core, join: Join) -> Process:
     operation, index = join.fork, len(join.children)
     span = operation.spans[index] if operation.spans and not operation.spans[0].source.library else operation.span
     child = Process(core.engine.branch(operation.jobs[index], span, index, len(operation.jobs)), span, join, index)
+    if isinstance(operation, Consult):
+        child.name = join.parent.name
     child.last, child.world = join.parent.last, join.parent.world
     join.children.append(child)
     core.live += 1
@@ -52,7 +54,8 @@ def _start(core: Core, join: Join) -> Process:
 def leave(core: Core, process: Process, operation: Exit) -> None:
     """A process ends. With a value it may do so ahead of its calls, unless a limit or a clock counts on its end."""
     join, failure = process.join, operation.failure
-    if (failure or not join or join.fork.limit or join.fork.seconds is not None) and not core.settled(process):
+    ahead = join and not (failure or join.deliver or join.fork.limit or join.fork.seconds is not None)
+    if not ahead and not core.settled(process):
         return
     core.ready.popleft().status = DONE
     core.live -= 1
@@ -60,7 +63,9 @@ def leave(core: Core, process: Process, operation: Exit) -> None:
         core.observer("exit", process)
     if failure and join and not failure.branch and len(join.fork.jobs) > 1:
         failure.branch = process.name, process.span
-    if failure and (failure.fatal or not join):
+    if join and join.deliver:
+        join.deliver(operation)
+    elif failure and (failure.fatal or not join):
         core.abort(failure)
     elif not join:
         core.end(Outcome("ok", operation.value))
@@ -72,7 +77,7 @@ def leave(core: Core, process: Process, operation: Exit) -> None:
         if not join.left:
             _join(core, join)
         elif len(join.children) < len(join.fork.jobs):
-            core.ready.append(_start(core, join))
+            core.ready.append(start(core, join))
 
 
 def _join(core: Core, join: Join) -> None:
@@ -140,6 +145,11 @@ def expire(core: Core, id: str) -> None:
 
 
 def _abandon(core: Core, join: Join) -> None:
+    cancel(core, join)
+    _pass(core, join)
+
+
+def cancel(core: Core, join: Join) -> None:
     """End the branches of a fork wherever they are."""
     core.undo([process.last for process in descendants(join)], backwards=True)
     was_ready = False
@@ -162,7 +172,6 @@ def _abandon(core: Core, join: Join) -> None:
         remaining = [process for process in core.ready if process.status is READY]
         core.ready.clear()
         core.ready += remaining
-    _pass(core, join)
 
 
 def interrupt(core: Core, process: Process) -> None:

@@ -222,6 +222,7 @@ _RULES: dict[type, Callable[[Machine, Process, Any], None]] = {
     op.Receive: _when_settled(lambda machine, process, wish: channels.receive(machine, process, wish, machine.choose)),
     op.Close: _when_settled(channels.close),
     op.Fork: forks.fork,
+    op.Consult: calls.consult,
     op.Exit: forks.leave,
     op.Ask: calls.call,
     op.Use: calls.call,

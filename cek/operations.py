@@ -80,6 +80,13 @@ class Fork(Operation):
 
 
 @define(eq=False)
+class Consult(Fork):
+    """One branch, which only calls models and outside tools. With overlap its parent need not wait for it."""
+
+    changes_world: bool = False
+
+
+@define(eq=False)
 class Ask(Operation):
     agent: Agent
     subject: Value

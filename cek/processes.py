@@ -6,7 +6,7 @@ from typing import Any
 
 from calculus.source import Span
 from cek.engines import Engine
-from cek.operations import Fork, Operation, Receive, Send
+from cek.operations import Exit, Fork, Operation, Receive, Send
 from cek.trail import Part, Trail
 from cek.values import Failure, Value
 
@@ -77,7 +77,7 @@ class Process(Part):
 class Join(Part):
     """One fork, and its branches."""
 
-    __slots__ = ("children", "fork", "id", "left", "over", "parent", "passed", "racy", "state")
+    __slots__ = ("children", "deliver", "fork", "id", "left", "over", "parent", "passed", "racy", "state")
 
     def __init__(self, parent: Process, fork: Fork) -> None:
         self.parent = parent
@@ -91,6 +91,8 @@ class Join(Part):
         """The parent has gone on."""
         self.over = False
         """It has gone on for good: no call made in a branch can still fail."""
+        self.deliver: Callable[[Exit], None] | None = None
+        """Set where the parent did not wait: it takes the end of the one branch."""
         self.stamp = 0
 
     def save(self) -> Any:

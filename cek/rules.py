@@ -129,7 +129,17 @@ class _Stager(Applications):
         else:
             code = self.stage(value, scope)
         bind = self.binder(pattern, _names(pattern), term.body, scope)
-        return self.after(value, code, bind, About("Bind", "LetK", term, scope))
+        return self.after(value, code, bind, About("Bind", "LetK", term, scope, inspects=self.tests_at_once(term)))
+
+    def tests_at_once(self, term: t.Let) -> bool:
+        """Whether it has the form `let x = … in if p x … then`, where `p` is a builtin or a comparison."""
+        name, test = term.binding.pattern, term.body.test if type(term.body) is t.If else None
+        operands = [test.left, test.right] if type(test) is t.Binary and test.operator in t.COMPARISONS else []
+        while type(test) is t.App:
+            test, operands = test.function, [*operands, test.argument]
+        builtin = type(test) is t.Binary or (type(test) is t.Var and test.name in PURE and not self.bound[test.name])
+        plain = all(type(operand) in (t.Var, t.Lit, t.Field) for operand in operands)
+        return builtin and plain and type(name) is t.Name and t.Var(name.name) in operands
 
     def seq(self, term: t.Seq, scope: Scope) -> Rule:
         """⟨a; b, ρ, κ⟩ → ⟨a, ρ, SeqK(b, ρ) :: κ⟩, and then ⟨v, SeqK(b, ρ) :: κ⟩ → ⟨b, ρ, κ⟩"""
@@ -140,7 +150,7 @@ class _Stager(Applications):
     def branch(self, term: t.Term, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Rule:
         """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩, and then ⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩"""
         code, yes, no = self.stage(test, scope), rule(self.stage(then, scope)), rule(self.stage(orelse, scope))
-        what = About("Branch", "IfK", term, scope)
+        what = About("Branch", "IfK", term, scope, inspects=True)
         if not (get := self.in_place(code)):
             return self.after(test, code, lambda value, env, k: (yes if expect(value, bool) else no, env, k), what)
 

@@ -36,6 +36,8 @@ class About(NamedTuple):
     """The names of the environment, which a staged frame holds third."""
     hole: t.Term | None = None
     """The part of `term` whose value the frame waits for."""
+    inspects: bool = False
+    """The frame branches on that value before it does anything else."""
 
 
 def named(rule: Rule, about: About) -> Rule:

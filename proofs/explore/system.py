@@ -96,7 +96,7 @@ class System:
         join = process.join
         started = len(join.children) if join else 0
         machine.perform()
-        if kind is op.Fork and process.inner:
+        if process.inner:
             clocks.update(dict.fromkeys(process.inner.children, clocks[process]))
         elif kind is op.Exit and join:
             if len(join.children) > started:
