@@ -15,6 +15,8 @@ PROCESS_DEPTH = 5_000
 TEXT_CHARACTERS = 100_000_000
 LIST_ITEMS = 10_000_000
 NUMBER_DIGITS = 100_000
+DATA_DEPTH = 200
+"""Lists, tuples and records inside one another, in a value that is written out, or in a pattern or a signature."""
 
 _RECURSION = 1_000_000
 _lock = Lock()
