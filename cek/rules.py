@@ -12,6 +12,7 @@ from cek.applications import Applications
 from cek.builtins import BUILTINS, definition, only
 from cek.forms import Strict, matcher, no_match, strict
 from cek.operators import BINARY, ON_INTEGERS
+from cek.primitives import PURE
 from cek.scopes import Function, Scope, Slot
 from cek.staging import Code, Direct, constant, depth_of, rule, tuple_getter
 from cek.states import About, Env, Frame, Rule, State, named, proceed
@@ -136,7 +137,8 @@ class _Stager(Applications):
         name, test = term.binding.pattern, term.body.test if type(term.body) is t.If else None
         operands = [test.left, test.right] if type(test) is t.Binary and test.operator in t.COMPARISONS else []
         while type(test) is t.App:
-            test, operands = test.function, [*operands, test.argument]
+            operands.append(test.argument)
+            test = test.function
         builtin = type(test) is t.Binary or (type(test) is t.Var and test.name in PURE and not self.bound[test.name])
         plain = all(type(operand) in (t.Var, t.Lit, t.Field) for operand in operands)
         return builtin and plain and type(name) is t.Name and t.Var(name.name) in operands
