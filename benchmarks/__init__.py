@@ -1,0 +1,1 @@
+"""lampi beside its peers. `python -m benchmarks` measures everything; docs/performance.md has the method."""

@@ -1,0 +1,139 @@
+"""lampi, through `lampi.run`, the builders and the command. Parsing and checking are inside every time."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import lampi
+from benchmarks.work import (
+    PROGRAMS,
+    SPEAKERS,
+    TASK,
+    Figures,
+    Model,
+    bytes_in,
+    expect,
+    fibonacci,
+    output_of,
+    reply,
+    step,
+    timed,
+    transcript,
+    wait,
+)
+from runtime.prices import Usage
+
+COMMAND = Path(sys.executable).with_name("lampi")
+_PRICE = {"input": 0.1, "output": 0.5}
+
+
+def tool_loop(turns: int) -> Figures:
+    source = f"""
+    tool step : Int -> Int {{ python: "step" }}
+    let rec loop count = if count < {turns} then loop (step count) else count
+    let main = loop 0
+    """
+    with timed() as figures:
+        result = lampi.run(source, tools={"step": step}, journal=False)
+    expect(result.value, turns)
+    return figures
+
+
+def _chat(turns: int, **options: object) -> tuple[Figures, lampi.Result]:
+    with timed() as figures:
+        team = lampi.GroupChat([lampi.Lam(name, f"You are the {name}.") for name in SPEAKERS], max_rounds=turns)
+        result = team.run(TASK, **options)
+    expect([f"[{said['sender']}] {said['text']}" for said in result.value["transcript"]], transcript(turns))
+    return figures, result
+
+
+def chat(turns: int) -> Figures:
+    return _chat(turns, model=Model(), journal=False)[0]
+
+
+def _model(paid: bool) -> dict[str, object]:
+    """A call that costs money is flushed to the disk, and a free one is not."""
+    model = Model()
+    if not paid:
+        return {"model": model}
+    usage = Usage(input=600, output=50)
+    return {"model": lambda call: lampi.Reply(model(call), usage=usage), "price": _PRICE}
+
+
+def _with_disk(figures: Figures, result: lampi.Result, paid: bool) -> Figures:
+    disk = bytes_in(Path(os.environ["LAMPI_HOME"], "runs", result.run))
+    expect((lampi.replay(result.run).value, result.cost.usd > 0), (result.value, paid))
+    return figures | {"disk": disk}
+
+
+def saved_chat(turns: int, flushed: bool = False) -> Figures:
+    return _with_disk(*_chat(turns, **_model(flushed)), flushed)
+
+
+def saved_calls(turns: int, flushed: bool = False) -> Figures:
+    source = f"""
+    agent editor {{ system: "Improve the text." }}
+    let main = Y_{turns} (\\again text. again (editor text)) "A draft."
+    """
+    with timed() as figures:
+        result = lampi.run(source, **_model(flushed))
+    expect(result.value, reply(turns))
+    return _with_disk(figures, result, flushed)
+
+
+def fan_out(branches: int, journal: bool = False) -> Figures:
+    source = f"""
+    tool wait : Int -> Int {{ python: "wait", readonly: true }}
+    let main = pmap wait (range 0 {branches})
+    """
+    with timed() as figures:
+        result = lampi.run(source, tools={"wait": wait}, journal=journal)
+    expect(result.value, list(range(branches)))
+    return figures
+
+
+def overlap(milliseconds: int, name: str, calls: int) -> Figures:
+    """The program is written in sequence. Each answer depends on the whole request, so a wrong order shows."""
+    path, seconds = PROGRAMS / f"{name}.lampi", milliseconds / 1000
+
+    def answer(call: lampi.Call) -> str:
+        return f"{call.agent}({'; '.join(message['text'] for message in call.messages)})"
+
+    async def slowly(call: lampi.Call) -> str:
+        await asyncio.sleep(seconds)
+        return answer(call)
+
+    with timed() as figures:
+        result = lampi.run(path, TASK, model=slowly)
+    expect((result.value, result.cost.calls), (lampi.run(path, TASK, model=answer, overlap=False).value, calls))
+    return figures
+
+
+def fib(n: int) -> Figures:
+    with timed() as figures:
+        result = lampi.run(f"let rec fib n = if n < 2 then n else fib (n - 1) + fib (n - 2) in fib {n}")
+    expect(result.value, fibonacci(n))
+    return figures
+
+
+def long_loop(turns: int) -> Figures:
+    with timed() as figures:
+        result = lampi.run(f"Y_{turns} (\\again total. again (total + 2)) 0")
+    expect(result.value, 2 * turns)
+    return figures
+
+
+def verify(size: int, name: str) -> Figures:
+    with timed() as figures:
+        report = json.loads(output_of(COMMAND, "verify", PROGRAMS / f"{name}.lampi", str(size), "--json"))
+    expect(report["verdict"], "confluent")
+    return figures | {"executions": report["executions"]}
+
+
+def start(_: int) -> Figures:
+    with timed() as figures:
+        said = output_of(COMMAND, "run", PROGRAMS.parents[1] / "examples/hello.lampi", "world", "--simulate")
+    expect(said.strip(), "greeter(world)")
+    return figures

@@ -1,0 +1,127 @@
+"""LangGraph, with plain texts for messages and no LangChain model between a node and the fake."""
+
+import asyncio
+import operator
+import sqlite3
+import sys
+from contextlib import closing
+from tempfile import TemporaryDirectory
+from typing import Annotated, TypedDict
+
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command, Send
+
+from benchmarks.work import SPEAKERS, Model, bytes_in, expect, output_of, prompt, reply, step, timed, transcript, wait
+
+
+class Count(TypedDict):
+    count: int
+
+
+class Relay(TypedDict):
+    text: str
+
+
+class Chat(TypedDict):
+    lines: Annotated[list, operator.add]
+
+
+def _extend(lines, writes):
+    return lines + [line for write in writes for line in write]
+
+
+class DeltaChat(TypedDict):
+    lines: Annotated[list, DeltaChannel(_extend, snapshot_frequency=1000)]
+
+
+class Items(TypedDict):
+    items: Annotated[list, operator.add]
+
+
+def _config(turns):
+    return {"recursion_limit": turns + 10, "configurable": {"thread_id": "1"}}
+
+
+def _loop(state, node):
+    return StateGraph(state).add_node("turn", node).add_edge(START, "turn")
+
+
+def tool_loop(turns):
+    def turn(state):
+        count = step(state["count"])
+        return Command(update={"count": count}, goto="turn" if count < turns else END)
+
+    with timed() as figures:
+        state = _loop(Count, turn).compile().invoke({"count": 0}, _config(turns))
+    expect(state["count"], turns)
+    return figures
+
+
+def _chat(state, turns):
+    model, graph = Model(), StateGraph(state)
+
+    def speaker(name, following):
+        def speak(state):
+            text = model(prompt(state["lines"], name))
+            ended = len(state["lines"]) + 1 == turns or text.endswith("DONE")
+            return Command(update={"lines": [f"[{name}] {text}"]}, goto=END if ended else following)
+
+        return speak
+
+    for name, following in zip(SPEAKERS, SPEAKERS[1:] + SPEAKERS[:1], strict=True):
+        graph.add_node(name, speaker(name, following))
+    return graph.add_edge(START, SPEAKERS[0])
+
+
+def chat(turns):
+    with timed() as figures:
+        state = _chat(Chat, turns).compile().invoke({"lines": []}, _config(turns))
+    expect(state["lines"], transcript(turns))
+    return figures
+
+
+def _saved(graph, start, turns, flushed, wanted):
+    """Each step is saved before the next. Unless `flushed`, SQLite is told not to wait for the disk."""
+    with TemporaryDirectory() as folder:
+        with closing(sqlite3.connect(f"{folder}/steps.sqlite", check_same_thread=False)) as store:
+            with timed() as figures:
+                store.execute(f"pragma synchronous = {'full' if flushed else 'normal'}")
+                compiled = graph.compile(checkpointer=SqliteSaver(store))
+                state = compiled.invoke(start, _config(turns), durability="sync")
+            expect((state, compiled.get_state(_config(turns)).values), (wanted, wanted))
+        return figures | {"disk": bytes_in(folder)}
+
+
+def saved_chat(turns, flushed=False):
+    return _saved(_chat(DeltaChat, turns), {"lines": []}, turns, flushed, {"lines": transcript(turns)})
+
+
+def saved_calls(turns, flushed=False):
+    model = Model()
+
+    def turn(state):
+        return Command(update={"text": model(state["text"])}, goto="turn" if model.calls < turns else END)
+
+    return _saved(_loop(Relay, turn), {"text": ""}, turns, flushed, {"text": reply(turns)})
+
+
+def fan_out(branches):
+    async def branch(item):
+        return {"items": [await wait(item)]}
+
+    async def send(_):
+        return [Send("branch", item) for item in range(branches)]
+
+    with timed() as figures:
+        graph = StateGraph(Items).add_node("branch", branch).add_conditional_edges(START, send)
+        state = asyncio.run(graph.compile().ainvoke({"items": []}))
+    expect(sorted(state["items"]), list(range(branches)))
+    return figures
+
+
+def start(_):
+    with timed() as figures:
+        output_of(sys.executable, "-c", "from langgraph.graph import StateGraph")
+    return figures
