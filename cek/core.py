@@ -69,7 +69,7 @@ class Core(Processes):
         self.symbolic = False
         """For the explorer: requests go out empty, without waiting for what they would hold."""
         self.lenient = False
-        """A conflict is only noted, so that a race can be followed to its end."""
+        """For following a story: a conflict is only noted, and being stuck is dealt with in an `advance` of its own."""
         self.conflict: Diagnostic | None = None
 
     def issue(self, process: Process, request: Request) -> None:

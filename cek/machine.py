@@ -74,7 +74,7 @@ class Machine(Core):
         pause = min(stop, self._turn_ends())
         while self.outcome is None and not (to_request and self.issued):
             if not ready:
-                if not forks.unstick(self, self.main):
+                if (self.lenient and steps and self.steps >= stop) or not forks.unstick(self, self.main):
                     break
                 continue
             operation = ready[0].operation

@@ -70,6 +70,8 @@ class Story:
                 else:
                     updating = _move(machine, move or {})
             yield
+        if next(moves, None):
+            raise _misfit("the program ends before the story does")
 
     def _completion(self, request: Any) -> Completion:
         if request.id not in self.answers:
