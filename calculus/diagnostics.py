@@ -72,6 +72,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "".join(f"did you mean `{near}`?" for near in get_close_matches(word, list(known), n=1))
 
 
+def install_hint(extra: str) -> str:
+    """By path, since a package index may know another project by lampi's name."""
+    return f'run `pip install ".[{extra}]"` in your clone of lampi'
+
+
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey instead of showing."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -16,7 +16,7 @@ TEXT_CHARACTERS = 100_000_000
 LIST_ITEMS = 10_000_000
 NUMBER_DIGITS = 100_000
 DATA_DEPTH = 200
-"""Lists, tuples and records inside one another, in a value that is written out, or in a pattern or a signature."""
+"""Lists, tuples and records inside one another, in a value that is written out or a type that is sent."""
 
 _RECURSION = 1_000_000
 _lock = Lock()

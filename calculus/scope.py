@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from calculus import limits
 from calculus import signatures as s
 from calculus import terms as t
 from calculus.builtins import AGENT_SETTINGS, TOOL_BACKENDS, TOOL_FLAGS, TOOL_SETTINGS
 from calculus.diagnostics import did_you_mean, error
+from calculus.source import Source, Span
 from calculus.walk import binders, children
 
 _FOREIGN = {"True": "true", "False": "false", "None": "()", "null": "()", "len": "length", "str": "show"}
@@ -19,8 +21,7 @@ def check_scope(term: t.Term, known: Collection[str]) -> None:
 
     def visit(term: t.Term, depth: int) -> None:
         if depth > limits.NESTING:
-            hint = "give parts of it names with top-level `let`s"
-            raise error("limit", f"this expression is nested more than {limits.NESTING:,} deep", term.span, hint)
+            raise _too_nested(term.span)
         if isinstance(term, t.Var):
             if term.name == "_" or not (bound[term.name] or term.name in known):
                 raise _undefined(term, [*known, *+bound])
@@ -36,6 +37,28 @@ def check_scope(term: t.Term, known: Collection[str]) -> None:
                 bound[name] -= 1
 
     visit(term, 0)
+
+
+def within_nesting(parsed: Any, source: Source) -> Any:
+    """What the parser made, once it is known that no later pass can run out of room on it."""
+    if len(source.text) <= limits.NESTING:
+        return parsed
+    level: list[Any] = parsed if type(parsed) is list else [parsed]
+    for _ in range(limits.NESTING + 2):
+        inside, level = [getattr(node, name) for node in level for name in node.__match_args__], []
+        for part in inside:
+            if type(part) is tuple:
+                inside += part
+            elif isinstance(part, s.Node):
+                level.append(part)
+        if not level:
+            return parsed
+    raise _too_nested(level[0].span)
+
+
+def _too_nested(span: Span) -> Exception:
+    hint = "give parts of it names with top-level `let`s"
+    return error("limit", f"this is nested more than {limits.NESTING:,} deep", span, hint)
 
 
 def bound_names(pattern: t.Pattern) -> list[str]:
@@ -85,7 +108,9 @@ def _check_names(term: t.Agent | t.Tool, what: str, known: Collection[str]) -> N
             raise error("config", f"{what} has no setting `{name}`", value.span, hint)
 
 
-def _check_data(signature: s.Signature) -> None:
+def _check_data(signature: s.Signature, depth: int = 0) -> None:
+    if depth > limits.DATA_DEPTH:
+        raise error("limit", f"this type is nested more than {limits.DATA_DEPTH} deep", signature.span)
     match signature:
         case s.TupleOf(items):
             inside = list(items)
@@ -99,4 +124,4 @@ def _check_data(signature: s.Signature) -> None:
             hint = "use texts, numbers, booleans, tuples, lists and records with all their fields"
             raise error("type", "only plain data can pass to and from a model or a tool", signature.span, hint)
     for item in inside:
-        _check_data(item)
+        _check_data(item, depth + 1)
