@@ -12,6 +12,7 @@ from calculus import limits
 from calculus import terms as t
 from calculus.builder import SOURCE, Builder, blamed, keyword_as_name, place, word
 from calculus.diagnostics import error
+from calculus.scope import within_nesting
 from calculus.signatures import Signature
 from calculus.source import Source, Span
 
@@ -66,7 +67,7 @@ def _parse(source: Source | str, start: str) -> Any:
         raise error("limit", f"{source.name} is longer than {limits.SOURCE_CHARACTERS:,} characters")
     reset = SOURCE.set(source)
     try:
-        return _parser().parse(source.text, start)
+        return within_nesting(_parser().parse(source.text, start), source)
     except UnexpectedCharacters as problem:
         raise _stray(source, problem.pos_in_stream or 0, problem.allowed) from None
     except UnexpectedToken as problem:

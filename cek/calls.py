@@ -84,6 +84,9 @@ def _send(core: Core, made: Call, gate: Effect | None) -> None:
     except Wait as wait:
         wait.unknown.notify(partial(_send, core, made, None))
         return
+    except Failure as failure:  # what would be sent is too large, or is no conversation
+        core.abort(failure.at(operation.span))
+        return
     core.calls[made.id] = made
     core.issue(made.process, made.request)
 

@@ -6,12 +6,14 @@ from typing import Any, Literal
 from attrs import define, frozen
 
 from calculus.diagnostics import Diagnostic, Label
+from calculus.source import Span
 from cek import effects
 from cek.data import show, to_data
 from cek.effects import CONFIRMED, UNDONE, Effect, tentative
 from cek.engines import Engine
 from cek.processes import BLOCKED, Join, Process, Processes
 from cek.requests import FREE, Data, Request, Timer, Tool
+from cek.sizes import fit
 from cek.trail import Trail
 from cek.values import PENDING, Cell, Derivation, Failure, Unknown, Value, Wait
 
@@ -87,6 +89,17 @@ class Core(Processes):
             for id in [*self.calls, *self.timers]:
                 self.withdraw(id)
 
+    def succeed(self, value: Value, span: Span) -> None:
+        """End with a value, unless it or a `shared` cell is too large to write out."""
+        for result, place in [(value, span), *[(cell.value, cell.span) for cell in self.cells.values()]]:
+            try:
+                fit(result)
+            except Wait:  # on one of the explorer's symbols
+                continue
+            except Failure as failure:
+                return self.abort(failure.at(place))
+        self.end(Outcome("ok", value))
+
     def abort(self, failure: Failure) -> None:
         labels = [Label(failure.span)]
         if failure.branch:
@@ -97,6 +110,8 @@ class Core(Processes):
             message = show(failure.message)
         except Wait:
             message = "(a text that depends on an answer)"
+        except Failure:
+            message = "(a value that is too large to write out)"
         status: Status = "stopped" if failure.fatal and failure.kind == "limit" else "failed"
         self.end(Outcome(status, None, Diagnostic(failure.kind, message, tuple(labels), failure.hint), failure.request))
 

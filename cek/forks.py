@@ -68,7 +68,7 @@ def leave(core: Core, process: Process, operation: Exit) -> None:
     elif failure and (failure.fatal or not join):
         core.abort(failure)
     elif not join:
-        core.end(Outcome("ok", operation.value))
+        core.succeed(operation.value, process.span)
     else:
         core.trail.keep(join)
         join.left -= 1

@@ -117,7 +117,7 @@ class Machine(Core):
         return withdrawn
 
     def store(self) -> dict[str, Data]:
-        return {name: to_data(cell.value) for name, cell in self.cells.items()}
+        return {name: _stored(cell.value) for name, cell in self.cells.items()}
 
     def catches(self, id: str) -> bool:
         """Whether some `try` stands around a request that is out."""
@@ -191,6 +191,13 @@ class Machine(Core):
 
     def _position(self, process: Process) -> Any:
         return position(process.state) if isinstance(self.engine, Cek) else process.span
+
+
+def _stored(value: Value) -> Data:
+    try:
+        return to_data(value)
+    except Failure:  # only after a run that did not end well
+        return "<too large>"
 
 
 def _small_and_sequential(term: t.Term) -> bool:
