@@ -52,13 +52,17 @@ class NormalForm:
         return isinstance(other, NormalForm) and alpha_equal(self.term, other.term)
 
 
+@limits.deep()
 def normalize(source: str | Source | t.Term, max_steps: int = MAX_STEPS) -> NormalForm:
     """The β-normal form of a pure term, or of a program's `main`. Raises `LampiError`, with `steps` at the limit."""
     term = pure_term(source) if isinstance(source, str | Source) else source
     compiler = _Compiler()
-    thunk = compiler.program(term)
-    machine = _Machine(max_steps, set(compiler.free))
-    return NormalForm(machine.read_back(thunk), machine.steps)
+    try:
+        thunk = compiler.program(term)
+        machine = _Machine(max_steps, set(compiler.free))
+        return NormalForm(machine.term(thunk), machine.steps)
+    except RecursionError:
+        raise error("limit", "this term or its normal form is nested too deep") from None
 
 
 def pure_term(source: str | Source) -> t.Term:
@@ -89,7 +93,6 @@ class _Compiler:
         self.levels: dict[str, list[int]] = {}
         self.depth = 0
 
-    @limits.deep()
     def program(self, term: t.Term) -> _Thunk:
         """The outermost definitions run at most once, so their uses point straight at their thunks."""
         while isinstance(term, t.Let) and isinstance(term.binding.pattern, t.Name):
@@ -194,14 +197,8 @@ class _Machine:
         self.steps = steps
         return code, env
 
-    @limits.deep()
-    def read_back(self, thunk: _Thunk) -> t.Term:
-        try:
-            return self.term(thunk)
-        except RecursionError:
-            raise error("limit", "the normal form is nested too deep, if there is one") from None
-
     def term(self, thunk: _Thunk) -> t.Term:
+        """Read a thunk back as a normal form."""
         code, env = self.head(thunk)
         self.count()
         if code[0] == _LAMBDA:

@@ -41,6 +41,8 @@ class _At(NamedTuple):
 
 
 _Parts: TypeAlias = Iterable[Piece | _At]
+_Word: TypeAlias = t.Var | t.Name | s.Named | s.Variable
+_Structure: TypeAlias = t.TuplePattern | t.ListPattern
 
 
 def show_term(term: t.Term, limit: int | None = None) -> str:
@@ -78,12 +80,12 @@ def _pieces(parts: _Parts, limit: int | None = None, lines: bool = False) -> Ite
                 yield part
                 continue
             node, level, before = part
-            if isinstance(node, t.Var | t.Name | s.Named | s.Variable):
+            if isinstance(node, _Word):
                 yield node.name
             elif isinstance(node, s.Signature):
                 stack.append(iter(_signature(node, level)))
                 break
-            elif isinstance(node, t.TuplePattern | t.ListPattern):
+            elif isinstance(node, _Structure):
                 stack.append(iter(_pattern(node)))
                 break
             elif _needs_brackets(node, level, before):
@@ -120,10 +122,10 @@ def _needs_brackets(term: t.Term, level: int, before: _Before) -> bool:
 
 def _term(term: t.Term, before: _Before) -> _Parts:
     match term:
-        case t.Var() | t.Lit():
-            return [_At(term)]
         case t.App():
             return _application(term)
+        case t.Var() | t.Lit():
+            return [_At(term)]
         case t.Lam():
             params, body = _parameters(term)
             return ["\\", *params[1:], ".", _INDENT, _At(body)]

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from random import Random
+from typing import Any
 
 from attrs import define, field, frozen
 from hypothesis import assume
@@ -25,7 +27,8 @@ from proofs.values import values
 EXAMPLES = 100
 _FAULTS = ("assert", "conflict", "type")
 """The failures that no program means to end in."""
-_SHOWN = 200
+_FRESH = 40  # answers of one type that are drawn for one example
+_SHOWN, _TOLD = 200, 50  # characters of an answer, and lines of a counterexample
 
 
 @frozen
@@ -55,13 +58,23 @@ class _Example:
     """One draw. Within it, the same request always has the same answer."""
 
     data: st.DataObject
-    words: Sequence[str]
+    strategies: Callable[[s.Signature], st.SearchStrategy[Any]]
     max_steps: int
     answers: dict[object, Answer] = field(factory=dict)
     told: list[str] = field(factory=list)
+    drawn: dict[s.Signature, list[object]] = field(factory=dict)
+    random: Random = field(factory=lambda: Random(0))
+
+    def value(self, signature: s.Signature) -> Any:
+        """Hypothesis gives up on an example with thousands of draws, so a long run uses its answers again."""
+        earlier = self.drawn.setdefault(signature, [])
+        if len(earlier) >= _FRESH:
+            return self.random.choice(earlier)
+        earlier.append(self.data.draw(self.strategies(signature)))
+        return earlier[-1]
 
     def argument(self, name: str, signature: s.Signature) -> t.Term:
-        value = quote(self.data.draw(values(signature, self.words)))
+        value = quote(self.value(signature))
         self.told.append(f"{name} = {show_term(value)}")
         return value
 
@@ -76,16 +89,17 @@ class _Example:
 
     def ask(self, request: Ask) -> Answer:
         agent, subject = request.agent, request.messages[-1]["text"] if request.messages else ""
-        tool = self.data.draw(st.sampled_from([None, *agent.tools])) if request.may_use_tools else None
+        tools = {"": None} | {tool.name: tool for tool in agent.tools}
+        tool = tools[self.value(s.OneOf(tuple(tools)))] if request.may_use_tools else None
         if tool is None:
             return self.reply(agent.name, subject, request.answer or s.TEXT)
-        arguments = to_json(self.data.draw(values(parameters(tool), self.words)))
+        arguments = to_json(self.value(parameters(tool)))
         self.told.append(f"{agent.name} {_brief(subject)} calls {tool.name} with {arguments}")
         uses = [{"id": f"use{len(request.messages)}", "name": tool.name, "arguments": arguments}]
         return Answer(message=dict(role="assistant", text="", uses=uses, answers="", failed=False, opaque=""))  # noqa: C408
 
     def reply(self, name: str, subject: object, signature: s.Signature) -> Answer:
-        value = self.data.draw(values(signature, self.words))
+        value = self.value(signature)
         self.told.append(f"{name} {_brief(subject)} answers {_brief(value)}")
         return Answer(value)
 
@@ -97,14 +111,15 @@ class _Example:
             yield run
 
     def refuted(self, problem: str) -> Refuted:
-        return Refuted("\n".join([*self.told, problem]))
+        more = [f"… and {len(self.told) - _TOLD:,} more answers"] if len(self.told) > _TOLD else []
+        return Refuted("\n".join([*self.told[:_TOLD], *more, problem]))
 
 
 def _identity(request: Ask | Use) -> object:
     if isinstance(request, Use):
         return request.tool.name, canonical(request.argument), request.tool.result
     agent, tools = request.agent, tuple(tool.name for tool in request.agent.tools)
-    messages = json.dumps(request.messages, sort_keys=True)
+    messages = json.dumps(list(request.messages), sort_keys=True)
     return agent.name, agent.system, agent.model, tools, request.may_use_tools, request.answer, messages
 
 
@@ -125,9 +140,9 @@ def _words(*programs: Program) -> list[str]:
 
 
 def _test(name: str, prop: Callable[[_Example], None], words: Sequence[str], effort: Effort) -> Finding:
-    return Finding(
-        name, search(lambda data: prop(_Example(data, words, effort.max_steps)), effort.examples, effort.seed)
-    )
+    strategies = cache(partial(values, words=words))
+    found = search(lambda data: prop(_Example(data, strategies, effort.max_steps)), effort.examples, effort.seed)
+    return Finding(name, found)
 
 
 def _applied(program: Program, function: t.Term, arguments: Sequence[t.Term], claim: t.Claim | None = None) -> t.Term:

@@ -9,7 +9,7 @@ from calculus import terms as t
 from calculus.diagnostics import Diagnostic
 from cek.data import to_json
 from cek.machine import Machine
-from cek.requests import Answer, Ask, Completion, Cost, Request, Timer, Use
+from cek.requests import Answer, Ask, Completion, Cost, Timer, Use
 
 MAX_STEPS = 1_000_000
 
@@ -75,30 +75,34 @@ def play(
     pick = schedule(seed)
     fine = engine == "fine"
     machine = Machine(term, "cek" if fine else engine, overlap, max_steps, pick if seed else None, fine)
-    pending: dict[str, Request] = {}
+    hasty = overlap and seed > 1  # then a call may complete while the machine is still running ahead
+    calls: list[Ask | Use] = []
+    timers: list[Timer] = []
     requests: list[Ask | Use] = []
     completions: list[Completion] = []
     costs = []
     while True:
-        hasty = overlap and seed > 1  # then a call may complete while the machine is still running ahead
-        new = machine.advance(1 + pick(40)) if hasty else machine.advance()
+        for request in machine.advance(1 + pick(40)) if hasty else machine.advance():
+            if isinstance(request, Timer):
+                timers.append(request)
+            else:
+                calls.append(request)
+                requests.append(request)
         costs.append(machine.cost)
-        requests += [request for request in new if not isinstance(request, Timer)]
-        pending |= {request.id: request for request in new}
-        for withdrawn in machine.take_withdrawn():
-            pending.pop(withdrawn, None)
+        if withdrawn := set(machine.take_withdrawn()):
+            calls = [call for call in calls if call.id not in withdrawn]
+            timers = [timer for timer in timers if timer.id not in withdrawn]
         if machine.outcome:
             break
-        calls = [request for request in pending.values() if not isinstance(request, Timer)]
         if machine.busy and not (hasty and calls and pick(3) == 1):
             continue
         if calls:
-            call = calls[pick(len(calls))]
+            call = calls.pop(pick(len(calls)))
             completions.append(answer(call))
-            machine.complete(pending.pop(call.id).id, completions[-1])
+            machine.complete(call.id, completions[-1])
         else:
-            timer = min(pending.values(), key=lambda request: request.seconds if isinstance(request, Timer) else 0)
-            machine.complete(pending.pop(timer.id).id, Answer())
+            timers.sort(key=lambda timer: timer.seconds)
+            machine.complete(timers.pop(0).id, Answer())
         costs.append(machine.cost)
     outcome, store = machine.outcome, machine.store()
     failure = outcome.error if outcome.status == "failed" else None

@@ -7,6 +7,7 @@ from proofs.author import Author
 _BOUNDS = ("2", "5", "40", "150", "(min (max n 0) 40)", "(length xs)")
 _MOVES = (
     *("read x", "write x #; 0", "c!(#); 0", "c?(n). n", "d!(#); 0", "d?(n). n", "close c; 0", "close d; 0"),
+    "select d?(n) -> n, c?(n) -> n end",
     *("select c?(n) -> n, d?(n) -> n + 1 end", "update x (\\n. n * 2 + #); 0", "if read y == 1 then 0 else read x"),
     *("write y #; 0", "update x (\\n. n + #); 0", "c!(#); 0", "c?(n). n", 'if read x == 0 then fail "no" else 0'),
 )
@@ -27,7 +28,11 @@ def scramble(author: Author, size: int) -> str:
             rows[0].append(f"try show {branches(0, False)} catch e -> e.kind")
         return author.par(*[f"({', '.join(row)})" for row in rows])
 
-    return f"let main = nu(c, {author.pick('012')}). nu(d, {author.pick('10')}). {branches(size, True)}"
+    capacities = {"c": author.pick("012"), "d": author.pick("10")}
+    filled = author.pick([False, True])
+    opened = "".join(f"nu({name}, {room}). " for name, room in capacities.items())
+    sent = "".join(f"{name}!({next(numbers)}); " for name, room in capacities.items() if filled and room != "0")
+    return f"let main = {opened}{sent}{branches(size, True)}"
 
 
 def loops(author: Author, size: int) -> str:

@@ -12,11 +12,13 @@ from proofs.programs import Sample, programs
 from proofs.runs import Run, canonical
 from proofs.search import Refuted, require
 from proofs.vocabulary import ANY, NUMBER, Features, Scope
+from proofs.writers import scramble
 
 
 def specification(data: st.DataObject) -> None:
     """On any schedule, either engine ends in a way that reduction by substitution allows, with or without overlap."""
-    sample, world = data.draw(programs(features=Features(extras=False))), data.draw(WORLDS)
+    samples = programs(features=Features(extras=False)) | programs(4, ["racy"], write=scramble)
+    sample, world = data.draw(samples), data.draw(WORLDS)
     allowed = specified(sample, world)
     for seed in (0, 1, data.draw(SEEDS)):
         for engine, overlap in (("cek", False), ("recursive", False), ("cek", True)):
@@ -45,7 +47,7 @@ def _calls(found: Run) -> list[tuple[str, str, str]]:
     return [
         (request.id, request.tool.name, canonical(request.argument))
         if isinstance(request, Use)
-        else (request.id, request.agent.name, canonical(request.messages))
+        else (request.id, request.agent.name, canonical(list(request.messages)))
         for request in found.requests
     ]
 

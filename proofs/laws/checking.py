@@ -21,11 +21,11 @@ from calculus.walk import call, rewrite, subterms
 from cek.data import Mismatch, decode
 from cek.requests import FREE, Ask
 from proofs.laws.world import RATES, SEEDS, WORLDS, require_same, run, story
-from proofs.loops import loops
 from proofs.programs import Sample, programs
 from proofs.runs import play, schedule
 from proofs.search import Refuted, require
 from proofs.vocabulary import ANY, Features
+from proofs.writers import loops
 
 _RETYPINGS = 12
 
@@ -163,9 +163,9 @@ def certificate(data: st.DataObject) -> None:
 
 
 def footprints(data: st.DataObject) -> None:
-    """Outside `racy`, no run gives a value that a race on the store chose, even if the checker is skipped."""
+    """Unchecked, and with no channels or `racy`, a program has one outcome or fails with `conflict` every time."""
     sample, world = data.draw(programs(8, ["reckless"], Features(channels=False))), data.draw(WORLDS)
     seeds = (0, 1, data.draw(SEEDS), data.draw(SEEDS))
     endings = {f"on schedule {seed} it": run(sample, world, seed).ending for seed in seeds}
-    values = {how: ending for how, ending in endings.items() if ending.status == "ok"}
-    require(len(set(values.values())) <= 1, lambda: story(sample, world, values))
+    if any(ending.result != "conflict" for ending in endings.values()):
+        require_same(sample, world, endings)

@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +12,7 @@ from calculus.diagnostics import LampiError
 from lampi.cli import main
 from lampi.testing import assert_claims, assert_confluent, assert_equivalent, programs
 
+ROOT = Path(__file__).parents[2]
 AGENTS = 'agent draft { system: "Write." }\nagent edit { system: "Tighten." }\n'
 
 
@@ -153,3 +156,24 @@ def test_a_file_is_tested_from_its_path_and_nothing_is_left_behind(tmp_path):
     assert_confluent(tmp_path / "a.lampi", examples=3)
     subprocess.run([sys.executable, "-m", "lampi", "test", "a.lampi"], cwd=tmp_path, check=True, capture_output=True)
     assert [path.name for path in tmp_path.iterdir()] == ["a.lampi"]
+
+
+def test_a_run_with_thousands_of_calls_is_still_tested():
+    assert_confluent("agent writer {}\nlet main = length (pmap writer (range 0 3000))", examples=2)
+
+
+def test_a_team_is_tested():
+    teams = sorted((ROOT / "examples").rglob("*.y*ml"), key=lambda path: path.stat().st_size)
+    assert_confluent(teams[0], examples=3)
+
+
+@pytest.mark.parametrize("page", ["semantics.md", "testing.md"])
+def test_the_manuals_transcripts(page, tmp_path, monkeypatch):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name, source in re.findall(r"With this in `(.*?)`:\n\n```lampi[ a-z]*\n(.*?)```", text, re.DOTALL):
+        Path(name).write_text(source, encoding="utf-8")
+    transcripts = re.findall(r"^\$ lampi (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE)
+    assert transcripts
+    for command, output in transcripts:
+        assert CliRunner().invoke(main, command.split()).output == output

@@ -1,0 +1,151 @@
+"""Shows that the laws can fail: plants bugs one at a time, each in a copy of the source, and runs a law on it.
+
+    python scripts/plant_bugs.py [WORD ...]      only the bugs whose description has one of the words
+
+A bug counts as caught only if the same law, on as many examples, holds for the source as it is.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[1]
+PACKAGES = ("calculus", "cek", "proofs", "runtime", "lampi")
+EXAMPLES = 2_000
+
+
+class Plant(NamedTuple):
+    bug: str
+    law: str
+    path: str
+    right: str
+    wrong: str
+
+    def applied(self) -> str:
+        text = (ROOT / self.path).read_text(encoding="utf-8")
+        if text.count(self.right) != 1:
+            raise LookupError(f"{self.path} no longer has exactly one `{self.right}`; update the plant `{self.bug}`")
+        return text.replace(self.right, self.wrong)
+
+
+# fmt: off
+PLANTS = [
+    Plant("substitution captures a variable", "renaming", "calculus/reduction_substitution.py",
+          "if all(free.isdisjoint(names) for _, free in values.values()):", "if True:"),
+    Plant("a binder does not hide its name from substitution", "church-rosser", "calculus/reduction_substitution.py",
+          " if name not in names}", "}"),
+    Plant("the normaliser's binders capture free variables", "normalizer", "calculus/normalizer.py",
+          "set(compiler.free)", "set()"),
+    Plant("the printer lets a body swallow a `;`", "round-trip", "calculus/printer.py",
+          "before > _Before.CLOSER", "before > _Before.SEMICOLON"),
+
+    Plant("a wrong frame: `f >> g` runs `g` first", "composition", "cek/states.py",
+          "apply(both.first, argument, span, awaiting(both.second,",
+          "apply(both.second, argument, span, awaiting(both.first,"),
+    Plant("`Y_n` stops a turn early", "unfolding", "cek/states.py",
+          "not function.bound", "function.bound < 2"),
+    Plant("the recursive evaluator runs operands right to left", "engines", "cek/recursive.py",
+          "for term in terms:\n        values.append(", "for term in terms[::-1]:\n        values.insert(0, "),
+    Plant("a buffer is last in, first out", "determinacy", "cek/channels.py",
+          "channel.buffer.popleft(), arm)", "channel.buffer.pop(), arm)"),
+    Plant("a buffer takes one message too many", "exploration", "cek/channels.py",
+          "len(channel.buffer) < channel.capacity", "len(channel.buffer) <= channel.capacity"),
+    Plant("closing a channel drops its buffer", "specification", "cek/channels.py",
+          "channel.closed = True", "channel.closed = True; channel.buffer.clear()"),
+    Plant("`select` fails once any of its channels is closed", "exploration", "cek/channels.py",
+          "if all(source.closed", "if any(source.closed"),
+    Plant("the rightmost failure is raised", "forked-store", "cek/forks.py",
+          "next(failure for child in join.children if", "next(failure for child in join.children[::-1] if"),
+    Plant("a failure ends its sibling branches at once", "pair-confluence", "cek/forks.py",
+          "if not join.left:", "if not join.left or failure:"),
+    Plant("a join gives its results in the wrong order", "specification", "cek/forks.py",
+          "[_exit(child).value for child in join.children]", "[_exit(child).value for child in join.children[::-1]]"),
+    Plant("`update` is not atomic", "specification", "cek/store.py",
+          "operation.old is not value", "False"),
+    Plant("a missed read: the machine checks writes only against writes", "footprints", "cek/footprints.py",
+          "(cell.writer, *cell.readers) if access.writes", "(cell.writer,) if access.writes"),
+    Plant("a failed call costs nothing", "cost-monotonicity", "cek/machine.py",
+          "if completion.cost is not FREE:", "if hasattr(completion, 'value'):"),
+
+    Plant("overlap keeps what was done after a call that failed", "overlap", "cek/calls.py",
+          "core.undo(made.effect.after)", "pass"),
+    Plant("overlap changes the world before an earlier call is back", "overlap", "cek/calls.py",
+          "gate = last if changes_world", "gate = process.world if changes_world"),
+    Plant("overlap sends before an earlier call is back", "overlap", "cek/machine.py",
+          "_when_settled(channels.send)", "channels.send"),
+
+    Plant("a missed read: the checker compares only writes", "certificate", "calculus/check/flow/parallel.py",
+          '"read": ("write",),\n    "write": ("write", "read"),', '"write": ("write",),'),
+    Plant("two senders keep the certificate", "certificate", "calculus/check/flow/parallel.py",
+          '"send": ("send", "close"),', '"send": ("close",),'),
+    Plant("two readers are refused", "acceptance", "calculus/check/flow/parallel.py",
+          '"read": ("write",),', '"read": ("write", "read"),'),
+    Plant("the type of a cell is generalised", "type-safety", "calculus/check/inference.py",
+          "general = self.is_value(value)", "general = True"),
+    Plant("the `else` branch may have any type", "type-safety", "calculus/check/inference.py",
+          'self.check(orelse, result, "the other branch is {wanted}", then.span)', "self.infer(orelse)"),
+    Plant("substitution forgets the arms of a `select`", "preservation", "calculus/reduction_substitution.py",
+          "    if not values:\n", "    if not values or isinstance(term, t.Select):\n"),
+    Plant("calling a tool is no effect", "effects", "calculus/check/flow/agents.py",
+          'run.touch("tool", declared.place)', "pass"),
+    Plant("a low bound: repairs are not counted", "cost-bound", "calculus/check/flow/agents.py",
+          "times(plus(1, uses), plus(1, repairs))", "plus(1, uses)"),
+    Plant("a low bound: a long loop loses a turn", "loop-bound", "calculus/check/flow/loops.py",
+          "top(turns), excess(turns, 1)", "top(turns), excess(turns, 2)"),
+
+    Plant("a skipped schedule: a read commutes with a write", "order-reduction", "proofs/explore/moves.py",
+          "not (one[1] or other[1])", "not (one[1] and other[1])"),
+    Plant("a skipped schedule: `close` does not race with a send", "order-reduction", "proofs/explore/moves.py",
+          "(*_ends(channel), *_selected_with(channel))", "(id(channel) + 1,)"),
+    Plant("a skipped schedule: `select` always takes its first arm", "exploration", "proofs/explore/system.py",
+          "if len(arms) > 1:", "if False:"),
+    Plant("a skipped answer: a `Bool` is always true", "verdicts", "proofs/explore/answers.py",
+          "yield from (True, False)", "yield True"),
+]
+# fmt: on
+
+
+def try_law(law: str, examples: int, plant: Plant | None = None) -> dict[str, Any]:
+    """What `lampi laws` says in a copy of the source."""
+    with tempfile.TemporaryDirectory() as folder:
+        for package in PACKAGES:
+            shutil.copytree(ROOT / package, Path(folder, package), ignore=shutil.ignore_patterns("__pycache__"))
+        if plant:
+            Path(folder, plant.path).write_text(plant.applied(), encoding="utf-8")
+        command = [sys.executable, "-m", "lampi", "laws", law, "--examples", str(examples), "--no-shrink", "--json"]
+        done = subprocess.run(command, cwd=folder, env={**os.environ, "PYTHONPATH": folder}, capture_output=True)
+    if not done.stdout:
+        raise RuntimeError(done.stderr.decode(errors="replace"))
+    result: dict[str, Any] = json.loads(done.stdout)["laws"][0]
+    return result
+
+
+def main(words: list[str]) -> int:
+    plants = [plant for plant in PLANTS if not words or any(word in plant.bug for word in words)]
+    needed: dict[str, int] = {}
+    missed = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for plant, result in zip(plants, pool.map(lambda one: try_law(one.law, EXAMPLES, one), plants), strict=True):
+            if result["verdict"] != "broken":
+                missed += 1
+                print(f"MISSED  {plant.law:<18} {'':<13} {plant.bug}", flush=True)
+                continue
+            example = result["examples"] + 1
+            needed[plant.law] = max(needed.get(plant.law, 0), example)
+            crash = " (by a crash)" if "Traceback" in result["counterexample"] else ""
+            print(f"caught  {plant.law:<18} example {example:<5} {plant.bug}{crash}", flush=True)
+        broken = [found["name"] for found in pool.map(try_law, needed, needed.values()) if found["verdict"] != "holds"]
+    print(f"{len(plants) - missed} of {len(plants)} caught")
+    if broken:
+        print(f"but with no bug planted, these do not hold either: {', '.join(broken)}")
+    return 1 if missed or broken or not plants else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
