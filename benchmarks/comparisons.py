@@ -148,7 +148,8 @@ def _verify() -> Group:
     readers = row("readers", 13)
     told = _figure("spin", "verify", "cpu", 13, "readers", "-DLOCAL")
     rows = [readers, Row(readers.work, readers.ours, "SPIN, with local variables", told)]
-    return Group("Every schedule", [*rows, row("lastzero", 10), row("philosophers", 10)], repeats=2)
+    rows += row("lastzero", 10), row("philosophers", 10), row("counter", 8)._replace(limit=None)
+    return Group("Every schedule", rows, repeats=2)
 
 
 def _start() -> Group:

@@ -44,6 +44,12 @@ def measured(row: Result) -> str:
     return f"{row['work']} ({_MEASURES[row['key']][0]})"
 
 
+def _target(limit: float | None, key: str) -> str:
+    if limit is None:
+        return ""
+    return ratio(limit, key) if limit < 1 else "no more" if limit == 1 else f"within {number(limit)}×"
+
+
 def _verdict(row: Result) -> str:
     return {None: "", True: "met", False: "**MISSED**"}[met(row)]
 
@@ -64,9 +70,10 @@ def comparisons(results: dict[str, Result]) -> str:
             for index, row in enumerate(rows):
                 key, unit, limit = row["key"], _MEASURES[row["key"]][1], row["limit"]
                 ours = ["", ""] if index else [work, amount(row["ours"], unit)]
-                target = "" if limit is None else ratio(limit, key) if limit < 1 else f"within {number(limit)}×"
                 theirs = [row["against"], amount(row["theirs"], unit)]
-                lines.append([*ours, *theirs, ratio(row["ours"] / row["theirs"], key), target, _verdict(row)])
+                lines.append(
+                    [*ours, *theirs, ratio(row["ours"] / row["theirs"], key), _target(limit, key), _verdict(row)]
+                )
                 verdicts.append(met(row))
     heads = "Work", "lampi", "Against", "Its figure", "lampi is", "Target", "Verdict"
     return f"Targets met: {verdicts.count(True)}. Missed: {verdicts.count(False)}.\n\n{_table(heads, lines)}"
