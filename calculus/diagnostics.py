@@ -72,6 +72,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "".join(f"did you mean `{near}`?" for near in get_close_matches(word, list(known), n=1))
 
 
+def quotes_hint(span: Span) -> str:
+    """For a syntax error on a line that a word processor may have been at."""
+    return 'write texts between straight quotes: "…"' if re.search("[“”„‘’]", span.source.line(span.line)) else ""
+
+
 def install_hint(extra: str) -> str:
     """By path, since a package index may know another project by lampi's name."""
     return f'run `pip install ".[{extra}]"` in your clone of lampi'

@@ -1,5 +1,6 @@
 """Where source text comes from: the user's files, and the standard library."""
 
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -12,20 +13,30 @@ STANDARD = "std/"
 _FOLDER = Path(__file__).with_name("std")
 
 
-def read_source(path: str | PathLike[str], wanted_at: Span = NOWHERE) -> Source:
+def read_source(path: str | PathLike[str] | int, wanted_at: Span = NOWHERE) -> Source:
     """A user's text file of any kind. A byte-order mark and the style of line ends make no difference."""
+    name = "standard input" if path == 0 else str(path)
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(path, encoding="utf-8-sig", closefd=not isinstance(path, int)) as file:
             text = file.read(limits.SOURCE_CHARACTERS + 1)
     except OSError as problem:
-        raise error("config", f"cannot read {path}: {problem.strerror}", wanted_at) from None
+        hint = _near(Path(name)) if isinstance(problem, FileNotFoundError) else ""
+        raise error("config", f"cannot read {name}: {problem.strerror}", wanted_at, hint) from None
     except UnicodeDecodeError:
-        raise error("config", f"{path} is not UTF-8 text", wanted_at, "save it again with the encoding UTF-8") from None
+        text = "\0"
+    except UnicodeEncodeError:
+        raise error("config", f"this locale cannot spell {name}", wanted_at, "set PYTHONUTF8=1") from None
     except ValueError as problem:
-        raise error("config", f"cannot read {path}: {problem}", wanted_at) from None
+        raise error("config", f"cannot read {name}: {problem}", wanted_at) from None
+    if "\0" in text:  # as in UTF-16
+        raise error("config", f"{name} is not UTF-8 text", wanted_at, "save it again with the encoding UTF-8")
     if len(text) > limits.SOURCE_CHARACTERS:
-        raise error("limit", f"{path} is longer than {limits.SOURCE_CHARACTERS:,} characters", wanted_at)
-    return Source(str(path), text)
+        raise error("limit", f"{name} is longer than {limits.SOURCE_CHARACTERS:,} characters", wanted_at)
+    return Source(name, text)
+
+
+def _near(missing: Path) -> str:
+    return did_you_mean(missing.name, [path.name for path in islice(missing.parent.glob("*.*"), 1000)])
 
 
 def standard_source(name: str, wanted_at: Span = NOWHERE) -> Source:

@@ -3,7 +3,10 @@
 Each public name is imported when it is first used, so that the command line starts quickly.
 """
 
+import os
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 _MODULES = {
@@ -33,6 +36,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("lampi")
     if name not in _HOMES:
         raise AttributeError(f"module 'lampi' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
@@ -40,3 +45,19 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _find_own_packages() -> None:
+    """Four of lampi's packages have everyday names, and a script's own folder comes first on Python's path."""
+    root = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+    as_command = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] in ("lampi", "-mlampi")
+    if as_command and not sys.flags.safe_path and os.path.realpath(sys.path[0]) != root:
+        del sys.path[0]  # `python -m lampi` then finds what the `lampi` command does
+    for name in ("calculus", "cek", "proofs", "runtime"):
+        spec = sys.modules[name].__spec__ if name in sys.modules else find_spec(name)
+        found = spec and spec.origin
+        if found and os.path.realpath(found) != os.path.realpath(os.path.join(root, name, "__init__.py")):
+            raise ImportError(f"{found} hides lampi's own package `{name}`; give it another name")
+
+
+_find_own_packages()

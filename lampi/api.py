@@ -1,5 +1,6 @@
 """Running lampi programs from Python."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
@@ -9,12 +10,14 @@ from weakref import WeakKeyDictionary
 
 from attrs import evolve
 
-from calculus import terms as t
 from calculus.diagnostics import LampiError, did_you_mean, error
+from calculus.limits import DATA_DEPTH
 from calculus.program import Program
 from calculus.program import load as load_source
 from calculus.source import Source, Span
 from cek.requests import FREE, Data
+from cek.sizes import fit
+from cek.values import Failure
 from lampi.api_result import Result
 from lampi.files import open_file, open_source
 from runtime.calls import Call, Reply
@@ -124,7 +127,7 @@ def recording(run: str = "last", with_keys: bool = False) -> "Recording":
     """A recorded run's program, options and completions. `with_keys` restores any keys that they held."""
     from runtime import journal
 
-    id = journal.find(run)
+    id = journal.find(_name(run))
     header, history, _ = journal.read(id, with_keys)
     return _recording(id, header, history)
 
@@ -135,8 +138,9 @@ def program_of(source: Runnable) -> Program:
     if isinstance(source, PathLike):
         return load(source)
     if not isinstance(source, str):
-        raise TypeError(f"a program is a text, a Program or a Path, not a `{type(source).__name__}`")
-    if source.endswith((".lampi", ".yml", ".yaml")) and not any(mark in source for mark in ' \n("{'):
+        team = "; a team has its own `run`, `check`, `verify` and `program`" * hasattr(source, "program")
+        raise TypeError(f"a program is a text, a Program or a Path, not a `{type(source).__name__}`{team}")
+    if source.endswith((".lampi", ".yml", ".yaml")) and (os.path.isfile(source) or not {*source} & {*' \n("{'}):
         raise error("config", f"`{source}` is a file's name, not lampi source", hint=f'pass `lampi.load("{source}")`')
     program = load_source(source.removeprefix("\ufeff").replace("\r\n", "\n"))
     _FILE_OPTIONS[program] = {}
@@ -167,7 +171,7 @@ def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> R
     from runtime.journal import Journal, find, home
 
     refuse_changes(given)
-    journal, header, history = Journal.reopen(find(run))
+    journal, header, history = Journal.reopen(find(_name(run)))
     try:
         if where := header.get("temporal"):
             problem = f"the run {journal.id} lives on Temporal, and this is only a copy"
@@ -206,6 +210,13 @@ def program_from(sources: list[list[str]]) -> Program:
     return open_source(files[sources[0][0]], read).program
 
 
+def _name(run: object) -> str:
+    if not isinstance(run, str):
+        hint = "a result's `run` is None if it was not recorded; pass `journal=True` to record a simulation"
+        raise error("config", f"a run is named by its id or `last`, not by a `{type(run).__name__}`", hint=hint)
+    return run
+
+
 def _recording(id: str, header: dict[str, Data], history: History) -> "Recording":
     from runtime.recording import Recording
 
@@ -216,21 +227,19 @@ def _recording(id: str, header: dict[str, Data], history: History) -> "Recording
 def _admit(program: Program, options: Options) -> None:
     from calculus.check import admit, takes_input
 
-    main = program.main
-    if options.input is None and not isinstance(main.value, t.Lam):
-        admit(program)
-    elif options.input is not None:
-        try:
-            return admit(program, options.main(program))
-        except LampiError:
-            if takes_input(program):
-                raise
+    span = program.main.pattern.span
+    if options.input is None:
+        if admit(program):
+            hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
+            raise error("config", "`main` takes an input, and none was given", span, hint)
+        return
+    try:
+        admit(program, options.main(program))
+    except LampiError:
+        if takes_input(program):
+            raise
         hint = "leave the input out, or write `let main input = …`"
-        raise error("config", "an input was given, but `main` takes none", main.pattern.span, hint)
-    if takes_input(program):
-        admit(program)
-        hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
-        raise error("config", "`main` takes an input, and none was given", main.pattern.span, hint)
+        raise error("config", "an input was given, but `main` takes none", span, hint) from None
 
 
 def refuse_unknown(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
@@ -255,14 +264,24 @@ def recorded_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _live(given: Mapping[str, Any]) -> Live:
     lent = {name: given[name] for name in _LENT if given.get(name) is not None}
+    for name in ("approve", "on_event"):
+        if not callable(lent.get(name, print)):
+            raise TypeError(f"`{name}` must be a function, not a `{type(lent[name]).__name__}`")
+    if not isinstance(lent.get("tools", {}), Mapping):
+        raise TypeError('`tools` is a dict of functions, by the `python` setting of each tool: {"name": function}')
     return Live(model=given["model"] if callable(given.get("model")) else None, **lent)
 
 
 def _data(value: object, what: str) -> Data:
     try:
-        return plain(value)
-    except (TypeError, RecursionError) as problem:
+        fit(data := plain(value))
+    except TypeError as problem:
         raise error("config", f"{what}: {problem}") from None
+    except RecursionError:
+        raise error("limit", f"{what}: this value has more than {DATA_DEPTH} levels, or holds itself") from None
+    except Failure as failure:
+        raise error("limit", f"{what}: {failure.message}") from None
+    return data
 
 
 def assumed(result: Data) -> list[Data] | None:

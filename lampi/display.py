@@ -9,6 +9,7 @@ from calculus.diagnostics import printable
 from cek.data import to_json
 from cek.requests import FREE
 from lampi.api_result import money, spend
+from runtime.endpoints import redact, secrets
 from runtime.policy import Question
 from runtime.records import Event
 
@@ -28,15 +29,16 @@ class Display:
         self._streams = sys.stderr.isatty() and not simulated
         self._open: dict[str, tuple[str, str]] = {}  # the speaker, and the end of the text so far
         self._spent = FREE
+        self._keys = secrets()
         self._live: Live | None = None
         self._asking = Lock()
 
     def __call__(self, event: Event) -> None:
         who, self._spent = f"{event.name} [{event.process}]", event.spent
         if event.kind == "text":
-            self._open[event.id] = who, (self._open[event.id][1] + event.text)[-2 * _LINE :]
+            self._open[event.id] = who, redact(self._open[event.id][1] + event.text, self._keys)[-2 * _LINE :]
         elif event.kind in ("call", "tool"):
-            self._open[event.id] = who, "" if event.kind == "call" else to_json(event.data)[:_LINE]
+            self._open[event.id] = who, "" if event.kind == "call" else redact(to_json(event.data), self._keys)[:_LINE]
             if self._streams and not self._asking.locked():
                 self._begin()
         else:
@@ -48,7 +50,8 @@ class Display:
         with self._asking:
             self.close()
             choice = "Run it again" if question.again else "Run it"
-            print(printable(f"{question}\n{choice}? [yes/no/later] "), end="", file=sys.stderr, flush=True)
+            asked = redact(f"{question}\n{choice}? [yes/no/later] ", self._keys)
+            print(printable(asked), end="", file=sys.stderr, flush=True)
             # A thread that still waits inside `sys.stdin` when the run ends would crash Python's exit.
             said = os.read(sys.stdin.fileno(), 1024).strip().lower()
             return {b"y": True, b"yes": True, b"n": False, b"no": False}.get(said)

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from calculus.diagnostics import error
 from calculus.files import read_source
 from calculus.program import Program, Reader, load
 from calculus.source import Source
@@ -18,7 +19,10 @@ class Loaded:
 
 
 def open_file(path: str | PathLike[str]) -> Loaded:
-    return open_source(read_source(path))
+    source = read_source(path)
+    if source.name.endswith(".py"):
+        raise error("config", f"{path} is Python, not lampi or YAML", hint=f"run it with `python {path}`")
+    return open_source(source)
 
 
 def open_source(source: Source, read: Reader = read_source) -> Loaded:

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 import click
-from cek.data import to_json
 
 from calculus.diagnostics import Diagnostic, LampiError, printable
+from cek.data import to_json
+from runtime.endpoints import redact, secrets
 
 EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
 """By status or verdict. Any other is a fault, and gives 1."""
@@ -32,8 +33,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 
 def say(text: str, err: bool = False) -> None:
-    """Print for people. Nothing in the text can act on the terminal."""
-    click.echo(printable(text), err=err)
+    """Print for people. Nothing in the text can act on the terminal, and a remark (`err`) shows no key."""
+    click.echo(printable(redact(text, secrets()) if err else text), err=err)
 
 
 def finish(word: str, report: Mapping[str, object] | None = None) -> NoReturn:

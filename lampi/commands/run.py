@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from calculus.diagnostics import error
+from calculus.diagnostics import error, quotes_hint
 from calculus.files import read_source
 from calculus.source import Span
 from cek.requests import Data
@@ -74,7 +74,7 @@ def command(
         if input_file is not None:
             if input is not None:
                 raise error("config", "give INPUT or --input-file, not both")
-            input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text  # type: ignore[arg-type]
+            input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text
         simulated = options["simulate"]
         if cluster:
             _run_on(cluster, file, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
@@ -110,8 +110,12 @@ def _script(path: str | None) -> Data:
     if path is None:
         return None
     source = read_source(path)
+    if not source.text.strip():
+        raise error("config", f"{path} is empty", hint='a script of answers is JSON: {"judge": ["no", "yes"]}')
     try:
         return json.loads(source.text)
     except json.JSONDecodeError as problem:
         place = Span(source, problem.pos, problem.pos + 1)
-        raise error("config", f"the script of answers is not JSON: {problem.msg}", place) from None
+        raise error("config", f"the script of answers is not JSON: {problem.msg}", place, quotes_hint(place)) from None
+    except (ValueError, RecursionError):
+        raise error("limit", f"{path} holds a number that is too long, or is nested too deeply") from None

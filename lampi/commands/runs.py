@@ -38,10 +38,10 @@ def command(delete: tuple[str, ...], days: float | None, everything: bool, as_js
         finish("ok", {"status": "ok", "runs": listed})
     if not runs:
         return say(f"no runs are recorded in {journal.home()}")
-    say(f"{'run':24}  {'status':8}  {'calls':>6}  {'spent':>9}  program")
+    say(f"{'run':24}  {'status':8}  {'calls':>6}  {'spent':>11}  program")
     for run in runs:
         spent = "simulated" if run.simulated else money(run.cost.usd)
-        say(f"{run.id}  {run.status:8}  {run.cost.calls:6,}  {spent:>9}  {run.program}")
+        say(f"{run.id}  {run.status:8}  {run.cost.calls:6,}  {spent:>11}  {run.program}")
     if len(ids) > len(runs):
         say(f"{len(ids) - len(runs):,} older runs are shown with --all", err=True)
 
