@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from playwright.sync_api import sync_playwright
 
 import lampi
+from lampi.trace import Trace
 from lampi.trace.page import page, write
-from lampi.trace.recorded import timeline_of
 
 DOCS = Path(__file__).parent
 ANSWERS = {
@@ -25,7 +25,7 @@ with TemporaryDirectory() as folder, sync_playwright() as playwright:
     os.environ["LAMPI_HOME"] = folder
     os.chdir(DOCS.parent / "examples")
     result = lampi.run(Path("research.lampi"), "tidal power", simulate=True, answers=ANSWERS, journal=True)
-    path = write(f"{folder}/trace.html", page(timeline_of(lampi.recording(result.run)), "research.lampi"))
+    path = write(f"{folder}/trace.html", page(Trace(result).timeline, "research.lampi"))
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
     )

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from calculus.diagnostics import printable
+from lampi.commands.common import say
 from lampi.repl.shell import Shell
 from lampi.repl.syntax import in_open_text, unfinished
 
@@ -35,7 +35,7 @@ def _follow(shell: Shell, lines: Iterable[str], echo: bool) -> None:
         held.clear()
         if text.strip() and not shell.finished:
             if echo:
-                print(printable(shell.prompt + text.replace("\n", "\n" + ".." + " " * (len(shell.prompt) - 2))))
+                say(shell.prompt + text.replace("\n", "\n" + ".." + " " * (len(shell.prompt) - 2)))
             shell.handle(text)
 
     for number, line in enumerate(lines):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from os.path import basename
 
 from rich.console import Console
 from rich.text import Text
@@ -14,7 +15,7 @@ from cek.values import Cell, Channel
 from lampi.repl.session import PROMPT
 from lampi.repl.syntax import COLOURS, tokens
 from lampi.trace.timeline import Event
-from lampi.trace.views import Row, Viewer, cost_of, meaning_of, rule_of
+from lampi.trace.views import Row, Viewer, cost_of, meaning_of, rule_of, who
 from runtime.endpoints import redact, secrets
 from runtime.records import name_of
 
@@ -77,9 +78,9 @@ class Screen:
         env = ", ".join(f"{name} = {value}" if value else name for name, value in view.env)
         parts = [view.control, f"{{{_cut(env, viewer.limit)}}}", kont]
         state = f"⟨{', '.join(parts if view.mode == 'evaluate' else parts[::2])}⟩"
-        who = f"[{timeline.mover.name}] " if timeline.mover.join else ""
+        whose = f"[{timeline.mover.name}] " if timeline.mover.join else ""
         head = plain(f"{timeline.position:>4}  ", "dim"), plain(f"{rule_of(timeline):<14}", "bold")
-        self.say(*head, plain(who, "blue"), code(f"waits {view.control}" if view.mode == "wait" else state), cut=True)
+        self.say(*head, plain(whose, "blue"), code(f"waits {view.control}" if view.mode == "wait" else state), cut=True)
 
     def state(self, viewer: Viewer, process: Process | None = None, whole: bool = False) -> None:
         """Of one process, by default the one that moves next, and of all that is around it."""
@@ -111,9 +112,10 @@ class Screen:
         if shown:
             view = viewer.view(shown)
             if view.span is not NOWHERE:
-                yield "at", [_excerpt(view.span, self.width - _MARGIN)]
+                yield "at", [_excerpt(view.span, (viewer.limit if whole else self.width) - _MARGIN)]
             yield "control", [plain(f"{'waits' if view.mode == 'wait' else view.mode} ", "italic") + code(view.control)]
-            yield "env", [code(f"{name} = {value}" if value else name) for name, value in view.env] or [plain("∅")]
+            env = [code(f"{name} = {value}" if value else name) for name, value in view.env]
+            yield "env", env or [plain("∅")] * (view.mode == "evaluate")
             yield "kont", _columns(view.frames, "blue")
         elif outcome and not outcome.error:
             yield "value", [code(viewer.value(outcome.result))]
@@ -137,7 +139,7 @@ class Screen:
 
 
 def _who(process: Process) -> Text:
-    return plain(f"branch {process.name}" if process.join else "main", "bold blue")
+    return plain(who(process), "bold blue")
 
 
 def _titled(diagnostic: Diagnostic, title: str) -> Text:
@@ -180,7 +182,7 @@ def _cut(text: str, width: int) -> str:
 
 def _excerpt(span: Span, width: int) -> Text:
     """A place, and its line with the place marked."""
-    where = "" if span.source.name == PROMPT else f"{span.source.name}:{span.line}  "
+    where = "" if span.source.name == PROMPT else f"{basename(span.source.name)}:{span.line}  "
     line, start = span.source.line(span.line), span.column - 1
     before, inside = line[:start].lstrip(), line[start : start + span.end - span.start]
     room = max(width - len(where) - min(len(inside), 40) - 2, 8)

@@ -13,17 +13,21 @@ from calculus import limits
 from calculus import signatures as s
 from calculus import terms as t
 from calculus.parser import parse
+from calculus.printer import show_term
 from calculus.program import Program, link
 from calculus.reduction_substitution import free_variables, substitute
 from calculus.scope import bound_names
 from calculus.source import Source
+from calculus.walk import subterms
 from cek.rules import library
 from cek.values import Value
+from lampi.trace.readback import glimpse
 from lampi.trace.timeline import Timeline
 
 PROMPT = "<input>"
 """The name of whatever is typed, as a source."""
 _ORDER = count()
+_LITERAL = 20_000  # characters
 
 
 @frozen(eq=False)
@@ -45,7 +49,7 @@ class Entry(NamedTuple):
     @property
     def own(self) -> "Entry":
         """Without what it imports from the standard library."""
-        return self._replace(bindings=[one for one in self.bindings if not one.value.span.source.library])
+        return self._replace(bindings=[one for one in self.bindings if not one.span.source.library])
 
     @property
     def names(self) -> list[str]:
@@ -134,6 +138,8 @@ class Session:
             kept = {name: value for name, value in self.scope.values.items() if name != "main" or eager is entry}
             sees = new if eager is not entry else None if "main" in new else self.scope.main_sees
             self.scope = self.scope.declaring(entry)._replace(values=kept | new, main_sees=sees)
+            for name, value in () if entry.apart else new.items():
+                _evaluated(self.scope.definitions, name, value)
         return True
 
     def drop(self) -> None:
@@ -157,6 +163,15 @@ def entry_of(program: Program) -> Entry:
 
 def _needs(term: t.Term, definitions: Mapping[str, Definition]) -> tuple[Definition, ...]:
     return tuple(definitions[name] for name in free_variables(term) if name in definitions)
+
+
+def _evaluated(definitions: dict[str, Definition], name: str, value: Value) -> None:
+    """Let plain data stand for its definition, whose calls are made and no longer part of any cost."""
+    old = definitions[name].binding
+    term = glimpse(value, {}, {}, _LITERAL)
+    if not any(isinstance(part, t.Var) for part in subterms(term)) and len(show_term(term)) < _LITERAL // 2:
+        signature = old.signature if isinstance(old.pattern, t.Name) else None
+        definitions[name] = Definition(t.Binding(t.Name(name), term, signature=signature, span=old.span), ())
 
 
 def _eager(entry: Entry) -> Entry:

@@ -1,5 +1,6 @@
 """What the prompt does with each input."""
 
+import os
 from contextlib import suppress
 from typing import cast
 
@@ -171,7 +172,7 @@ class Shell:
         path = path.strip('"') or self.file or ""
         if not path:
             raise error("config", "write `:load FILE`")
-        self.file = path
+        self.file = path if os.path.exists(path) else self.file
         loaded = open_file(path)
         if "budget" in loaded.options and not self._own_budget:
             self.world.ledger.budget = Options(budget=loaded.options["budget"]).budget

@@ -47,6 +47,7 @@ class Stepper:
         self.again = "next"
         """What an empty line does."""
         self._looking: str | None = None
+        self._following: str | None = None
 
     def viewer(self, limit: int = 0, rows: int = 8) -> Viewer:
         return Viewer(
@@ -167,7 +168,10 @@ class Stepper:
         arm = self._arm(process, channel) if channel else None
         with self._moving():
             if process.status is not READY:
-                self._deliver(waiting[0])
+                if timeline.due and timeline.due.id == waiting[0].id:
+                    self.run(None, 1)
+                else:
+                    self._deliver(waiting[0])
                 return
             timeline.focus(process)
             if arm is not None:
@@ -207,6 +211,11 @@ class Stepper:
         """a process in full, with its request if it has one out"""
         self._looking = self._process(name).name if name else self._looking
         self.screen.state(self.viewer(2_000, 100), self._process(self._looking) if self._looking else None, whole=True)
+
+    @command("follow", "[PROCESS]")
+    def follow(self, name: str) -> None:
+        """make `next` and `back` stop only in this process; alone, in any"""
+        self._following = self._process(name).name if name else None
 
     @command("print p", "EXPR")
     def print(self, text: str) -> None:
@@ -263,7 +272,11 @@ class Stepper:
             self.screen.state(viewer)
 
     def _visible(self) -> bool:
-        return self.shell.library or in_own_code(self.timeline)
+        timeline = self.timeline
+        wanted = self.shell.library or in_own_code(timeline)
+        return wanted and (
+            not self._following or timeline.outcome is not None or timeline.mover.name == self._following
+        )
 
     def _breakpoint(self) -> stops.Breakpoint | None:
         timeline = self.timeline

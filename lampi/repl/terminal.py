@@ -113,7 +113,7 @@ class _Names(Completer):
         if path := re.fullmatch(r"(?::l|:load|:?save) +(.*)", text):
             yield from PathCompleter().get_completions(Document(path[1]), complete_event)
             return
-        word = re.split(r"[^\w'#.]" if self.shell.stepper else r"[^\w']", text)[-1]
+        word = re.split(r"[^\w'#./]" if self.shell.stepper else r"[^\w']", text)[-1]
         for name, meaning in self._choices(text[: len(text) - len(word)]):
             if name.startswith(word):
                 yield Completion(name, -len(word), display_meta=meaning)
@@ -123,7 +123,7 @@ class _Names(Completer):
         if before == ":" or (stepper and not before):
             table: Commands = shell_commands.command if before else stepper_commands.command
             return [(found.names[0], found.run.__doc__ or "") for found in table.all]
-        if stepper and verb in ("move", "m", "look", "l", "expire"):
+        if stepper and verb in ("move", "m", "look", "l", "follow", "expire"):
             return [(process.name, "") for process in stepper.timeline.processes()]
         if stepper and verb in ("break", "clear"):
             return [(name, "") for name in sorted(stepper.landmarks())]

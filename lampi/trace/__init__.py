@@ -1,13 +1,5 @@
 """Looking at a run: a timeline to move along, its states in words, and a page that shows them."""
 
-from typing import TYPE_CHECKING
+from lampi.trace.notebook import Trace, result_html
 
-if TYPE_CHECKING:
-    from lampi.api_result import Result
-
-
-def result_html(result: "Result") -> str:
-    """For a notebook: how a run ended and, if it was recorded, its page."""
-    from lampi.trace.notebook import result_html
-
-    return result_html(result)
+__all__ = ["Trace", "result_html"]

@@ -7,6 +7,7 @@ from calculus.diagnostics import Diagnostic, Label
 from cek.processes import Join, Process
 from cek.requests import Use
 from lampi.trace.timeline import Event, Timeline
+from lampi.trace.views import who
 
 _VERBS = {"read": "reads it", "write": "writes it", "send": "sends", "receive": "receives", "close": "closes it"}
 
@@ -66,7 +67,7 @@ def _conflict(timeline: Timeline, first: Event, second: Event) -> Diagnostic:
     labels = []
     for event in second, first:
         deed = _VERBS.get(event.kind) or f"calls `{event.subject.tool.name}`"
-        labels.append(Label(event.span, f"branch {event.process.name} {deed} at step {event.position - 1}"))
+        labels.append(Label(event.span, f"{who(event.process)} {deed} at step {event.position - 1}"))
     if second.kind == "request":
         message = "two branches called tools, and one of those changes the world"
     else:

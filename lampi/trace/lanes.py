@@ -12,7 +12,7 @@ from cek.processes import BLOCKED, Process
 from cek.requests import FREE, Answer, Ask, Data, Request, Timer, Use
 from cek.values import Channel
 from lampi.api_result import money, spend
-from lampi.trace.timeline import Delivery, Event
+from lampi.trace.timeline import Delivery, Event, runs_apart
 from lampi.trace.views import Viewer
 from runtime.records import name_of
 
@@ -47,7 +47,7 @@ class Lanes:
         self._end()
 
     def data(self) -> dict[str, Data]:
-        lanes = sorted(self._lanes.values(), key=lambda process: process.position)
+        lanes = sorted(self._lanes.values(), key=lambda process: (process.position, "/" not in process.name))
         return {
             "lanes": [(lane.name, " ".join(lane.span.text[:200].split()) if lane.join else "") for lane in lanes],
             "rows": self._rows,
@@ -72,6 +72,9 @@ class Lanes:
             for child in subject.children:
                 self._lives[child].to_row = row
             self._lines.append(_Line("join", position, subject.children[-1].name, row, process.name, row))
+        elif kind in ("exit", "cancel") and process.join and runs_apart(process):
+            row = self._lives[process].to_row = self._row(position)
+            self._lines.append(_Line("join", position, process.name, row, process.join.parent.name, row))
         elif kind == "send":
             card = self._card(event, "message", viewer.label(subject), viewer.value(value))
             self._sent[subject].append((event, card))

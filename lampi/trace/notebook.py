@@ -1,22 +1,53 @@
-"""Results in a notebook. The page stands in a sandboxed frame, so neither it nor the notebook can touch the other."""
+"""Runs in a notebook. The page stands in a sandboxed frame, so neither it nor the notebook can touch the other."""
 
 from contextlib import suppress
 from html import escape
+from os import PathLike, fspath
 
-from calculus.diagnostics import LampiError
+from calculus.diagnostics import Diagnostic, LampiError, error
 from cek.data import to_json
 from lampi import api
 from lampi.api_result import Result, spend
-from lampi.trace.page import page
+from lampi.trace.conflicts import audit
+from lampi.trace.page import page, write
 from lampi.trace.recorded import timeline_of
 from runtime.endpoints import redact, secrets
 
 _SHOWN = 20_000  # characters of a value
-_INLINE = 2_000_000  # characters of a page, which the notebook's file has to hold
-_STEPS = 200_000  # a longer run would make the cell slow
+_UNASKED = 20_000  # steps of a run whose trace comes with its result, and is saved with the notebook
+
+
+class Trace:
+    """A recorded run, by its result, its id, or `last`. A notebook shows it as the page."""
+
+    def __init__(self, run: Result | str = "last", library: bool = False) -> None:
+        id = run if isinstance(run, str) else run.run
+        if id is None:
+            raise error("config", "this run was not recorded", hint="run it with `journal=True`")
+        self.recording, self._library = api.recording(id), library
+        self.timeline = timeline_of(self.recording)
+
+    @property
+    def conflicts(self) -> list[Diagnostic]:
+        return audit(self.timeline).conflicts
+
+    def html(self) -> str:
+        title = f"{self.recording.program.sources[0].name} · run {self.recording.id}"
+        return page(self.timeline, title, library=self._library)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write(fspath(path), self.html())
+
+    def __repr__(self) -> str:
+        return f"<Trace of run {self.recording.id}, {self.timeline.frontier:,} steps>"
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:560px;border:1px solid #8884"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html())}"></iframe>'
 
 
 def result_html(result: Result) -> str:
+    """How a run ended and, if it was recorded, its trace."""
     if result.error:
         text = result.error.render(result.status)
     else:
@@ -33,13 +64,7 @@ def result_html(result: Result) -> str:
 
 def _trace(run: str) -> str:
     with suppress(LampiError):  # the run may have been deleted
-        recording = api.recording(run)
-        if recording.history.end and recording.history.end.steps <= _STEPS:
-            html = page(timeline_of(recording), f"run {run}")
-            if len(html) <= _INLINE:
-                frame = (
-                    f'<iframe sandbox="allow-scripts" style="width:100%;height:560px;border:0" srcdoc="{escape(html)}">'
-                )
-                return f"<details><summary>Trace</summary>{frame}</iframe></details>"
-        return f"The trace is too large to show here: <code>lampi trace {escape(run)} --html run.html</code>"
+        if (end := api.recording(run).history.end) and end.steps <= _UNASKED:
+            return f"<details><summary>Trace</summary>{Trace(run)._repr_html_()}</details>"
+        return "This run is long. To see it: <code>from lampi.trace import Trace; Trace(result)</code>"
     return ""

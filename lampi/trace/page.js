@@ -30,7 +30,7 @@ function countUpTo(count, key, limit) {
 const position = () => states[now][0];
 const rowsDone = (at = position()) => countUpTo(rows.length, (row) => rows[row], at);
 const stateFrom = (at) => Math.min(last, countUpTo(states.length, (index) => states[index][0], at - 1));
-const who = (name) => (name === "main" ? name : `branch ${name}`);
+const who = (name) => (name === "main" || name.includes("/") ? name : `branch ${name}`);
 const number = (count) => count.toLocaleString("en");
 const x = (lane) => (laneOf.get(lane) + 0.5) * width;
 const y = (row) => TOP + (row + 0.75) * ROW;
@@ -138,7 +138,7 @@ function processParts(view) {
   return [
     ...(place ? excerpt(place) : []),
     ...part("control", grid([[mode === "wait" ? "waits" : mode, control]])),
-    ...part("environment", env.length ? grid(pairs(env)) : pre("∅")),
+    ...(env.length || mode === "evaluate" ? part("environment", env.length ? grid(pairs(env)) : pre("∅")) : []),
     ...(frames.length ? part("continuation", grid(pairs(frames))) : []),
   ];
 }

@@ -15,7 +15,7 @@ from cek.requests import FREE, Data
 from cek.values import Cell, Channel, Value
 from lampi.trace.conflicts import audit
 from lampi.trace.lanes import Lanes
-from lampi.trace.timeline import Event, Timeline
+from lampi.trace.timeline import Event, Timeline, runs_apart
 from lampi.trace.views import Row, Viewer, cost_of, in_own_code, meaning_of, rule_of
 from runtime.endpoints import redact, secrets
 
@@ -132,6 +132,8 @@ class _Film:
                 things.add(event.subject)
             elif event.kind == "join":
                 gone.update(event.subject.children)
+            elif event.kind in ("exit", "cancel") and runs_apart(event.process):
+                gone.add(event.process)
             elif event.kind == "exit" and event.process.join:
                 touched.add(event.process.join.parent)
             elif event.kind == "answer" and self.timeline.overlap:

@@ -1,6 +1,8 @@
 """From values back to terms, so that they can be printed as source."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial, reduce
 from typing import Any
 
 from attrs import fields
@@ -20,6 +22,7 @@ from cek.states import about
 from cek.values import PENDING, Cell, Channel, Closure, Composition, Primitive, Unfolding, Unknown, Value
 
 MORE = t.Var("…")
+_HEADING = re.compile(r"let (?:rec )?(\S+) ([^=]*)")
 _WHOLE = 50_000  # characters, about, of a value that is printed in full
 
 
@@ -27,9 +30,9 @@ _WHOLE = 50_000  # characters, about, of a value that is printed in full
 def source_of(value: Value, defined: Mapping[str, Value], width: int = 100) -> str:
     """Source that gives an equal value where the names in `defined` have those values.
 
-    Cells and channels that have no name there cannot be written, and stand in angle brackets.
+    What cannot be written stands in angle brackets, and does not parse: a cell, a channel, or a hidden builtin.
     """
-    return show_program(_Exact(defined, {}, _WHOLE).term(value), width).rstrip("\n")
+    return show_program(_Exact(defined, value).term(value), width).rstrip("\n")
 
 
 def glimpse(value: Value, defined: Mapping[str, Value], labels: Mapping[Any, str], limit: int) -> t.Term:
@@ -68,11 +71,12 @@ class _Reader:
             case Primitive("Y", _, _, (bound,)):
                 return t.Fix(t.Lit(bound))
             case Primitive():
-                return call(t.Var(value.name), *[self.term(argument) for argument in value.arguments])
+                return call(self.builtin(value.name), *[self.term(argument) for argument in value.arguments])
             case Unfolding():
                 return t.App(t.Fix(t.Lit(value.bound)), self.term(value.function))
             case Composition():
-                return t.Binary(">>", self.term(value.first), self.term(value.second))
+                stages: tuple[t.Term, ...] = self.each(_stages(value), self.term, MORE)
+                return reduce(partial(t.Binary, ">>"), stages)
             case Agent() | Tool():
                 return self.oracle(value)
             case Cell() | Channel():
@@ -88,9 +92,10 @@ class _Reader:
         return tuple(found)
 
     def closure(self, closure: Closure) -> t.Term:
-        if name := _library_name(closure):
+        if name := library_name(closure):
             return t.Var(name)
-        code = show_term(closure.term, max(self.room, 10))
+        heading = _heading(closure)
+        code = f"{heading[0]} …" if heading else show_term(closure.term, max(self.room, 10))
         self.room -= len(code)
         held = (
             (name, value)
@@ -99,6 +104,10 @@ class _Reader:
         )
         shown = self.each(held, lambda item: f"{item[0]} = {show_term(self.term(item[1]))}", "…")
         return t.Var(f"⟨{', '.join([code, *shown])}⟩")
+
+    def builtin(self, name: str) -> t.Term:
+        """A name of the language or a library, which the user may since have taken for something else."""
+        return t.Var(name)
 
     def oracle(self, oracle: Agent | Tool) -> t.Term:
         return t.Var(oracle.name)
@@ -109,18 +118,33 @@ class _Reader:
 
 
 class _Exact(_Reader):
+    def __init__(self, defined: Mapping[str, Value], whole: Value) -> None:
+        super().__init__(defined, {}, _WHOLE)
+        kinds = Closure, Composition, Unfolding, Agent, Tool, Cell, Channel
+        self.names = {id(part): name for name, part in defined.items() if isinstance(part, kinds) and part is not whole}
+
+    def term(self, value: Value) -> t.Term:
+        return t.Var(self.names[id(value)]) if id(value) in self.names else super().term(value)
+
     def closure(self, closure: Closure) -> t.Term:
         """Its code, with what it captured put in place, but for the names that still mean the same."""
-        if (name := _library_name(closure)) and name not in self.defined:
+        if (name := library_name(closure)) and self.defined.get(name, name in prelude() and closure) is closure:
             return t.Var(name)
         code: t.Term = closure.term
         self.room -= min(code.span.end - code.span.start, self.room // 2)
         if (itself := _own_name(closure)) in free_variables(code):
             code = t.Let(t.Binding(t.Name(itself), code, recursive=True), t.Var(itself))
-        hidden = sorted(free_variables(code) & self.defined.keys() & prelude().keys())
-        held = {name: library(name, True) for name in hidden} | dict(captures(closure.code, closure.env))
-        changed = {name: value for name, value in held.items() if self.defined.get(name, PENDING) is not value}
-        return substitute(code, {name: self.term(value) for name, value in changed.items()})
+        held = dict(captures(closure.code, closure.env))
+        meant = {name: self.builtin(name) for name in sorted(free_variables(code) - held.keys())}
+        meant |= {
+            name: self.term(value) for name, value in held.items() if self.defined.get(name, PENDING) is not value
+        }
+        return substitute(code, {name: term for name, term in meant.items() if term != t.Var(name)})
+
+    def builtin(self, name: str) -> t.Term:
+        if name not in self.defined or library_name(self.defined[name]) == name:
+            return t.Var(name)
+        return self.term(library(name, True)) if name in prelude() else t.Var(f"<the library's {name}>")
 
     def oracle(self, oracle: Agent | Tool) -> t.Term:
         settings = AGENT_SETTINGS if isinstance(oracle, Agent) else TOOL_SETTINGS
@@ -142,10 +166,25 @@ def _items(items: List) -> Iterator[Value]:
         yield first
 
 
-def _library_name(closure: Closure) -> str | None:
-    if not closure.term.span.source.library:
-        return None
-    return next((name for name, binding in prelude().items() if binding.value is closure.term), None)
+def _stages(pipeline: Value) -> list[Value]:
+    stages = []
+    while type(pipeline) is Composition:
+        stages.append(pipeline.second)
+        pipeline = pipeline.first
+    return [pipeline, *reversed(stages)]
+
+
+def _heading(closure: Closure) -> tuple[str, bool] | None:
+    """The function of a library that a closure is, and whether it has been given some of its arguments."""
+    span = closure.term.span
+    found = span.source.library and _HEADING.fullmatch(span.source.line(span.line)[: span.column - 1])
+    return (found[1], bool(found[2])) if found else None
+
+
+def library_name(value: Value) -> str | None:
+    """What a library calls one of its own functions."""
+    heading = _heading(value) if type(value) is Closure else None
+    return heading[0] if heading and not heading[1] else None
 
 
 def _own_name(closure: Closure) -> str:

@@ -4,13 +4,9 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from calculus.diagnostics import error
 from calculus.program import Program
-from cek.channels import offers
 from cek.engines import Cek
-from cek.machine import SILENT, Machine
-from cek.operations import Receive
-from cek.requests import Ask, Completion, Request
+from cek.requests import Ask, Request
 from lampi.trace.timeline import SIMULATED, Origin, Timeline
 from runtime.recording import Follower, Recording
 from runtime.records import Done
@@ -54,43 +50,11 @@ def timeline_of(recording: Recording) -> Timeline:
 def timeline_of_story(program: Program, story: "Story") -> Timeline:
     """At the end of a counterexample."""
     timeline = Timeline(program.term(story.input))
-    timeline.lenient, timeline.origin = True, lambda _: Origin("chosen by verify")
-    for _ in story.play(_Lead(timeline)):
+    timeline.origin = lambda _: Origin("chosen by verify")
+    for _ in story.play(timeline):
         pass
     timeline.origin = lambda _: SIMULATED
     return timeline
-
-
-class _Lead(Machine):
-    """Makes a timeline take each step that it takes itself, however it is driven."""
-
-    def __init__(self, timeline: Timeline) -> None:
-        super().__init__(timeline.term, fine=True)
-        self.timeline = timeline
-
-    def compute(self, fuel: int) -> None:
-        self._show()
-        super().compute(1)
-
-    def perform(self) -> None:
-        if type(self.ready[0].operation) not in SILENT:
-            self._show()
-        super().perform()
-
-    def complete(self, id: str, completion: Completion) -> None:
-        if id in self.timeline.calls or id in self.timeline.timers:
-            self.timeline.complete(id, completion)
-        super().complete(id, completion)
-
-    def _show(self) -> None:
-        timeline, leader = self.timeline, self.ready[0]
-        twin = next((process for process in timeline.ready if process.name == leader.name), None)
-        if twin is None:
-            raise error("config", "the stepper cannot follow this story", hint="`lampi run --story` replays it")
-        timeline.focus(twin)
-        if self.choose and isinstance(leader.operation, Receive) and len(arms := offers(leader.operation)) > 1:
-            timeline.pick_arm(self.choose(len(arms)))
-        timeline.forward(timeline.position + 1)
 
 
 def _once_asked(follower: Follower, dones: Iterable[Done]) -> Iterable[Done]:

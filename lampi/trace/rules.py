@@ -51,6 +51,7 @@ MEANINGS = {
     "Receive": "take a message from the buffer or a sender, or else wait",
     "Close": "close the channel, and fail those who wait on it",
     "Fork": "start a process for each branch, and wait for all",
+    "Consult": "start the agent's loop with its tools, as a process of its own",
     "Exit": "the process ends",
     "Ask": "send a request to the agent's model",
     "Use": "call the tool",

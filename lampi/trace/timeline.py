@@ -19,7 +19,8 @@ from cek import operations as op
 from cek.machine import SLICE, Machine, Snapshot
 from cek.processes import Process, descendants
 from cek.requests import Ask, Completion, Data, Request, Timer, Use
-from cek.values import Cell, Channel, Closure, Value
+from cek.values import Cell, Channel, Value
+from lampi.trace.readback import library_name
 
 Stop: TypeAlias = Callable[[], object]
 """Looks at the timeline after a move, and says whether to stay there."""
@@ -76,6 +77,7 @@ class _Checkpoint(NamedTuple):
     decided: int
     events: int
     labels: int
+    loops: dict[str, Process]
     clock: float
 
 
@@ -105,6 +107,7 @@ class Timeline(Machine):
         self._checkpoints: list[_Checkpoint] = []
         self._namesakes: Counter[str] = Counter()
         self._accesses: dict[tuple[Process, Cell, bool], Span] = {}
+        self._loops: dict[str, Process] = {}  # agents that are at work with their tools
         self._deadlines: dict[str, float] = {}
         self._clock, self._first_real_call = 0.0, inf
         self._inside = self._performing = False
@@ -115,7 +118,7 @@ class Timeline(Machine):
     def _begin(self, term: t.Term, names: Mapping[str, Value], fine: bool, options: Mapping[str, Any]) -> None:
         """Start with the user's own names in the environment, where they can be seen and closures capture them."""
         used = {name: names[name] for name in sorted(free_variables(term)) if name in names} if names else {}
-        own = {name: value for name, value in used.items() if not is_library(value)}
+        own = {name: value for name, value in used.items() if library_name(value) != name}
         if own:
             term = t.Let(t.Binding(t.TuplePattern(tuple(map(t.Name, own))), t.Var("_")), term)
         super().__init__(term, fine=fine, names={**used, "_": tuple(own.values())}, **options)
@@ -143,9 +146,9 @@ class Timeline(Machine):
             return coming.request if isinstance(coming, Delivery) and coming.position == self.position else None
         if self.outcome or self.position < self.frontier:
             return None
-        if self.calls and (not self.ready or self.steps % SLICE == 0):
+        if self.calls and (not self.ready or self.steps % SLICE == 0):  # a busy process must not starve a call
             return next(iter(self.calls.values())).request
-        if self.timers and not self.ready:
+        if self.timers and not self.busy:
             return self.timers[min(self.timers, key=self._deadlines.__getitem__)][0]
         return None
 
@@ -160,6 +163,7 @@ class Timeline(Machine):
         yield self.main
         if self.main.inner:
             yield from descendants(self.main.inner)
+        yield from filter(runs_apart, self._loops.values())
 
     def recall(self, request: Request) -> Delivery | None:
         """The latest real answer to the same call, on this way through the run or on one that was left."""
@@ -253,6 +257,8 @@ class Timeline(Machine):
 
     def _settle(self) -> None:
         """Do what belongs to this position and is no move."""
+        if not self.ready and self.busy and not self.due:  # a lenient machine leaves being stuck to its driver
+            self._advance(0, None)
         while self._coming() == self.position and isinstance(self._decisions[self._decided], _Turn):
             self._carry_out()
         if self.ended and self.outcome is None and self.position == self.frontier:
@@ -306,12 +312,13 @@ class Timeline(Machine):
 
     def _mark(self) -> None:
         sizes = self._decided, len(self.events), len(self.labels)
-        self._checkpoints.append(_Checkpoint(self.position, self.snapshot(), *sizes, self._clock))
+        self._checkpoints.append(_Checkpoint(self.position, self.snapshot(), *sizes, dict(self._loops), self._clock))
 
     def _restore(self, target: int) -> None:
         while self._checkpoints[-1].position > target:
             self._checkpoints.pop()
-        position, snapshot, self._decided, events, labels, self._clock = self._checkpoints[-1]
+        position, snapshot, self._decided, events, labels, loops, self._clock = self._checkpoints[-1]
+        self._loops = dict(loops)
         self.rewind(snapshot)
         self._answered = position - snapshot.steps
         del self.events[events:]
@@ -346,6 +353,12 @@ class Timeline(Machine):
         span = process.operation.span if process.operation else NOWHERE
         if kind == "allocate":
             self._label(subject)
+        elif kind == "start" and (join := process.join) and isinstance(join.fork, op.Consult):
+            name = f"{join.parent.name}/{join.fork.jobs[0][0].name}"  # the machine gives it its parent's own
+            process.name = f"{name}#{join.id}" if name in self._loops else name
+            self._loops[process.name] = process
+        elif kind in ("exit", "cancel"):
+            self._loops.pop(process.name, None)
         elif kind in ("read", "write"):
             span = self._accesses[process, subject, kind == "write"]
         elif kind in ("request", "answer"):
@@ -361,9 +374,9 @@ class Timeline(Machine):
         self.labels[thing] = f"{name}#{number}" if number > 1 or not thing.name else name
 
 
-def is_library(value: Value) -> bool:
-    """Whether a value is one of a library's own functions, as it was defined."""
-    return type(value) is Closure and value.term.span.source.library and not value.env
+def runs_apart(process: Process) -> bool:
+    """Whether it is an agent's loop with its tools, which its parent does not wait for."""
+    return process.join is not None and process.join.deliver is not None
 
 
 def _essence(request: Request) -> object:

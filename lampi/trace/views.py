@@ -27,6 +27,7 @@ from runtime.records import name_of
 Row = tuple[str, str]
 HOLE = t.Var("□")
 _SEARCH = 200  # frames to look through for the user's own
+_LONG = 2_000  # characters
 _OPERANDS = 24  # a frame shows no more of them
 _EFFECTS = op.Read, op.Write, op.Take, op.Swap, op.Send, op.Receive, op.Close, op.Fork, op.Ask, op.Use
 
@@ -81,7 +82,11 @@ def in_own_code(timeline: Timeline) -> bool:
 
 
 def at_effect(timeline: Timeline) -> bool:
-    return timeline.due is not None or isinstance(timeline.mover.operation, _EFFECTS)
+    return timeline.due is not None or type(timeline.mover.operation) in _EFFECTS
+
+
+def who(process: Process) -> str:
+    return process.name if process.join is None or "/" in process.name else f"branch {process.name}"
 
 
 def cost_of(timeline: Timeline) -> str:
@@ -146,7 +151,9 @@ class Viewer:
         term = about(rule).term
         assert term
         if id(term) not in self._texts:
-            self._texts[id(term)] = term, show_term(term, self.limit)
+            # Printing even the start of a long chain takes a walk along all of it.
+            chain = isinstance(term, t.Binary | t.App) and term.span.end - term.span.start > _LONG
+            self._texts[id(term)] = term, self._as_written(term.span) if chain else show_term(term, self.limit)
         return "evaluate", self._texts[id(term)][1]
 
     def bindings(self, process: Process) -> Iterator[tuple[str, Value]]:
@@ -167,10 +174,15 @@ class Viewer:
     def wish(self, process: Process) -> str:
         """What a blocked process waits for."""
         if join := process.inner:
-            names = (child.name for child in join.children[:_SEARCH] if child.status is not DONE)
-            who = f"{join.left:,} branches" if len(join.children) > 4 else " and ".join(names) or "its branches' calls"
+            left = [child for child in join.children[:_SEARCH] if child.status is not DONE]
+            if not join.left:
+                whom = "the calls of its branches"
+            elif len(left) != join.left or len(left) > 4:
+                whom = f"{join.left:,} of its branches"
+            else:
+                whom = who(left[0]) if len(left) == 1 else f"branches {', '.join(child.name for child in left)}"
             seconds = join.fork.seconds
-            return f"for {who}" + (f", at most {self.value(seconds)} s" if seconds is not None else "")
+            return f"for {whom}" + (f", at most {self.value(seconds)} s" if seconds is not None else "")
         match process.operation:
             case op.Send(channel, value) if process in channel.senders:
                 return f"to send {self.value(value)} on {self.label(channel)}"
@@ -236,6 +248,10 @@ class Viewer:
     def _glimpse(self, value: Value, limit: int | None = None) -> t.Term:
         return glimpse(value, self.defined, self.timeline.labels, limit or self.limit)
 
+    def _as_written(self, span: Span) -> str:
+        end = min(span.end, span.start + self.limit)
+        return " ".join(span.source.text[span.start : end].split()) + "…" * (end < span.end)
+
     def _cut(self, rows: Iterator[Row]) -> list[Row]:
         found = list(islice(rows, self.rows + 1))
         return found if len(found) <= self.rows else [*found[: self.rows], ("…", "")]
@@ -265,6 +281,8 @@ class Viewer:
                 return "select " * (len(channels) > 1) + ", ".join(f"{self.label(one)}?" for one in channels)
             case op.Close(channel):
                 return f"close {self.label(channel)}"
+            case op.Consult(((agent, (_, subject, *_)),)):
+                return f"{agent.name} {self.value(subject)}"
             case op.Fork(jobs):
                 return f"fork {len(jobs):,} branch{'es' * (len(jobs) != 1)}"
             case op.Ask(agent, subject, conversation):
@@ -293,7 +311,7 @@ class Viewer:
         if what.frame == "GiveK":
             return show_term(t.App(HOLE, self._glimpse(frame[2], small)), self.limit)
         if what.frame == "LibraryK":
-            return " ".join(frame[-1].text[: self.limit].split())
+            return self._as_written(frame[-1])
         if what.term is None or what.hole is None:
             return show_term(what.term, self.limit) if what.term else ""
         operands = _operands(what.term)

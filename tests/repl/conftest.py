@@ -1,0 +1,69 @@
+import sys
+from contextlib import ExitStack
+
+import pytest
+from click.testing import CliRunner
+
+from lampi.cli import main
+from tests.servers.provider import FakeProvider
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
+    sys.modules.pop("errands", None)
+
+
+@pytest.fixture
+def cli():
+    def invoke(*arguments, input=""):
+        return CliRunner().invoke(main, [str(argument) for argument in arguments], input, catch_exceptions=False)
+
+    return invoke
+
+
+@pytest.fixture
+def repl(cli):
+    """Pipes some inputs to `lampi repl`, and gives what each of them printed."""
+
+    def converse(*inputs, options=()):
+        output = cli("repl", "--echo", *options, input="\n".join(inputs) + "\n").output
+        replies = []
+        for line in output.splitlines():
+            if line.startswith(("λ> ", "step> ", "λ live> ", "step live> ")):
+                replies.append([])
+            elif replies and not line.startswith(".. "):
+                replies[-1].append(line)
+        assert len(replies) == len(inputs), output
+        return ["\n".join(reply) for reply in replies]
+
+    return converse
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    with ExitStack() as stack:
+
+        def start(script=()):
+            server = stack.enter_context(FakeProvider(script))
+            for name, value in server.environment.items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def errands(folder):
+    """A module of tools. Gives the lines that they have written."""
+    (folder / "errands.py").write_text(
+        "import time\n"
+        "def post(text):\n"
+        "    with open('posted', 'a') as file: print(text, file=file)\n"
+        "    return text.upper()\n"
+        "def linger(text):\n"
+        "    post(text); print('lingering', flush=True); time.sleep(60)\n"
+    )
+    return lambda: (folder / "posted").read_text().split() if (folder / "posted").exists() else []

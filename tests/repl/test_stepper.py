@@ -1,0 +1,193 @@
+import re
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FACT = "let rec fact n = if n == 0 then 1 else n * fact (n - 1)"
+POST = 'tool post : Text -> Text {python: "errands:post"}'
+
+
+def step(reply):
+    return int(re.search(r"^step ([\d,]+)", reply, re.MULTILINE)[1].replace(",", ""))
+
+
+def row(reply, title):
+    return re.search(rf"^  {title} +(.*)", reply, re.MULTILINE)[1]
+
+
+def test_trace_prints_every_transition(repl):
+    lines = repl(r":trace (\x. x) 1")[0].splitlines()
+    assert [line.split()[1] for line in lines[:-1]] == ["App", "Lam", "Arg", "Lit", "Beta", "Var", "Halt", "Exit"]
+    assert lines[5].endswith("⟨x, {x = 1}, HaltK⟩") and lines[-1] == "1 : Number"
+
+
+def test_trace_shows_a_bound_being_reached_and_pauses_in_a_loop(repl):
+    bounded, first, second = repl(r":trace Y_1 (\f x. f x) 0", r":trace (\x. x x) (\x. x x)", ":trace")
+    assert "Y-Unfold" in bounded and "Y-Bound" in bounded
+    assert "paused at step 1,000" in first and second.startswith("1000 ")
+
+
+def test_a_state_shows_everything(repl):
+    source = ':step let n = 2 in nu(c, 3). (c!(n); write x (a "q"); 1 + read x | nu d. d?(v). v)'
+    state = repl("agent a -> Int {}", "shared x = 5", source, "break x", "c", "c")[-1]
+    assert re.search(r"step \d+ · branch 1 · Read", state)
+    assert row(state, "control") == "perform read x" and row(state, "kont") == "PrimK   1 + □"
+    assert "n = 2" in state and row(state, "store") == "x = 0" and row(state, "channels") == "c  1 of 3: [2]"
+    assert "2     waits to receive on d" in state and row(state, "cost") == "1 simulated call"
+
+
+def test_back_retraces_next(repl):
+    replies = repl(FACT, ":step map fact [1, 2]", *["next"] * 40, *["back"] * 40)[1:]
+    assert replies[:41] == replies[40:][::-1]
+
+
+def test_over_and_out(repl):
+    replies = repl(FACT, ":step 1 + fact 5", "next 3", "over", "back", "goto 7", "over", "goto 8", "out", "out")
+    assert row(replies[2], "control") == "evaluate fact 5" and row(replies[3], "control") == "return 120"
+    assert "Beta" in replies[5] and step(replies[6]) == step(replies[3])
+    assert row(replies[8], "control") == "return 121" and "the end" in replies[9]
+
+
+def test_over_stops_where_a_failure_leaves_the_call(repl):
+    replies = repl(':step (try 1 + fail "no" catch e -> 2) * 3', "next 6", "over")
+    assert row(replies[1], "control") == 'evaluate fail "no"' and "· Catch" in replies[2]
+
+
+def test_library_code_is_stepped_over_unless_asked_for(repl):
+    hidden, _, _, _, shown = repl(
+        r":trace map (\n. n + 1) [7]", ":step", "library on", "q", r":trace map (\n. n + 1) [7]"
+    )
+    assert "n + 1, {n = 7}" in hidden and "fold" not in hidden and "fold" in shown
+
+
+def test_breakpoints_stop_at_the_same_places_both_ways(repl):
+    Path("p.lampi").write_text(
+        "agent a {}\nlet f n =\n  a n\nlet main =\n  nu c. let r = ref 0 in\n  (c!(f 1); f 2 | c?(v). write r 1)"
+    )
+    replies = repl(
+        ":load p.lampi", ":step", "break 3", "break a", "break c", "break ref#1", *["c"] * 8, *["back break"] * 7
+    )
+    stops = [re.search(r"breakpoint on (.*)", reply)[1] for reply in replies[6:13]]
+    assert stops == ["p.lampi:3", "a", "c", "c", "p.lampi:3", "a", "ref#1"] and "the end" in replies[13]
+    assert [step(reply) for reply in replies[14:]] == [step(reply) for reply in replies[6:13]][::-1]
+
+
+def test_breakpoints_can_be_listed_cleared_and_misspelt(repl):
+    replies = repl(
+        "agent critic {}",
+        ":step critic 1",
+        "break 9",
+        "break critc",
+        "break critic",
+        "clear critc",
+        "break",
+        "clear",
+        "c",
+    )
+    assert "no expression starts on line 9" in replies[2] and "did you mean `critic`?" in replies[3]
+    assert replies[6] == "critic" and "the end" in replies[8]
+
+
+def test_choosing_who_moves_gives_the_other_outcome_of_a_race(repl):
+    replies = repl(
+        "shared x = 0", ":step racy (write x 1 | read x)", "c", "goto start", "effect", "next", "move 2", "c"
+    )
+    assert row(replies[2], "value") == "((), 1)" and row(replies[7], "value") == "((), 0)"
+
+
+def test_choosing_an_arm_and_a_timeout(repl):
+    source = ":step nu(c, 1). nu(d, 1). c!(1); d!(2); select c?(v) -> v, d?(v) -> v end"
+    replies = repl(source, "e", "e", "e", "move main e", "move main d", "c", "goto 0", "goto end")
+    assert "nothing has come on `e`" in replies[4] and row(replies[6], "value") == row(replies[8], "value") == "2"
+    replies = repl(r':step try timeout 9 (\_. "in time") catch e -> e.kind', "expire", "e", "n", "expire", "c")
+    assert "no `timeout` running" in replies[1] and row(replies[5], "value") == '"timeout"'
+
+
+def test_follow_and_look(repl):
+    replies = repl(
+        ":step nu c. nu d. (let k = 1 in c!(k); k | d!(2))", "c", "look 1", "p k", "follow 1", "back", "move 7"
+    )
+    assert row(replies[2], "control") == "waits to send 1 on c" and replies[3] == "1"
+    assert "branch 1 · Send" in replies[5] and "there is no process `7`" in replies[6]
+
+
+def test_typed_answers_are_checked_against_the_type(repl):
+    agents = "agent a {}", 'agent j -> {ok: Bool, why: "x" | "y"} {}'
+    source = ":step (a 1, j 2, try a 3 catch e -> e.message)"
+    commands = (
+        "answer early",
+        "e",
+        "answer two words",
+        "e",
+        "answer {ok: 1}",
+        'answer {ok: true, why: "y"}',
+        "e",
+        "fail down",
+        "c",
+    )
+    replies = repl(*agents, source, *commands)[3:]
+    assert (
+        "no call waits" in replies[0]
+        and "hears a (typed)" in replies[2]
+        and replies[4].startswith("error: `j` answers")
+    )
+    assert row(replies[-1], "value") == '("two words", {ok: true, why: "y"}, "down")'
+
+
+def test_playing_a_model_that_uses_a_tool(repl, errands):
+    replies = repl(POST, "agent a {tools: [post]}", ":step a 1", "e", "use pots 1", 'use post "hi"', "c")
+    assert "did you mean `post`?" in replies[4] and errands() == ["hi"] and row(replies[6], "value") == '"a(HI)"'
+
+
+def test_print_changes_nothing(repl):
+    replies = repl("shared x = 1", ":step read x", "p write x 2", r"p (\x. x x) (\x. x x)", "p read x + 1", "c")
+    assert "may only compute and `read`" in replies[2] and "no value after" in replies[3]
+    assert replies[4] == "2" and row(replies[5], "value") == "1"
+
+
+def test_going_back_and_forward_repeats_no_paid_call_or_tool(repl, provider, errands):
+    server = provider()
+    source = 'racy (post (a "left") | post (a "right"))'
+    again = ":step", "c", "goto start", "c", "back 30", "c"
+    other_order = "goto start", "effect", "next", "move 2", "c"
+    replies = repl("agent a {}", POST, ":live", source, *again, *other_order, "save run.html")
+    assert sorted(seen.text for seen in server.requests) == ["left", "right"] and len(errands()) == 2
+    assert row(replies[-2], "value") == '("ECHO(LEFT)", "ECHO(RIGHT)")' and "hears a (live)" in replies[-2]
+    assert replies[-2].index("branch 2 asks") < replies[-2].index("branch 1 asks")
+
+
+def test_only_a_call_that_asks_something_new_is_made_anew(repl, provider):
+    server = provider()
+    replies = repl("agent a {}", ":live", ':step (a (a "p"), a "q")', "c", "goto start", "e", "answer mine", "c")
+    assert [seen.text for seen in server.requests] == ["p", "echo(p)", "q", "mine"]
+    assert row(replies[-1], "value") == '("echo(mine)", "echo(q)")'
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"), [("deadlock", "deadlock: "), ("lost_update", "value     1"), ("race", "value ")]
+)
+def test_a_counterexample_opens_in_the_stepper(repl, cli, name, ending):
+    file = EXAMPLES / "faulty" / f"{name}.lampi"
+    replies = repl(f":load {file}", ":verify", ":step", "goto start", "goto end")
+    assert replies[1].endswith("`:step` opens this run in the stepper") and ending in replies[4]
+    cli("verify", file, "--save", "story.json")
+    assert cli("repl", file, "--story", "story.json", input="goto start\ngoto end\n").output.endswith(replies[4] + "\n")
+
+
+def test_a_counterexample_keeps_its_arm_and_timeout_and_runs_no_tool(repl, errands):
+    source = 'nu(c, 1). nu(d, 1). c!(1); d!(post "p"; 0); 1 / select c?(v) -> v, d?(v) -> v end'
+    replies = repl(POST, f":verify {source}", ":step", "goto start", "c")
+    assert "division by zero" in replies[2] and "division by zero" in replies[4] and not errands()
+    replies = repl(
+        "agent a {}",
+        r':verify try timeout 1 (\_. a 1) catch e -> if e.kind == "timeout" then fail "late" else ""',
+        ":step",
+    )
+    assert "times out" in replies[2] and "error: late" in replies[2]
+
+
+def test_a_counterexample_through_a_tool_loop_and_a_held_failure(repl):
+    source = 'nu c. (try (a 1; fail "no" | c?(x). x) catch _ -> (0, 0)); c!(1)'
+    replies = repl(POST, "agent a {tools: [post], max_tool_calls: 1}", f":verify {source}", ":step", "goto start", "c")
+    assert "main waits to send on `c`" in replies[3] and replies[5].endswith(replies[3][replies[3].index("step ") :])
