@@ -10,9 +10,10 @@ from calculus.check import admit, argument_types, check, takes_input
 from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
 from calculus.signatures import TEXT
+from proofs.explore.answers import INPUT
 from proofs.explore.findings import Findings
 from proofs.explore.search import Search
-from proofs.explore.system import INPUT, System
+from proofs.explore.system import System
 from proofs.explore.verdicts import Example, Verdict, Word
 
 __all__ = ["MAX_SECONDS", "MAX_STEPS", "Verdict", "verify"]

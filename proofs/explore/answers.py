@@ -17,6 +17,8 @@ from cek.values import PENDING, Failure, Value, Wait, lazily
 from proofs.explore import witnesses
 from proofs.explore.symbols import TESTS, Symbol, key, rebuild
 
+INPUT = "input'"
+"""The name under which a program is given an unknown input."""
 INJECTED = "the call failed"
 """The message of a failure that the explorer made up."""
 _MODEL_FAILURES = ("truncated", "refused", "empty")
@@ -152,7 +154,8 @@ class Answers:
         return None
 
     def _samples(self, leaf: Symbol) -> Iterator[Any]:
-        self.gaps.add(f"only a few values were tried for an answer of `{leaf.label.split()[-1]}` that is taken apart")
+        what = leaf.label if leaf is self.table.get(INPUT) else f"an answer of `{leaf.label.split()[-1]}`"
+        self.gaps.add(f"only a few values were tried for {what}, which is taken apart")
         return iter([partial(self._assume, leaf, value) for value in witnesses.samples(leaf, facts(self.last))])
 
     def _assume(self, symbol: Symbol, value: Value) -> None:

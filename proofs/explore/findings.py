@@ -12,10 +12,10 @@ from cek.machine import Machine
 from cek.processes import Process
 from cek.requests import Fault
 from cek.values import Value
-from proofs.explore.answers import INJECTED, Entry, entries, facts
+from proofs.explore.answers import INJECTED, INPUT, Entry, entries, facts
 from proofs.explore.stories import Story
 from proofs.explore.symbols import Symbol, describe, evaluate, outline, parts, simplify
-from proofs.explore.system import INPUT, System
+from proofs.explore.system import System
 from proofs.explore.verdicts import Example, Result
 from proofs.explore.witnesses import witnesses
 

@@ -16,13 +16,12 @@ from cek.machine import Machine
 from cek.processes import READY, Join, Process
 from cek.requests import Answer
 from cek.values import Channel
-from proofs.explore.answers import Answers, Entry
+from proofs.explore.answers import INPUT, Answers, Entry
 from proofs.explore.moves import is_move
 from proofs.explore.symbols import Symbol
 
 Mover: TypeAlias = Process | Join | None
 """A process, the fork of a `timeout` whose time is up, or None for what happens when nothing else can."""
-INPUT = "input'"
 _CHANNEL_MOVES = frozenset({op.Send, op.Receive, op.Close})
 
 

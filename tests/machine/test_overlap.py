@@ -122,3 +122,15 @@ def test_a_failure_undoes_all_that_ran_ahead_of_it(body):
         return
     for seed in range(25):
         assert seen(choose=Random(seed).randrange) == plain
+
+
+def test_a_long_computation_on_a_pending_answer_waits_for_it():
+    source = (
+        HEAD + "let rec count left n = if left == 0 then n else count (left - 1) (n + 1) in count 30000 (length (a 1))"
+    )
+    machine = Machine(load(source).term(), overlap=True)
+    (request,) = machine.advance(10**6)
+    waited_at = machine.steps
+    machine.complete(request.id, answer(request))
+    assert finish(machine).value == 30004
+    assert machine.steps > 1.3 * waited_at
