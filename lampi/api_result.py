@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from attrs import evolve, field, frozen
 
-from calculus.diagnostics import Diagnostic, LampiError
+from calculus.diagnostics import Diagnostic, LampiError, printable
 from calculus.program import Program
 from cek.data import to_json
 from cek.requests import Cost, Data
@@ -65,7 +65,7 @@ class Result:
         end = f"{self.error.kind}: {self.error.message}" if self.error else to_json(self._value)
         end = redact(end, secrets())
         end = end if len(end) <= 300 else end[:300] + "…"
-        return f"<Result {self.status} {end}; {spend(self.cost, self.simulated)}>"
+        return f"<Result {self.status} {printable(end)}; {spend(self.cost, self.simulated)}>"
 
     def _repr_html_(self) -> str | None:
         """For notebooks. None makes them fall back on the text."""

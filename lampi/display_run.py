@@ -31,7 +31,8 @@ _WAYS_ON = {
     "interrupted": "go on with `lampi resume {run}`",
     "config": "once that is put right, go on with `lampi resume {run}`",
     "provider": "`lampi resume {run}` tries this call again, and repeats no other",
-    "tool": "`lampi resume {run}` tries this call again, and repeats no other",
+    "tool": "`lampi resume {run}` tries this call again, and repeats no other;\n"
+    "it asks first if the tool may have changed the world",
 }
 
 
