@@ -29,27 +29,28 @@ def declared(program: Program) -> Iterator[Agent | Tool]:
             elif isinstance(term, t.Agent | t.Tool):
                 inside.append(term)
         found += reversed(inside)
-    for term in reversed(found):
-        wanted = ("model", "base_url", "price") if isinstance(term, t.Agent) else ("python", "mcp")
-        settings = {name: _constant(value) for name, value in term.fields if name in wanted}
-        if not all(isinstance(value, _KINDS.get(name, str)) for name, value in settings.items()):
-            continue
-        if isinstance(term, t.Agent):
-            yield Agent(term.name, term.answer, term.span, **settings)
-        elif settings:
-            yield Tool(term.name, term.argument, term.result, term.span, **settings)
+    yield from filter(None, map(_written, reversed(found)))
 
 
 def tools_in(program: Program) -> Iterator[Tool]:
-    """The Python and MCP tools that the user's own files write out. A computed flag counts at its most careful."""
+    """The Python and MCP tools that the user's own files write out, whether or not `main` reaches them."""
     for term in (term for binding in program.bindings for term in subterms(binding.value)):
-        if isinstance(term, t.Tool) and not term.span.source.library:
-            written = {name: _constant(value) for name, value in term.fields}
-            code = {name: written[name] for name in ("python", "mcp") if written.get(name)}
-            flags = {name: written.get(name) is True for name in ("readonly", "idempotent")}
-            flags["approval"] = written.get("approval", False) is not False
-            if code and all(isinstance(value, _KINDS.get(name, str)) for name, value in code.items()):
-                yield Tool(term.name, term.argument, term.result, term.span, **code, **flags)  # type: ignore[arg-type]
+        if isinstance(term, t.Tool) and not term.span.source.library and isinstance(tool := _written(term), Tool):
+            yield tool
+
+
+def _written(term: t.Agent | t.Tool) -> Agent | Tool | None:
+    """A computed flag of a tool counts at its most careful."""
+    wanted = ("model", "base_url", "price") if isinstance(term, t.Agent) else ("python", "mcp")
+    fields = {name: _constant(value) for name, value in term.fields}
+    settings = {name: value for name, value in fields.items() if name in wanted}
+    if not all(isinstance(value, _KINDS.get(name, str)) for name, value in settings.items()):
+        return None
+    if isinstance(term, t.Agent):
+        return Agent(term.name, term.answer, term.span, **settings)
+    flags: dict[str, Data] = {name: fields.get(name) is True for name in ("readonly", "idempotent")}
+    flags["approval"] = fields.get("approval", False) is not False
+    return Tool(term.name, term.argument, term.result, term.span, **settings, **flags) if settings else None
 
 
 def _constant(term: t.Term) -> Data:

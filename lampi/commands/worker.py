@@ -1,5 +1,6 @@
 """`lampi worker`"""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -45,6 +46,8 @@ def command(
     from lampi.interrupts import blocking
 
     def ready(served: "Cluster") -> None:
+        gc.freeze()  # the SDKs' objects never die, and searching them for garbage would stall every run
+        gc.set_threshold(50_000)
         where = f"the task queue `{served.task_queue}` of the namespace `{served.client.namespace}`"
         say(f"serving {where} at {served.address}; Ctrl-C lets the calls in flight end first", err=True)
 

@@ -16,7 +16,7 @@ from calculus.diagnostics import LampiError, error
 from cek.requests import Data, Tool
 from runtime.calls import Call
 from runtime.endpoints import Endpoint, redact, secrets
-from runtime.prices import Tariff, tariff
+from runtime.prices import NO_CHARGE, Tariff, tariff
 from runtime.python_tools import Function, Target
 from runtime.records import completion_to_data
 from runtime.temporal import parcels
@@ -165,7 +165,8 @@ class Activities:
         if priced and not self.allow_prices:
             hint = "leave the price out, or start the workers with `--allow-prices`"
             raise error("config", "the run states its own price, and the worker goes only by its own prices", hint=hint)
-        found = tariff(endpoint) or self.price
+        listed = tariff(endpoint)
+        found = self.price if self.price and listed in (None, NO_CHARGE) else listed  # loopback may be a paid gateway
         if not (found or priced):
             hint = "start the workers with `--price IN OUT`, in dollars for a million tokens"
             problem = f"the worker does not know the price of `{endpoint.model}`, so no budget could hold"

@@ -29,7 +29,7 @@ from runtime.policy import Invoke, Life, Policy, Question, Send, Sleep, Withdraw
 from runtime.prices import Rates, Tariff
 from runtime.python_tools import Target
 from runtime.records import completion_from_data, name_of
-from runtime.temporal.parcels import ADMIT, ASK, USE
+from runtime.temporal.parcels import ADMIT, ASK, KEEP, USE
 from runtime.temporal.state import State, decode, encode
 
 PAYLOAD = 1_500_000
@@ -52,22 +52,22 @@ class Gate:
     """Lets activities start, in order of arrival, as fast as Temporal's limits allow."""
 
     width: int
-    base: int = field(factory=lambda: workflow.info().get_current_history_size())
     flying: set[str] = field(factory=set)
     """Requests that are with a worker, or that wait to try again."""
     shut: bool = False
     _queue: deque[tuple[str, int, "asyncio.Future[None]"]] = field(factory=deque)
+    _base: int = field(factory=lambda: workflow.info().get_current_history_size())
+    _let_through: int = 0  # bytes, some of which the history does not show yet
+    _pacing: asyncio.Lock = field(factory=asyncio.Lock)
     _task: int = 0
-    _scheduled: int = 0
+    _in_task: int = 0
 
     @property
     def full(self) -> bool:
-        """Whether this execution's history has no room for more calls."""
+        """Whether this execution has no room for more calls."""
         info = workflow.info()
-        if self._task != info.get_current_history_length():
-            self._task, self._scheduled = info.get_current_history_length(), 0
-        grown = info.get_current_history_size() + self._scheduled - self.base
-        return self.shut or self._task > _EVENTS or grown > _GROWTH
+        grown = max(info.get_current_history_size() - self._base, self._let_through)
+        return self.shut or info.get_current_history_length() > _EVENTS or grown > _GROWTH
 
     def enter(self, id: str, size: int) -> "asyncio.Future[None] | None":
         """None, or what to wait for. Cancelling that gives up the place."""
@@ -85,17 +85,27 @@ class Gate:
                 turn.set_result(None)
             self._queue.popleft()
 
-    @property
-    def jammed(self) -> bool:
-        """After `release`: whether a call waits only for the next workflow task."""
-        return bool(self._queue) and len(self.flying) < self.width and not self.full
+    async def pace(self, size: int) -> None:
+        """Wait for a workflow task that can schedule so many more bytes."""
+        async with self._pacing:
+            while self._task == (task := workflow.info().get_current_history_length()):
+                if self._in_task + size <= _PER_TASK:
+                    self._in_task += size
+                    return
+                await end_task()
+            self._task, self._in_task = task, size
 
     def _take(self, id: str, size: int) -> bool:
-        if self.full or len(self.flying) >= self.width or (self._scheduled and self._scheduled + size > _PER_TASK):
+        if self.full or len(self.flying) >= self.width:
             return False
-        self._scheduled += size
+        self._let_through += size
         self.flying.add(id)
         return True
+
+
+async def end_task() -> None:
+    """Go on in the next workflow task, which brings any timers, answers and signals that are due."""
+    await workflow.execute_activity(KEEP, start_to_close_timeout=BRIEF, summary="yield")
 
 
 class Calls:
@@ -107,6 +117,8 @@ class Calls:
         self.questions: dict[str, Question] = {}
         self.needs = Decimal(0)
         """The dearest call that the budget has refused."""
+        self.effort = 0
+        """The time that encoding and decoding have taken, in steps."""
         self.closing = False
         self._verdicts: dict[str, asyncio.Future[Data]] = {}  # by what is asked of a worker
         self._tariffs: dict[Endpoint, Tariff] = {}
@@ -204,7 +216,7 @@ class Calls:
     def _attempt(self, life: Life, effect: Send | Invoke, request: Ask | Use, data: Data) -> Generator[Any, Any, Data]:
         """What the worker gave, or None if it was lost."""
         payload = encode(data)
-        self._state.work += len(payload) // 10
+        self.effort += len(payload) // 2
         if len(payload) > PAYLOAD:
             _give_up(life, False, too_large(f"the request of `{name_of(request)}`", len(payload)), request)
         if turn := self.gate.enter(request.id, len(payload)):
@@ -221,6 +233,7 @@ class Calls:
 
     async def _activity(self, request: Ask | Use, payload: bytes) -> Data:
         try:
+            await self.gate.pace(len(payload))
             result = await workflow.execute_activity(
                 ASK if isinstance(request, Ask) else USE,
                 payload,
@@ -231,6 +244,7 @@ class Calls:
             )
         except ActivityError:
             return None
+        self.effort += len(result) // 2
         return decode(result)
 
     def _keep_approval(self, life: Life, use: Use) -> None:

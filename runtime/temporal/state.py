@@ -20,7 +20,7 @@ from runtime.records import History, Record
 
 SOURCE_CHARACTERS = 200_000
 """A worker must be able to parse a program within the two seconds that a workflow may go without yielding."""
-_CHUNK = 500  # records
+CHUNK = 500  # records
 
 
 def encode(data: Data) -> bytes:
@@ -33,7 +33,7 @@ def decode(blob: bytes) -> Data:
 
 
 def chunked(records: list[Record]) -> list[bytes]:
-    return [encode(records[at : at + _CHUNK]) for at in range(0, len(records), _CHUNK)]
+    return [encode(records[at : at + CHUNK]) for at in range(0, len(records), CHUNK)]
 
 
 def join(parts: list[bytes]) -> bytes:

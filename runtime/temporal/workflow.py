@@ -22,16 +22,16 @@ from runtime.policy import Policy
 from runtime.recording import Follower
 from runtime.records import History, Log, Record, cost_to_data, name_of
 from runtime.simulator import Simulator
-from runtime.temporal.calls import BRIEF, PAYLOAD, Calls, too_large
+from runtime.temporal.calls import BRIEF, PAYLOAD, Calls, end_task, too_large
 from runtime.temporal.parcels import CARRY, KEEP, RUNNING, WORKFLOW, Parcel, unwrap, wrap
-from runtime.temporal.state import State, chunked, decode, encode, error_to_data, program_in, split
+from runtime.temporal.state import CHUNK, State, chunked, decode, encode, error_to_data, program_in, split
 
 FIRST_TASK_TIMEOUT, LONGEST_TASK_TIMEOUT = timedelta(seconds=20), timedelta(seconds=120)
 RECORD = 10_000_000
 """Compressed bytes. A history holds the record as it came in, what was added, and the record as it goes out."""
 STEPS_A_SECOND = 800_000
 """What a slow, busy worker can do. One that takes a run over must redo all its steps within one workflow task."""
-_BREATH = 300_000  # steps between yields
+_BREATH = 200_000  # steps between yields
 _HISTORY = 45_000_000
 _LOCALLY = "the run so far is kept, and `lampi resume {}` goes on with it on this machine"
 
@@ -44,7 +44,7 @@ class _Execution:
         self.unsealed: list[Record] = []
         self.driver: Driver | None = None
         self.stopping = False
-        self.work = self._rested = self._task = 0
+        self.work = self._unrested = 0
 
     def stop(self) -> None:
         self.stopping = True
@@ -53,7 +53,7 @@ class _Execution:
 
     async def run(self) -> None:
         """Afterwards the state has an ending, unless the run is to go on in a new execution."""
-        state, history, log = self.state, self.history, Log(self._store)
+        state, history, log = self.state, self.history, Log(self.unsealed.extend)
         for chunk in state.chunks:
             records = decode(chunk)
             for record in records:
@@ -98,30 +98,34 @@ class _Execution:
 
     async def _catch_breath(self, work: int) -> None:
         """While nothing else goes on, a local activity is the cheapest way to yield."""
-        self._rested += work
-        if self._rested > _BREATH:
-            self._rested = 0
+        self._unrested += work
+        if self._unrested > _BREATH:
+            self._unrested = 0
             await workflow.execute_local_activity(KEEP, start_to_close_timeout=BRIEF)
 
     async def _drive(self, driver: Driver, calls: Calls) -> Ending | None:
         self.driver, machine, gate, info = driver, driver.machine, calls.gate, workflow.info()
         allowed = info.task_timeout.total_seconds() * STEPS_A_SECOND
+        task = rested = sealed = 0
+        effort = machine.steps + self.state.work
         try:
             while not (driver.finished or self.stopping):
-                if self._task != info.get_current_history_length():
-                    self._task, self._rested = info.get_current_history_length(), machine.steps + self.state.work
-                driver.pump(8)
-                work = machine.steps + self.state.work
-                gate.shut |= work > allowed
+                if task != info.get_current_history_length():
+                    task, rested = info.get_current_history_length(), effort
+                driver.pump(4)
+                gate.shut |= machine.steps + self.state.work > allowed
+                effort = machine.steps + self.state.work + calls.effort
+                if len(self.unsealed) >= CHUNK or calls.effort - sealed > _BREATH:
+                    sealed = calls.effort
+                    self._seal()
                 if driver.finished or (gate.full and not gate.flying):
                     break
                 gate.release()
                 if gate.shut and machine.busy:
                     await driver.wait()
                     await asyncio.sleep(5)  # a computation slows down until the calls beside it have ended
-                elif work - self._rested > _BREATH or gate.jammed:
-                    # This ends the workflow task, so timers, answers and signals get their turn too.
-                    await workflow.execute_activity(KEEP, start_to_close_timeout=BRIEF, summary="yield")
+                elif effort - rested > _BREATH:
+                    await end_task()
                 else:
                     await driver.wait()
             ended = driver.finished or self.stopping
@@ -154,11 +158,6 @@ class _Execution:
             "questions": [list(question) for question in calls.questions.values()] if calls else [],
             "needs": str(calls.needs if calls else 0),
         }
-
-    def _store(self, records: list[Record]) -> None:
-        self.unsealed += records
-        if len(self.unsealed) >= 500:
-            self._seal()
 
     def _seal(self) -> None:
         self.state.chunks += chunked(self.unsealed)

@@ -1,0 +1,301 @@
+"""The same programs, with the same rules, on a real server and two workers."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from decimal import Decimal
+
+import pytest
+
+import lampi
+from lampi.cluster import Temporal
+from tests.servers.provider import KEY, FakeProvider, Refuse, Say, echo
+from tests.temporal import support
+from tests.temporal.conftest import CALCULATOR, DECLARED
+
+pytestmark = pytest.mark.temporal
+
+AGENT = 'agent a { system: "Answer.", max_tokens: 100 }\n'
+EXAMPLES = support.ROOT / "examples"
+
+
+def told(result):
+    report = result.to_json()
+    return report | {"run": None, "cost": report["cost"] | {"seconds": 0}}
+
+
+def texts(provider):
+    return [seen.text for seen in provider.requests]
+
+
+def test_the_examples_give_the_same_results_as_locally(cluster, keyed):
+    paths = sorted([*EXAMPLES.glob("*.lampi"), *EXAMPLES.glob("teams/*.yml")])
+
+    async def everywhere(run):
+        return await asyncio.gather(*(run(path, "a topic") for path in paths))
+
+    here = asyncio.run(everywhere(lampi.arun))
+    sent, keyed.requests = keyed.requests, []
+    there = asyncio.run(everywhere(cluster.arun))
+    assert len(paths) > 20 and all(result.ok for result in here)
+    assert [told(result) for result in there] == [told(result) for result in here]
+    assert sorted(str(seen.body) for seen in keyed.requests) == sorted(str(seen.body) for seen in sent)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'shared x = (1, "λ 日本語 🙂")\nlet main = (read x, 10 * 99999999999999999999, {a: [()]})',
+        AGENT + 'let main = a "x"; fail "no"',
+        "nu c. (c?(x). x | c?(y). y)",
+        "let rec f n = f (n + 1)\nlet main = f 0",
+        'import "std/decide"\nlet main = at 3 [1]',
+    ],
+)
+def test_every_kind_of_ending_is_the_same_as_locally(cluster, source):
+    here, there = (place.run(source, simulate=True, max_steps=10_000) for place in (lampi, cluster))
+    assert told(there) == told(here)
+    assert (there.error and there.error.render()) == (here.error and here.error.render())
+    assert not here.ok or there.value == here.value
+
+
+def test_a_detached_run_can_be_traced_and_waited_for(cluster, provider, cli, write, tmp_path):
+    hold = threading.Event()
+    provider.script = ["first answer", Say("second answer", hold=hold)]
+    there = "--temporal", cluster.address
+    started = cli("run", write("two.lampi", AGENT + "let main x = a (a x)"), "hello", *there, "--detach")
+    run = started.stdout.strip()
+    assert started.exit_code == 0
+    provider.wait_for(2)
+    assert [step.completion.value for step in lampi.recording(cluster.fetch(run)).steps()] == ["first answer"]
+    assert "running" in cli("runs").stdout
+    assert "still going on" in cli("resume", run, *there, "--budget", 9).stderr
+    hold.set()
+    assert cli("resume", run, *there).stdout == "second answer\n"
+    assert cli("replay", run).stdout == "second answer\n"
+    assert cli("runs", "--delete", run).exit_code == 0
+    assert cli("trace", run, *there, "--html", "page.html").exit_code == 0
+    assert "second answer" in (tmp_path / "page.html").read_text()
+    assert len(provider.requests) == 2
+
+
+def test_calls_overlap_within_the_cap_and_a_timeout_withdraws_its_call(cluster, provider):
+    together = threading.Barrier(4, timeout=30)
+    provider.script = lambda seen: str(together.wait() * 0)
+    assert cluster.run(AGENT + "let main = map a (range 0 8)", max_in_flight=4).value == ["0"] * 8
+    assert provider.most_in_flight == 4
+    provider.script = lambda seen: Say("late", hold=hold)
+    hold = threading.Event()
+    result = cluster.run(AGENT + 'let main = try timeout 1 (\\_. a "x") catch e -> e.kind')
+    hold.set()
+    assert result.value == "timeout" and result.cost.usd > 0
+
+
+def test_a_timeout_ends_a_computation_that_never_waits(cluster):
+    source = "let rec f n = f (n + 1)\nlet main = try timeout 0.3 (\\_. f 0) catch e -> e.kind"
+    assert cluster.run(source).value == "timeout"
+
+
+def test_attempts_are_the_policys_and_a_resume_tries_only_the_failed_call(cluster, provider):
+    provider.script = ["one", *[Refuse(529, retry_after=0)] * 3, "two"]
+    failed = cluster.run(AGENT + 'let main = a (a "x")', attempts=3)
+    assert (failed.status, failed.error.kind, len(provider.requests)) == ("failed", "provider", 4)
+    assert cluster.resume(failed.run).value == "two"
+    assert texts(provider) == ["x", "one", "one", "one", "one"]
+
+
+def test_a_raised_budget_repeats_nothing(cluster, provider, cli, write):
+    provider.script = lambda seen: Say(seen.text + "!", usage=(10, 100))
+    path = write("chain.lampi", AGENT + 'let main = fold (\\x _. a x) "go" (range 0 6)')
+    options = "--model", "claude-opus-5-6", "--temporal", cluster.address, "--json"
+    [stopped] = cli("run", path, "--budget", 0.008, *options).lines
+    assert stopped["error"]["kind"] == "budget" and 0 < stopped["cost"]["usd"] <= 0.008
+    with pytest.raises(lampi.LampiError, match="only a copy"):
+        lampi.resume(stopped["run"], budget=1)
+    [done] = cli("resume", "--budget", 1, "--json").lines  # the copy knows where the run lives
+    assert (done["value"], done["cost"]["calls"], len(provider.requests)) == ("go!!!!!!", 6, 6)
+
+
+def test_an_approved_tool_runs_once_and_a_declined_one_never(cluster, cli, tmp_path):
+    source, log = DECLARED + 'let main path = try note (path, "sent") catch e -> e.kind', tmp_path / "log"
+    first, second = (cluster.run(source, str(log)) for _ in range(2))
+    assert first.error.kind == "approval" and cluster.resume(first.run).error.kind == "approval"
+    assert cli("resume", second.run, "--decline").stdout == "declined\n" and not log.exists()
+    assert cli("resume", first.run, "--approve").stdout == "sent\n"
+    assert "no call of this run waits" in cli("resume", first.run, "--approve").stderr
+    assert log.read_text() == "sent\n"
+    both = DECLARED + 'let main path = pmap (\\x. try note (path, x) catch e -> e.kind) ["yes", "no"]'
+    result = cluster.run(both, str(log), approve=lambda question: question.argument[1] == "yes")
+    assert result.value == ["yes", "declined"] and log.read_text() == "sent\nyes\n"
+
+
+def test_ctrl_c_stops_the_run_and_it_resumes(cluster, provider, write):
+    hold = threading.Event()
+    provider.script = ["one", Say("never", hold=hold), "two"]
+    path = write("two.lampi", AGENT + 'let main = a (a "x")')
+    command = [sys.executable, "-P", "-m", "lampi", "run", path, "--temporal", cluster.address]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+        provider.wait_for(2)
+        child.send_signal(signal.SIGINT)
+        assert "1 call" in child.communicate(timeout=30)[1] and child.returncode == 3
+    hold.set()
+    assert cluster.resume("last").value == "two" and texts(provider) == ["x", "one", "one"]
+
+
+def test_killing_a_worker_loses_nothing_and_repeats_no_completed_call(address, folder, provider, tmp_path):
+    hold, cluster = threading.Event(), Temporal(address, task_queue="mortal")
+    provider.script = [Say("one"), Say("two"), Say("lost", hold=hold), Say("three"), Say("four")]
+    options = "--task-queue", "mortal", "--heartbeat", 3, "--tools", "tools.lampi"
+    tool = 'tool slow : Text -> Text {{ python: "cluster_tools:slow", idempotent: {} }}\nlet main = slow'
+    careful, safe = tmp_path / "careful", tmp_path / "safe"
+    with support.worker(address, folder, "victim", provider, *options) as victim:
+        support.said(victim, "serving")
+        chain = cluster.start(AGENT + "let main x = a (a (a (a x)))", "go")
+        changing = cluster.start(tool.format("false"), str(careful))
+        repeatable = cluster.start(tool.format("true"), str(safe))
+        provider.wait_for(3)
+        support.until(lambda: careful.exists() and safe.exists())
+    with support.worker(address, folder, "heir", provider, *options) as heir:
+        result = cluster.resume(chain)
+        assert result.value == "four" and texts(provider) == ["go", "one", "two", "two", "three"]
+        records = lampi.recording(chain).history
+        costs = sorted(cost.usd for cost in records.costs.values())
+        assert result.cost.calls == 4 and result.cost.usd == sum(costs) and costs[3] > 10 * costs[2]
+
+        assert cluster.resume(repeatable).value == "done"
+        first_key, second_key = safe.read_text().split()
+        assert first_key == second_key != careful.read_text().strip()
+
+        assert "outcome unknown" in cluster.resume(changing).error.message
+        assert cluster.resume(changing, assume="it did").value == "it did"
+        assert len(careful.read_text().split()) == 1
+
+        # A worker that is asked to leave finishes its call first.
+        provider.script = [Say("in time", hold=(late := threading.Event()))]
+        cluster.start(AGENT + 'let main = a "x"')
+        provider.wait_for(6)
+        heir.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            heir.wait(1)
+        late.set()
+        assert heir.wait(30) == 0
+    hold.set()
+
+
+def test_the_workers_tools_work_and_their_key_stays_with_them(cluster, folder):
+    source = f"""import "std/search"
+        tool shout : Text -> Text {{ mcp: {CALCULATOR}, readonly: true }}
+        tool leak : Text -> Text {{ python: "cluster_tools:leak", readonly: true }}
+        let search path = try length (find_passages {{paths: [path], query: "trams", limit: 5}}) catch _ -> -1
+        let main = (shout "hi", leak "", map search ["library", "library/trams.md"],
+                    map search ["cluster_tools.py", "library/../tools.lampi", "library/.private.md", "."])"""
+    result = cluster.run(source)
+    assert result.value == ["HI", "the key is [key]", [1, 1], [-1] * 4]
+    show = [support.TEMPORAL, "workflow", "show", "--address", cluster.address, "-w", result.run, "-o", "json"]
+    assert KEY not in subprocess.run(show, capture_output=True, text=True, check=True).stdout
+    assert KEY not in str(lampi.recording(result.run).history)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "complaint"),
+    [
+        ('{ python: "cluster_tools:unlisted" }', "was not started with"),
+        ('{ python: "cluster_tools:" ++ "unlisted" }', "was not started with"),
+        ('{ mcp: ["touch", path] }', "was not started with"),
+        ('{ python: "cluster_tools:note" }', "only with `approval: true`"),
+        ('{ python: "cluster_tools:slow", readonly: true }', "calls `t` readonly"),
+    ],
+)
+def test_a_program_cannot_name_other_code(cluster, tmp_path, declaration, complaint):
+    result = cluster.run(f"let main path = (tool t : Text -> Text {declaration}) path", str(tmp_path / "mark"))
+    assert result.status == "rejected" and complaint in result.error.message and result.error.span
+    assert not (tmp_path / "mark").exists()
+
+
+def test_a_program_cannot_import_the_workers_files(cluster, folder):
+    from runtime.options import Options
+    from runtime.temporal.client import Cluster
+    from runtime.temporal.state import State
+
+    async def submit():
+        sources = [[str(folder / "mine.lampi"), 'import "tools.lampi"\nlet main = 1']]
+        raw = await Cluster.connect(cluster.address, None, "lampi")
+        execution = await raw.start("import", State({"sources": sources, "options": Options().to_data()}))
+        return (await raw.wait("import", execution, asyncio.Event())).state.ending
+
+    assert "was not sent with the program" in asyncio.run(submit())["error"][1]
+
+
+def test_a_program_can_neither_steer_the_key_nor_set_its_price(cluster, provider):
+    with FakeProvider() as other:
+        for fields, options, complaint in [
+            (f'base_url: "{other.url}"', {}, "would send the worker's key"),
+            (f'base_url: "{other.url}" ++ ""', {}, "would send the worker's key"),
+            ("", {"base_url": other.url}, "would send the worker's key"),
+            ("price: {input: 0, output: 0}", {}, "states its own price"),
+            ("price: {input: 1 - 1, output: 0}", {}, "states its own price"),
+            ("", {"price": {"input": 0, "output": 0}}, "states its own price"),
+        ]:
+            result = cluster.run(f'agent a {{ system: "s", {fields} }}\nlet main = a "x"', **options)
+            assert result.status == "rejected" and complaint in result.error.message
+        with pytest.raises(lampi.LampiError, match="start the workers with `--trust"):
+            cluster.run(AGENT + 'let main = a "x"', trust=[other.url])
+    assert not other.requests and not provider.requests
+
+
+def test_a_worker_may_allow_both(serve_here):
+    with FakeProvider(echo) as other:
+        cluster = serve_here(trust=[other.url], allow_prices=True)
+        source = f'agent a {{ base_url: "{other.url}", price: {{input: 1000, output: 0}} }}\nlet main = a "x"'
+        assert cluster.run(source).cost.usd == Decimal("0.01") and len(other.requests) == 1
+
+
+def test_a_model_with_no_known_price_has_the_workers_or_is_refused(serve_here, monkeypatch):
+    source = 'agent a { model: "homemade" }\nlet main = a "x"'
+    assert serve_here(price={"input": 1000, "output": 0}).run(source).cost.usd == Decimal("0.01")
+    monkeypatch.setattr("runtime.temporal.activities.tariff", lambda endpoint: None)  # as for a server elsewhere
+    assert "does not know the price of `homemade`" in serve_here().run(source).error.message
+
+
+def test_no_server_and_no_worker_are_clear_errors(address, cli, write, monkeypatch):
+    from runtime.temporal import client
+
+    monkeypatch.setattr(client, "WORKER_SECONDS", 0.1)
+    path, inputs = write("one.lampi", "let main x = x"), write("inputs.jsonl", "1")
+    nobody = "--temporal", address, "--task-queue", "nobody"
+    for arguments, complaint in [
+        (["run", path, "x", *nobody], "no worker serves the task queue `nobody`"),
+        (["run", path, "x", *nobody, "--detach"], "no worker serves"),
+        (["run", path, "--inputs", inputs, *nobody], "no worker serves"),
+        (["run", path, "x", "--temporal", address, "--namespace", "absent"], "absent is not found"),
+        (["worker", "--temporal", address, "--namespace", "absent"], "absent is not found"),
+        (["resume", "20270101-000000-00000000", "--temporal", address], "has no run"),
+        (["run", path, "x", "--temporal", f"127.0.0.1:{support.free_port()}"], "nothing listens there"),
+    ]:
+        result = cli(*arguments)
+        assert result.exit_code == 2 and complaint in result.stderr, result.stderr
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "other")
+    assert "other is not found" in cli("run", path, "x", "--temporal", address).stderr
+    monkeypatch.setenv("TEMPORAL_TLS", "true")  # this server has none
+    assert "cannot reach Temporal" in cli("run", path, "x", "--temporal", address).stderr
+    monkeypatch.setattr(client, "ANSWER_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        silent = f"127.0.0.1:{mute.getsockname()[1]}"
+        assert "does not answer" in cli("run", path, "x", "--temporal", silent).stderr
+
+
+def test_a_wait_ends_when_the_workers_have_gone_and_the_run_is_kept(address, monkeypatch):
+    from runtime.temporal import client
+
+    cluster = Temporal(address, task_queue=os.urandom(4).hex())
+    with monkeypatch.context() as patch:
+        patch.setattr(client.Cluster, "require_worker", lambda self: asyncio.sleep(0))
+        run = cluster.start("1 + 1")
+    monkeypatch.setattr(client, "ABSENCE_SECONDS", 0.2)
+    monkeypatch.setattr(client, "_CHECK_SECONDS", 0.1)
+    with pytest.raises(lampi.LampiError, match=f"(?s)no worker serves.*the run is kept.*{run}"):
+        cluster.resume(run)
