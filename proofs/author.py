@@ -144,6 +144,7 @@ class Author:
                 (free and 5, lambda: f"writer {part(TEXT)}"),
                 (calls and 2, lambda: f"route {part()}"),
                 (free and has.extras and "look" in scope.tools and 4, lambda: f"helper {part(TEXT)}"),
+                (free and has.extras and "post" in scope.tools and 2, lambda: f"courier {part(TEXT)}"),
                 (free and has.extras and has.cells and "x" in scope.writes and 4, lambda: f"clerk {part(TEXT)}"),
                 (calls and has.extras and 1, lambda: f'choose writer ["a", "b", {part(TEXT)}] {part()}'),
             )
@@ -186,7 +187,8 @@ class Author:
         if size <= 1:
             target = self.pick(scope.writes) if has.cells and has.calls and has.free_text and scope.writes else ""
             return self.one_of(
-                (3, lambda: self.action(scope, 0)),
+                (4, lambda: self.action(scope, 0)),
+                (has.calls and has.free_text and not scope.pure, lambda: f"{self.particular(TEXT, scope, 0)}; ()"),
                 (bool(target), lambda: f"write {target} (read {target} + length (writer {self.leaf(NUMBER, scope)}))"),
             )
         return self.one_of(

@@ -51,7 +51,9 @@ def programs(
     """Programs with a `main` that takes no input. `write` may give other definitions in its place."""
     author = Author(draw, draw(st.sampled_from(sharing)), features)
     text = write(author, draw(st.sampled_from([size // 4, size // 2, size, size, size, size])))
-    used = set(re.findall(r"\w+", text.replace("helper", "helper look").replace("clerk", "clerk note x")))
+    used = set(re.findall(r"\w+", text))
+    for name, line in reversed(DECLARATIONS.items()):  # each may use those before it
+        used |= set(re.findall(r"\w+", line)) if name in used else set()
     source = Source(
         "generated.lampi", "\n".join([*[line for name, line in DECLARATIONS.items() if name in used], text])
     )

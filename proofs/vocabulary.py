@@ -49,6 +49,7 @@ DECLARATIONS = {
     "look": 'tool look : Number -> Bool { python: "world:look", readonly: true }',
     "post": 'tool post : Text -> Bool { python: "world:post" }',
     "helper": 'agent helper { system: "Look it up.", tools: [look], max_tool_calls: 2 }',
+    "courier": 'agent courier { system: "Send it.", tools: [look, post], max_tool_calls: 2 }',
     "x": "shared x = 0",
     "y": "shared y = 1",
     "note": "tool note : Number -> () { run: \\n. update x (\\old. old * 2 + n) }",

@@ -19,6 +19,10 @@ def scramble(author: Author, size: int) -> str:
 
     def move() -> str:
         text = author.pick(_MOVES).replace("#", str(next(numbers)))
+        if author.features.calls:
+            text = author.pick([text, text, f"vote {next(numbers)}; {text}"])
+        if author.features.extras:
+            text = author.pick([text, text, text, f"timeout 1 (\\_. {text})"])
         return author.pick([f"({text})", f"(try ({text}) catch _ -> -1)"])
 
     def branches(budget: int, nested: bool) -> str:

@@ -17,7 +17,8 @@ from proofs.writers import scramble
 
 def specification(data: st.DataObject) -> None:
     """On any schedule, either engine ends in a way that reduction by substitution allows, with or without overlap."""
-    samples = programs(features=Features(extras=False)) | programs(4, ["racy"], write=scramble)
+    features = Features(extras=False)
+    samples = programs(features=features) | programs(4, ["racy"], features, scramble)
     sample, world = data.draw(samples), data.draw(WORLDS)
     allowed = specified(sample, world)
     for seed in (0, 1, data.draw(SEEDS)):

@@ -25,7 +25,7 @@ from proofs.programs import Sample, programs
 from proofs.runs import play, schedule
 from proofs.search import Refuted, require
 from proofs.vocabulary import ANY, Features
-from proofs.writers import loops
+from proofs.writers import loops, scramble
 
 _RETYPINGS = 12
 
@@ -154,7 +154,8 @@ def cost_monotonicity(data: st.DataObject) -> None:
 
 def certificate(data: st.DataObject) -> None:
     """A program that `check` calls confluent has one outcome on every schedule, and it is not a conflict."""
-    sample, world = data.draw(programs(8, ANY)), data.draw(WORLDS)
+    samples = programs(8, ANY) | programs(3, ["reckless"], Features(calls=False, extras=False), scramble)
+    sample, world = data.draw(samples), data.draw(WORLDS)
     assume(_report(sample).confluent)
     seeds = (0, 1, data.draw(SEEDS), data.draw(SEEDS), data.draw(SEEDS))
     endings = {f"certified, on schedule {seed} it": run(sample, world, seed).ending for seed in seeds}

@@ -41,7 +41,9 @@ def _require_found(sample: Sample, expected: set[Ending], verdict: Verdict) -> N
 
 def order_reduction(data: st.DataObject) -> None:
     """`verify --all` finds exactly the outcomes of the same search without partial-order reduction."""
-    sample = data.draw(programs(3, ["racy"], write=scramble) | programs(6, ANY, Features(free_text=False)))
+    sample = data.draw(
+        programs(3, ["racy"], Features(calls=False), scramble) | programs(6, ANY, Features(free_text=False))
+    )
     whole, reduced = _explored(sample, reduce=False), _explored(sample)
     _require_found(sample, _outcomes(whole), reduced)
     require(whole.verdict == reduced.verdict, lambda: f"{sample}# {whole.verdict}, but {reduced.verdict} if reduced")
@@ -49,7 +51,8 @@ def order_reduction(data: st.DataObject) -> None:
 
 def exploration(data: st.DataObject) -> None:
     """`verify --all` finds exactly the outcomes that reduction by substitution allows."""
-    sample = data.draw(programs(4, ["racy"], write=scramble) | programs(10, ANY, Features(calls=False, extras=False)))
+    features = Features(calls=False, extras=False)
+    sample = data.draw(programs(4, ["racy"], features, scramble) | programs(10, ANY, features))
     allowed = {one if one.status == "ok" else evolve(one, store="{}") for one in specified(sample, World(0))}
     _require_found(sample, allowed, _explored(sample))
 

@@ -48,7 +48,11 @@ class World:
         read = calls * len(agent.system + subject)  # a token for each character, which is the worst case
         cost = Cost(calls, read, tokens, read * RATES[0] + tokens * RATES[1], 0.5)
         if request.may_use_tools and random.random() < 0.8:
-            use = {"name": agent.tools[0].name, "arguments": f'{{"input": {random.randrange(3)}}}'}
+            tool, number = random.choice(agent.tools), random.randrange(3)
+            use = {
+                "name": tool.name,
+                "arguments": canonical({"input": str(number) if tool.argument == s.TEXT else number}),
+            }
             uses = [use | {"id": f"use{index}"} for index in range(random.choice([1, 1, 3]))]
             message = {"role": "assistant", "text": "", "uses": uses, "answers": "", "failed": False, "opaque": ""}
             return Answer(None, cost, message)
