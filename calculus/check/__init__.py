@@ -25,8 +25,8 @@ ASSUMED_TOKENS = 4000
 
 
 @limits.deep()
-def admit(program: Program, term: t.Term | None = None, *, conflicts: bool = True) -> None:
-    """Raise `LampiError` unless a term in the program's scope, by default `main`, may run."""
+def admit(program: Program, term: t.Term | None = None, *, conflicts: bool = True) -> bool:
+    """Raise `LampiError` unless a term in the program's scope, by default `main`, may run. True for a function."""
     inference, subject = Inference(), term or _main(program)
     found = inference.program(program, subject)
     if _needs_flow(inference, conflicts):
@@ -34,7 +34,8 @@ def admit(program: Program, term: t.Term | None = None, *, conflicts: bool = Tru
         match term:
             case t.App(t.Var("main") as main, t.Lit(str())):  # the verdict is that of `check`, whatever the text
                 subject, inputs = main, [TEXT]
-        _follow(inference, subject, inputs, conflicts, ASSUMED_TOKENS, None)
+        _follow(inference, subject, inputs, conflicts, ASSUMED_TOKENS, None, verdict_only=True)
+    return is_built(found, "->")
 
 
 @limits.deep()
@@ -94,12 +95,18 @@ def _needs_flow(inference: Inference, conflicts: bool) -> bool:
 
 
 def _follow(
-    inference: Inference, term: t.Term, inputs: list[Signature], conflicts: bool, size: int, prices: "Prices | None"
+    inference: Inference,
+    term: t.Term,
+    inputs: list[Signature],
+    conflicts: bool,
+    size: int,
+    prices: "Prices | None",
+    verdict_only: bool = False,
 ) -> "Analysis | None":
     """Analyse a term, and raise the first fault that is found."""
     from calculus.check.flow.analysis import analyse
 
-    analysis = analyse(inference.bindings, term, inputs, size, prices)
+    analysis = analyse(inference.bindings, term, inputs, size, prices, verdict_only)
     if analysis is None:
         if _needs_flow(inference, conflicts):
             raise LampiError(_too_much(term))

@@ -9,7 +9,7 @@ from zlib import crc32
 
 import pytest
 
-from calculus.check import check
+from calculus.check import admit, check
 from calculus.check.flow import analysis, loops, parallel
 from calculus.diagnostics import LampiError
 from calculus.program import load
@@ -91,15 +91,21 @@ def faults(seed, details, monkeypatch):
                 yield f"certified, but gives {results}"
 
 
-def refused(loaded):
+def refused(loaded, judge=admit):
     try:
-        check(loaded)
+        judge(loaded)
     except LampiError:
         return True
     return False
 
 
 FALLBACKS = [analysis.DETAILS[start:] for start in range(len(analysis.DETAILS))]
+
+
+def test_admit_refuses_what_check_refuses():
+    for seed in range(FIRST, FIRST + PROGRAMS):
+        loaded = load(program(seed))
+        assert refused(loaded) == refused(loaded, check), program(seed)
 
 
 def test_runs_stay_within_the_report(monkeypatch):

@@ -28,9 +28,17 @@ class Analysis(NamedTuple):
 
 
 def analyse(
-    bindings: Sequence[t.Binding], term: t.Term, inputs: Sequence[s.Signature], size: int, prices: Prices | None = None
+    bindings: Sequence[t.Binding],
+    term: t.Term,
+    inputs: Sequence[s.Signature],
+    size: int,
+    prices: Prices | None = None,
+    verdict_only: bool = False,
 ) -> Analysis | None:
-    """Of a term that is applied to any inputs of some types. None if there is too much to follow in any detail."""
+    """Of a term that is applied to any inputs of some types. None if there is too much to follow in any detail.
+
+    For a verdict alone, a study that unrolls nothing will do if it finds nothing that a closer one might refuse.
+    """
     syntax = Syntax()
     annotated = []
     for binding in bindings:
@@ -41,7 +49,12 @@ def analyse(
     syntax.free(term)
 
     def study(trying: bool) -> Analysis | None:
-        for detail in DETAILS:
+        if verdict_only and (quick := first(DETAILS[1:2], trying)) and quick.found.blameless:
+            return quick
+        return first(DETAILS, trying)
+
+    def first(details: Sequence[Detail], trying: bool) -> Analysis | None:
+        for detail in details:
             tank = Tank(_FUEL + _FUEL_PER_TERM * syntax.terms)
             run, token = Interpreter(Study(detail, tank, size, prices), syntax), TANK.set(tank)
             run.heap.store(FAILURES, v.text(size))

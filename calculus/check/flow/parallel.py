@@ -98,6 +98,7 @@ def _clash(run: Run, a: _Side, b: _Side) -> None:
         hint = f"{_ORDER_THEM}\nIf any order will do, say so with `racy (…)`. `lampi verify` shows the outcomes."
     else:
         message = f"two branches may share {name}"
+        run.found.doubt = True
         hint = "the run will fail with `conflict` if they do"
     if (told := (message, left.branch, right.branch)) not in run.found.told:
         run.found.told.add(told)

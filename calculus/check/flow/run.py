@@ -63,6 +63,12 @@ class Findings:
     """Two branches are told of once for each thing that they share."""
     touches: set[Touch] = field(factory=set)
     assumed: set[str] = field(factory=set)
+    doubt: bool = False
+    """Two branches may race on cells that were not told apart."""
+
+    @property
+    def blameless(self) -> bool:
+        return not (self.errors or self.conflicts or self.doubt)
 
 
 @define
