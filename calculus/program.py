@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
 from attrs import define, evolve, field, frozen
@@ -13,6 +13,7 @@ from calculus import terms as t
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import did_you_mean, error
 from calculus.files import STANDARD, read_source, standard_source
+from calculus.memo import Memo
 from calculus.parser import parse
 from calculus.scope import bound_names, check_scope
 from calculus.source import Source, Span
@@ -24,7 +25,7 @@ _ALIAS_PARTS = 10_000
 """How large an alias may be when written out. A few lines, each using the last twice, could fill any memory."""
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Program:
     """Each declaration sees the prelude and the declarations before it."""
 
@@ -32,6 +33,9 @@ class Program:
     sources: tuple[Source, ...]
     """The user's own files, the one that was loaded first."""
     aliases: Mapping[str, s.Signature] = field(factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Program {self.sources[0].name}, {len(self.declarations):,} declarations>"
 
     @property
     def bindings(self) -> list[t.Binding]:
@@ -162,13 +166,11 @@ class _Linker:
         return self.sizes[id(part)][1]
 
     def declare(self, declaration: t.Binding | t.Claim, scope: _Scope, imported: bool, hide: bool) -> None:
-        declaration = _expand(declaration, scope.aliases)
+        declaration = _CHECKED.get(declaration, partial(_checked, declaration, scope))
         if isinstance(declaration, t.Claim):
-            check_scope(curry(declaration.params, declaration.body), scope.names)
             if not imported:
                 self.declarations.append(_rename(declaration, scope.renamed))
             return
-        check_scope(t.Let(declaration, t.Lit(None)), scope.names)
         outer = dict(scope.renamed)
         for name in bound_names(declaration.pattern):
             clash = imported if name == "main" else hide and name in self.taken
@@ -196,6 +198,19 @@ class _Linker:
             self.done[key] = _Scope.fresh()
             self.file(_parse_standard(path) if standard else parse(source), source, self.done[key], [*trail, key])
         return self.done[key]
+
+
+_CHECKED = Memo[t.Binding | t.Claim]()
+
+
+def _checked(declaration: t.Binding | t.Claim, scope: _Scope) -> t.Binding | t.Claim:
+    """With its aliases written out, if all of its names are in scope."""
+    declaration = _expand(declaration, scope.aliases)
+    if isinstance(declaration, t.Claim):
+        check_scope(curry(declaration.params, declaration.body), scope.names)
+    else:
+        check_scope(t.Let(declaration, t.Lit(None)), scope.names)
+    return declaration
 
 
 @cache

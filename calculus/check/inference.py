@@ -30,10 +30,11 @@ from calculus.check.types import (
     resolve,
 )
 from calculus.diagnostics import Label, error
+from calculus.memo import Memo, in_library, mentioned
 from calculus.parser import parse
 from calculus.program import Program, prelude
 from calculus.source import NOWHERE, Source, Span
-from calculus.walk import children, subterms
+from calculus.walk import children
 
 _BUILTIN_NEEDS = {**dict.fromkeys(SEQUENCES, Need.SEQUENCE), "sort": Need.ORDER, "hash": Need.EQUALITY}
 _ALLOWANCE = 300  # parts of types that each term may cost
@@ -42,6 +43,9 @@ _ALLOWANCE = 300  # parts of types that each term may cost
 class Scheme(NamedTuple):
     type: Type
     general: bool = False
+
+
+_TYPED = Memo[tuple[Scheme, set[str]]]()
 
 
 class Inference(Unifier):
@@ -63,7 +67,7 @@ class Inference(Unifier):
         for declaration in _used(program, term):
             with _within_limits(declaration.span):
                 if isinstance(declaration, t.Binding):
-                    self.define(declaration)
+                    self.declare(declaration)
                     self.bindings.append(declaration)
                     continue
                 mark = len(self.bound)
@@ -299,6 +303,24 @@ class Inference(Unifier):
             for name in self.bound[mark:]:
                 self.scope[name][-1] = Scheme(self.scope[name][-1].type, general=True)
 
+    def declare(self, binding: t.Binding) -> None:
+        """As `define`, at the top level. A value of the library is typed once, for every program."""
+        pattern, value = binding.pattern, binding.value
+        if not (in_library(value) and isinstance(pattern, t.Name) and self.is_value(value)):
+            return self.define(binding)
+
+        def typed() -> tuple[Scheme, set[str]]:
+            mark, before, self.seen = len(self.bound), self.seen, set()
+            self.define(binding)
+            found, self.seen = (self.scope[pattern.name][-1], self.seen), before
+            self.unbind(mark)
+            return found
+
+        schemes = [self.scope[name][-1] if self.scope.get(name) else None for name in mentioned(value)]
+        scheme, seen = _TYPED.get(value, typed, schemes)
+        self.bind(pattern.name, scheme)
+        self.seen |= seen
+
     def annotated(self, value: t.Term, signature: s.Signature, itself: Type | None = None) -> Type:
         if next(effects_in(signature), None) is not None:
             self.seen.add("effects")
@@ -346,19 +368,19 @@ def _used(program: Program, term: t.Term | None) -> Sequence[t.Binding | t.Claim
 
     def optional(declaration: t.Binding | t.Claim) -> str | None:
         match declaration:
-            case t.Binding(t.Name(name), t.Lam()) if declaration.span.source.library:
-                return None if declaration.span is NOWHERE else name
+            case t.Binding(t.Name(name), t.Lam()) if in_library(declaration):
+                return name
         return None
 
     if not any(map(optional, program.declarations)):
         return program.declarations
-    named = {part.name for part in subterms(term or t.Lit(None)) if isinstance(part, t.Var)}
+    named = set(mentioned(term) if term else ())
     used = []
     for declaration in reversed(program.declarations):
         if (name := optional(declaration)) is None or name in named:
             used.append(declaration)
             body = declaration.value if isinstance(declaration, t.Binding) else declaration.body
-            named.update(part.name for part in subterms(body) if isinstance(part, t.Var))
+            named.update(mentioned(body))
     return used[::-1]
 
 
