@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from calculus import terms as t
+from cek import agents
 from cek.operations import Use
 from cek.primitives import PURE
-from cek.requests import Tool
+from cek.requests import Agent, Tool
 from cek.scopes import Scope
 from cek.staging import Code, Direct, Staging, rule
-from cek.states import About, Env, Frame, Rule, State, apply, awaiting, enter_library, named, proceed
+from cek.states import About, Env, Frame, Rule, State, apply, awaiting, beta, enter_library, named, proceed
 from cek.values import Closure, Primitive, Value
 
 
@@ -44,8 +45,12 @@ class Applications(Staging):
         if not get:
             operand = rule(argument)
             if get_function:
-                about = About("App", None, term, scope)
-                return named(lambda env, kont: (operand, env, awaiting(get_function(env), span, kont)), about)
+
+                def push(env: Env, kont: Frame) -> State:
+                    f = get_function(env)
+                    return operand, env, (beta, kont, f, span) if type(f) is Closure else awaiting(f, span, kont)
+
+                return named(push, About("App", None, term, scope))
             return self.after(term.function, function, lambda f, env, k: (operand, env, awaiting(f, span, k)), what)
 
         def enter(f: Value, env: Env, kont: Frame) -> State:
@@ -64,6 +69,8 @@ class Applications(Staging):
                 use = Use(f, get(env))
                 use.span = span
                 return None, use, kont
+            if type(f) is Agent:
+                return proceed(agents.call(f, get(env)), span, kont)
             return apply(f, get(env), span, kont)
 
         return named(enter_at_once, About("App", None, term, scope))
@@ -71,8 +78,13 @@ class Applications(Staging):
     def operation(
         self, term: t.Term, parts: Any, function: Callable[..., Any], scope: Scope, pure: bool = False
     ) -> Code:
+        return self.operate(term, parts, [self.stage(part, scope) for part in parts], function, scope, pure)
+
+    def operate(
+        self, term: t.Term, parts: Any, codes: list[Code], function: Callable[..., Any], scope: Scope, pure: bool
+    ) -> Code:
         """⟨v, PrimK(op, v₁ … ) :: κ⟩ → ⟨op(v₁ … v), κ⟩, once all of the parts have values"""
-        codes, span = [self.stage(part, scope) for part in parts], term.span
+        span = term.span
         direct = self.combine(function, codes, term, scope)
         if pure and direct:
             return direct

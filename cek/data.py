@@ -9,7 +9,8 @@ from calculus import limits
 from calculus import signatures as s
 from cek.lists import List
 from cek.requests import Agent, Data, Tool
-from cek.values import Cell, Channel, Unknown, Value, known
+from cek.sizes import fit
+from cek.values import Cell, Channel, Unknown, Value, known, too_large
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 _ENCODERS = {ascii: json.JSONEncoder(ensure_ascii=ascii).encode for ascii in (False, True)}
@@ -26,17 +27,24 @@ class Mismatch(ValueError):
 
 
 def to_data(value: Value) -> Data:
-    """What is not data is named in angle brackets."""
+    """What is not data is named in angle brackets. Fails if it would be too large."""
+    if type(value) in _PLAIN:
+        return value
+    fit(value)
+    return fitted_data(value)
+
+
+def fitted_data(value: Value) -> Data:
+    """As `to_data`, for a value that is known to `fit`."""
     kind = type(value)
     if kind in _PLAIN:
         return value
-    # Items are visited last first. The last answer tends to arrive last, so waiting for it saves starting over.
     if kind is tuple or kind is List:
-        return [to_data(item) for item in reversed(value if kind is tuple else value.unpack())][::-1]
+        return [item if type(item) in _PLAIN else fitted_data(item) for item in value]
     if kind is dict:
-        return {name: item if type(item) is str else to_data(item) for name, item in value.items()}
+        return {name: item if type(item) is str else fitted_data(item) for name, item in value.items()}
     if isinstance(value, Unknown):
-        return to_data(known(value))
+        return fitted_data(known(value))
     if isinstance(value, Cell | Channel | Agent | Tool):
         return f"<{kind.__name__.lower()} {value.name}>" if value.name else "<cell>"
     return "<function>"
@@ -58,7 +66,10 @@ def show(value: Value) -> str:
     if type(value) is str:
         return value
     data = to_data(value)
-    return data if type(data) is str else to_json(data)
+    text = data if type(data) is str else to_json(data)
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise too_large("text", limits.TEXT_CHARACTERS, "characters")
+    return text
 
 
 def parameters(tool: Tool) -> s.RecordOf:

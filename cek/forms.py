@@ -21,6 +21,7 @@ from cek.values import (
     known,
     lazily,
     stuck,
+    total,
     whole,
 )
 
@@ -48,11 +49,11 @@ def strict(term: Strict) -> tuple[Sequence[t.Term], Callable[..., Value]]:
             return [value for _, value in fields], lambda *values: dict(zip(labels, values, strict=False))
         case t.With(record, fields):
             changed = tuple(name for name, _ in fields)
-            return [record, *[value for _, value in fields]], partial(lazily, _change, changed)
+            return [record, *[value for _, value in fields]], total(_change, changed)
         case t.Field(record, name):
             return (record,), lambda value: lazily(field, value, name)
         case t.Format(texts, holes):
-            return holes, partial(lazily, interpolate, texts)
+            return holes, total(interpolate, texts)
         case t.Agent() | t.Tool():
             return [value for _, value in term.fields], partial(agents.declare, term)
     assert_never(term)
@@ -85,6 +86,8 @@ def matcher(pattern: t.Pattern) -> Matcher:
             return partial(_match_constant, constant)
         case t.TuplePattern(items):
             return partial(_match_tuple, len(items), _each(items))
+        case t.ListPattern((t.Name(),), t.Name()):
+            return _match_first
         case t.ListPattern(items, rest):
             return partial(_match_list, len(items), _each(items), rest is not None)
     assert_never(pattern)
@@ -122,12 +125,16 @@ def _match_tuple(size: int, matchers: list[Matcher] | None, value: Value) -> tup
     return value if matchers is None else _match_all(matchers, value)
 
 
+def _match_first(value: Value) -> tuple[Value, ...] | None:
+    """`[x, ..rest]`"""
+    items = value if type(value) is List else expect(value, List)
+    return items.split() if items.size else None
+
+
 def _match_list(size: int, matchers: list[Matcher] | None, more: bool, value: Value) -> tuple[Value, ...] | None:
     items = value if type(value) is List else expect(value, List)
     if items.size < size or (items.size > size and not more):
         return None
-    if size == 1 and more and matchers is None:
-        return items.split()
     first = []
     for _ in range(size):
         item, items = items.split()

@@ -1,6 +1,6 @@
 """Lampi's lists. They never change, yet taking the head off or adding an item at either end is O(1)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 
@@ -46,26 +46,29 @@ class List:
         return self.items[self.start], List(self.items, self.start + 1, self.stop)
 
     def at(self, index: int) -> Any:
-        self._flatten()
+        if self.front:
+            self._flatten()
         return self.items[self.start + index]
 
     def slice(self, start: int, stop: int) -> "List":
-        self._flatten()
+        if self.front:
+            self._flatten()
         return List(self.items, self.start + start, self.start + stop)
 
     def __add__(self, other: "List") -> "List":
-        size = self.size + other.size
-        if self.size < other.size:
-            front = other.front
-            for item in reversed(self.unpack()):
-                front = item, front
-            return List(other.items, other.start, other.stop, front, size)
+        if self.size >= other.size or other.size == 1:
+            return self.extended(other.unpack())
+        front = other.front
+        for item in reversed(self.unpack()):
+            front = item, front
+        return List(other.items, other.start, other.stop, front, self.size + other.size)
+
+    def extended(self, more: Sequence[Any]) -> "List":
         items, start = self.items, self.start
         if self.stop != len(items) or 2 * start > self.stop:  # taken by another list, or mostly dropped items
             items, start = items[start : self.stop], 0
-        items += other.unpack()
-        return List(items, start, len(items), self.front, size)
+        items += more
+        return List(items, start, len(items), self.front, self.size + len(more))
 
     def _flatten(self) -> None:
-        if self.front:
-            self.items, self.start, self.stop, self.front = self.unpack(), 0, self.size, None
+        self.items, self.start, self.stop, self.front = self.unpack(), 0, self.size, None

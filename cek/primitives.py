@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
 from hashlib import blake2b
 
 from calculus import limits
@@ -12,7 +11,7 @@ from cek.data import show, to_data, to_json
 from cek.lists import List
 from cek.operators import fit_list, fit_text, rank, sequence
 from cek.requests import Data
-from cek.values import Failure, Primitive, Value, expect, lazily, number, too_large, whole
+from cek.values import Failure, Primitive, Value, expect, lazily, number, too_large, total, whole
 
 _NUMBER = re.compile(r"[-+]?([0-9]+)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MARKUP = " \t*_`#>[]()<\"'.!:。！"
@@ -28,19 +27,24 @@ def length(items: Value) -> int:
 
 def _slice(which: str, count: int, items: Value) -> Value:
     items = items if type(items) is List else sequence(items)
-    size = len(items)
+    size = items.size if type(items) is List else len(items)
     count = 0 if count < 0 else size if count > size else count
     start, stop = (0, count) if which == "take" else (count if which == "drop" else size - count, size)
     return items[start:stop] if type(items) is str else items.slice(start, stop)
 
 
-def _cut(which: str, count: Value, items: Value) -> Value:
-    return lazily(_slice, which, whole(count, "a count"), items)
+def _cut(which: str) -> Callable[[Value, Value], Value]:
+    def cut(count: Value, items: Value) -> Value:
+        count = count if type(count) is int else whole(count, "a count")
+        return _slice(which, count, items) if type(items) is List else lazily(_slice, which, count, items)
+
+    return cut
 
 
 def _at(index: Value, items: Value) -> Value:
-    index, items = whole(index, "an index"), expect(items, List)
-    if not 0 <= index < len(items):
+    if type(index) is not int or type(items) is not List:
+        index, items = whole(index, "an index"), expect(items, List)
+    if not 0 <= index < items.size:
         raise Failure("index", f"a list of length {len(items)} has no item {show(index)}")
     return items.at(index)
 
@@ -52,17 +56,19 @@ def _range(start: Value, stop: Value) -> List:
 
 
 def _sort(items: Value) -> List:
-    items = expect(items, List).unpack()
-    ranks = [rank(item) for item in reversed(items)][::-1]
+    _, ranks = rank(items := expect(items, List))
+    items = items.unpack()
     return List([items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)])
 
 
 def join(separator: Value, items: Value) -> str:
-    between, texts = text(separator), expect(items, List).unpack()
-    if not {*map(type, texts)} <= {str}:
-        texts = [text(item) for item in reversed(texts)][::-1]
-    fit_text(sum(map(len, texts)) + len(between) * len(texts))
-    return between.join(texts)
+    between = separator if type(separator) is str else text(separator)
+    texts = (items if type(items) is List else expect(items, List)).unpack()
+    try:
+        fit_text(sum(map(len, texts)) + len(between) * len(texts))
+        return between.join(texts)
+    except TypeError:  # some of them stand for answers
+        return join(between, List([text(item) for item in reversed(texts)][::-1]))
 
 
 def _split(separator: Value, subject: Value) -> List:
@@ -141,32 +147,28 @@ def field(record: Value, name: str) -> Value:
         raise Failure("type", f"this record has no field `{name}`", fatal=True) from None
 
 
-def _total(function: Callable[..., Value]) -> Callable[..., Value]:
-    return partial(lazily, function)
-
-
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Value]]] = {
-    "show": (1, _total(show)),
-    "length": (1, _total(length)),
-    "take": (2, partial(_cut, "take")),
-    "drop": (2, partial(_cut, "drop")),
-    "last": (2, partial(_cut, "last")),
+    "show": (1, total(show)),
+    "length": (1, total(length)),
+    "take": (2, _cut("take")),
+    "drop": (2, _cut("drop")),
+    "last": (2, _cut("last")),
     "at": (2, _at),
     "range": (2, _range),
-    "sort": (1, _total(_sort)),
-    "join": (2, _total(join)),
-    "split": (2, _total(_split)),
-    "contains": (2, _total(contains)),
-    "starts_with": (2, _total(starts_with)),
-    "ends_with": (2, _total(ends_with)),
-    "signals": (2, _total(signals)),
-    "replace": (3, _total(_replace)),
-    "trim": (1, _total(lambda subject: text(subject).strip())),
-    "lower": (1, _total(lambda subject: text(subject).lower())),
-    "upper": (1, _total(lambda subject: text(subject).upper())),
+    "sort": (1, total(_sort)),
+    "join": (2, total(join)),
+    "split": (2, total(_split)),
+    "contains": (2, total(contains)),
+    "starts_with": (2, total(starts_with)),
+    "ends_with": (2, total(ends_with)),
+    "signals": (2, total(signals)),
+    "replace": (3, total(_replace)),
+    "trim": (1, total(lambda subject: text(subject).strip())),
+    "lower": (1, total(lambda subject: text(subject).lower())),
+    "upper": (1, total(lambda subject: text(subject).upper())),
     "number": (1, _number),
-    "floor": (1, _total(lambda value: math.floor(number(value)))),
-    "hash": (1, _total(_hash)),
+    "floor": (1, total(lambda value: math.floor(number(value)))),
+    "hash": (1, total(_hash)),
     "fail": (1, _fail),
     "raise": (1, _raise),
     "assert": (1, _assert),

@@ -2,21 +2,25 @@
 
 from collections.abc import Mapping
 from functools import cache
+from operator import itemgetter
 from typing import Any, assert_never
 
 from calculus import limits
 from calculus import terms as t
-from calculus.walk import binders
+from calculus.memo import Memo, in_library, mentioned
 from cek import operations as op
 from cek.applications import Applications
 from cek.builtins import BUILTINS, definition, only
 from cek.forms import Strict, matcher, no_match, strict
-from cek.operators import BINARY, ON_INTEGERS
+from cek.getters import either, on_integers
+from cek.operators import BINARY, BITS, ON_INTEGERS, append
 from cek.primitives import PURE
 from cek.scopes import Function, Scope, Slot
-from cek.staging import Code, Direct, constant, depth_of, rule, tuple_getter
+from cek.staging import VARIES, Code, Direct, binder, binding, constant, depth_of, rule, tuple_getter
 from cek.states import About, Env, Frame, Rule, State, named, proceed
-from cek.values import Cell, Channel, Closure, Failure, Value, expect, whole
+from cek.values import Cell, Channel, Closure, Value, expect, whole
+
+_STAGED = {False: Memo[Direct](), True: Memo[Direct]()}
 
 
 @limits.deep()
@@ -32,13 +36,9 @@ def library(name: str, fine: bool) -> Value:
     """A builtin, or a function of the prelude or the kernel."""
     if name in BUILTINS:
         return BUILTINS[name]
-    binding = definition(name)
-    assert isinstance(binding.value, t.Lam)
-    return _Stager(fine).lam(binding.value, Scope(Function()), name if binding.recursive else "_").constant
-
-
-def _names(pattern: t.Pattern) -> list[str]:
-    return [binder.name for binder in binders(pattern)]
+    found = definition(name)
+    assert isinstance(found.value, t.Lam)
+    return _Stager(fine).lam(found.value, Scope(Function()), name if found.recursive else "_").constant
 
 
 class _Stager(Applications):
@@ -65,9 +65,7 @@ class _Stager(Applications):
                 return self.branch(term, left, t.Lit(True, span=term.span), right, scope)
             case t.Binary():
                 return self.binary(term, scope)
-            case t.Field():
-                return self.field(term, scope)
-            case t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Format():
+            case t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Field() | t.Format():
                 return self.strict(term, scope)
             case t.Agent() | t.Tool():
                 return self.strict(term, scope)
@@ -98,6 +96,14 @@ class _Stager(Applications):
     def meaning(self, name: str) -> Any:
         return self.bound[name][-1] if self.bound[name] else library(name, self.fine)
 
+    def defined(self, term: t.Lam, scope: Scope, itself: str) -> Direct:
+        """As `lam`. A function of the library that captures nothing is staged once, for every run."""
+        if in_library(term):
+            meanings = [self.bound[name][-1] if self.bound[name] else VARIES for name in mentioned(term)]
+            if Slot not in map(type, meanings):
+                return _STAGED[self.fine].get(term, lambda: self.lam(term, scope, itself), meanings)
+        return self.lam(term, scope, itself)
+
     def lam(self, term: t.Lam, scope: Scope, itself: str = "_") -> Direct:
         """⟨λx.e, ρ, κ⟩ → ⟨(λx.e, ρ), κ⟩, keeping of ρ only what e uses"""
         function = Function()
@@ -107,10 +113,10 @@ class _Stager(Applications):
         else:
             inner = Scope(function).extend(itself)
             self.bound[itself].append(inner.newest)
-            bind = self.binder(term.param, _names(term.param), term.body, inner.extend("_"))
+            rest = self.within(term.param, term.body, inner.extend("_"))
             self.bound[itself].pop()
             about = About("Match", None, term, inner.extend("_"))
-            function.body = named(lambda env, kont: bind(env[-1], env, kont), about)
+            function.body = named(binding(term.param, itemgetter(-1), rest), about)
         if not function.captured:
             return constant(Closure(term, function, ()), "Lam", term, scope)
         capture = tuple_getter([scope.locate(slot) for slot in function.captured])
@@ -120,7 +126,7 @@ class _Stager(Applications):
         """⟨let p = a in e, ρ, κ⟩ → ⟨a, ρ, LetK(p, e, ρ) :: κ⟩, and then ⟨v, LetK(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
         pattern, value = term.binding.pattern, term.binding.value
         if isinstance(value, t.Lam) and isinstance(pattern, t.Name):
-            closure = self.lam(value, scope, pattern.name if term.binding.recursive else "_")
+            closure = self.defined(value, scope, pattern.name if term.binding.recursive else "_")
             if type(closure.constant) is Closure and (not self.fine or term.span.source.library):
                 self.bound[pattern.name].append(closure.constant)  # it captures nothing, so it needs no slot
                 body = self.stage(term.body, scope)
@@ -129,7 +135,10 @@ class _Stager(Applications):
             code: Code = closure
         else:
             code = self.stage(value, scope)
-        bind = self.binder(pattern, _names(pattern), term.body, scope)
+        rest = self.within(pattern, term.body, scope)
+        if get := self.in_place(code):
+            return named(binding(pattern, get, rest), About("Bind", None, term, scope))
+        bind = binder(pattern, rest)
         return self.after(value, code, bind, About("Bind", "LetK", term, scope, inspects=self.tests_at_once(term)))
 
     def tests_at_once(self, term: t.Let) -> bool:
@@ -149,9 +158,13 @@ class _Stager(Applications):
         drop = named(lambda _, frame: (then, frame[2], frame[1]), About("Drop", "SeqK", term, scope, term.first))
         return named(lambda env, kont: (first, env, (drop, kont, env)), About("Seq", None, term, scope))
 
-    def branch(self, term: t.Term, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Rule:
+    def branch(self, term: t.Term, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Code:
         """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩, and then ⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩"""
-        code, yes, no = self.stage(test, scope), rule(self.stage(then, scope)), rule(self.stage(orelse, scope))
+        code, *arms = codes = [self.stage(part, scope) for part in (test, then, orelse)]
+        getters: list[Any] = [self.in_place(part) for part in codes]
+        if all(getters):
+            return Direct(either(term.span, *getters), "Branch", term, scope, depth_of(codes))
+        yes, no = map(rule, arms)
         what = About("Branch", "IfK", term, scope, inspects=True)
         if not (get := self.in_place(code)):
             return self.after(test, code, lambda value, env, k: (yes if expect(value, bool) else no, env, k), what)
@@ -164,7 +177,7 @@ class _Stager(Applications):
 
     def case(self, term: t.Case, scope: Scope) -> Rule:
         """⟨v, CaseK(arms, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩, for the first arm p -> e that matches"""
-        arms = [(matcher(arm.param), rule(self.under(_names(arm.param), arm.body, scope))) for arm in term.arms]
+        arms = [(matcher(arm.param), self.within(arm.param, arm.body, scope)) for arm in term.arms]
 
         def select(value: Value, env: Env, kont: Frame) -> State:
             for match, body in arms:
@@ -178,49 +191,36 @@ class _Stager(Applications):
     def binary(self, term: t.Binary, scope: Scope) -> Code:
         """As `strict`, with short cuts for integers."""
         quick, general, span = ON_INTEGERS.get(term.operator), BINARY[term.operator], term.span
+        if term.operator == "++" and type(term.right) is t.List and len(term.right.items) == 1:
+            return self.appending(term, term.right, scope)
         if not quick or self.fine:
             return self.strict(term, scope)
         left, right = self.stage(term.left, scope), self.stage(term.right, scope)
         get_left, get_right = self.in_place(left), self.in_place(right)
 
-        def compute(a: Value, b: Value) -> Value:
-            try:
-                return quick(a, b) if type(a) is int and type(b) is int else general(a, b)
-            except Failure as failure:
-                raise failure.at(span) from None
-
-        if get_left and isinstance(right, Direct) and type(number := right.constant) is int:
-
-            def get(env: Env) -> Value:
-                a = get_left(env)
-                return quick(a, number) if type(a) is int else compute(a, number)
-
-            return Direct(get, "Binary", term, scope, depth_of([left]))
         if get_left and get_right:
-            depth = depth_of([left, right])
-            return Direct(lambda env: compute(get_left(env), get_right(env)), "Binary", term, scope, depth)
+            number = right.constant if isinstance(right, Direct) and term.operator != "*" else None
+            get = on_integers(quick, general, get_left, number if type(number) is int else get_right, span)
+            return Direct(get, "Binary", term, scope, depth_of([left, right]))
 
         def finish(b: Value, frame: Frame) -> State:
             _, kont, _, (a, _) = frame
-            return kont[0], quick(a, b) if type(a) is int and type(b) is int else compute(a, b), kont
+            if type(a) is int and type(b) is int and (found := quick(a, b)).bit_length() <= BITS:
+                return kont[0], found, kont
+            return kont[0], general(a, b), kont
 
         first, second, what = rule(left), rule(right), About("Prim", "PrimK", term, scope, term.right)
         named(finish, what)
         resume = named(lambda a, k: (second, k[2], (finish, k[1], k[2], (a, None))), what._replace(hole=term.left))
         return named(lambda env, kont: (first, env, (resume, kont, env, None)), About("Binary", None, term, scope))
 
-    def field(self, term: t.Field, scope: Scope) -> Code:
-        """As `strict`, with a short cut for the field of a variable."""
-        general, name = self.strict(term, scope), term.name
-        if type(term.record) is not t.Var or not (otherwise := self.in_place(general)):
-            return general
-        get_record: Any = self.in_place(self.stage(term.record, scope))
-
-        def get(env: Env) -> Value:
-            record = get_record(env)
-            return record[name] if type(record) is dict and name in record else otherwise(env)
-
-        return Direct(get, "Field", term, scope, 1)
+    def appending(self, term: t.Binary, single: t.List, scope: Scope) -> Code:
+        """`xs ++ [x]`, which in place makes no list of one item."""
+        items, item = self.stage(term.left, scope), self.stage(single.items[0], scope)
+        if direct := self.combine(append, [items, item], term, scope):
+            return direct
+        listed = self.operate(single, single.items, [item], strict(single)[1], scope, pure=True)
+        return self.operate(term, (term.left, single), [items, listed], BINARY["++"], scope, pure=True)
 
     def strict(self, term: Strict, scope: Scope) -> Code:
         parts, function = strict(term)
@@ -229,7 +229,7 @@ class _Stager(Applications):
     def try_(self, term: t.Try, scope: Scope) -> Rule:
         """⟨try e catch h, ρ, κ⟩ → ⟨e, ρ, TryK(h, ρ) :: κ⟩, and then ⟨v, TryK(h, ρ) :: κ⟩ → ⟨v, κ⟩"""
         body, handler = rule(self.stage(term.body, scope)), term.handler
-        bind = self.binder(handler.param, _names(handler.param), handler.body, scope)
+        bind = binder(handler.param, self.within(handler.param, handler.body, scope))
 
         def about(name: str, frame: str | None) -> About:
             return About(name, frame, term, scope, term.body)
@@ -262,7 +262,7 @@ class _Stager(Applications):
 
     def receive(self, term: t.Term, arms: tuple[t.Receive, ...], scope: Scope) -> Rule:
         """⟨c?(p).P, ρ, κ⟩ → ⟨P, ρ[p ↦ v], κ⟩, once v has come over c; `select` takes the arm that it came over"""
-        binds = [self.binder(arm.then.param, _names(arm.then.param), arm.then.body, scope) for arm in arms]
+        binds = [binder(arm.then.param, self.within(arm.then.param, arm.then.body, scope)) for arm in arms]
         take = named(lambda got, k: binds[got[0]](got[1], k[2], k[1]), About("Bind", "ReceiveK", term, scope))
 
         def listen(channels: list[Value], env: Env, kont: Frame) -> State:

@@ -6,10 +6,12 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from calculus import terms as t
+from calculus.walk import binders
 from cek.forms import matcher, no_match
+from cek.getters import getter
 from cek.scopes import Scope, Slot
 from cek.states import About, Env, Frame, Rule, State, named
-from cek.values import Failure, Value
+from cek.values import Value
 
 _DEPTH = 24  # of operands evaluated in place, which recurse in Python
 VARIES: Any = object()
@@ -145,44 +147,41 @@ class Staging:
         getters: list[Any] = [self.in_place(code) for code in codes]
         if not all(getters):
             return None
-        span = term.span
-        first, second = (getters[0], getters[-1]) if getters else (tuple, tuple)
+        return Direct(getter(term, function, getters), type(term).__name__, term, scope, depth_of(codes))
 
-        def one(env: Env) -> Value:
-            try:
-                return function(first(env))
-            except Failure as failure:
-                raise failure.at(span) from None
+    def within(self, pattern: t.Pattern, body: t.Term, scope: Scope) -> Rule:
+        """Stage a term in the scope of a pattern's names."""
+        return rule(self.under([name.name for name in binders(pattern)], body, scope))
 
-        def two(env: Env) -> Value:
-            try:
-                return function(first(env), second(env))
-            except Failure as failure:
-                raise failure.at(span) from None
 
-        def many(env: Env) -> Value:
-            try:
-                return function(*[get(env) for get in getters])
-            except Failure as failure:
-                raise failure.at(span) from None
+def binding(pattern: t.Pattern, get: Callable[[Env], Value], rest: Rule) -> Rule:
+    """Match a value that is evaluated in place, and go on."""
+    if type(pattern) is t.Name:
+        return lambda env, kont: (rest, env + (get(env),), kont)  # noqa: RUF005
+    bind, size = binder(pattern, rest), -1
+    if type(pattern) is t.TuplePattern and all(type(item) is t.Name for item in pattern.items):
+        size = len(pattern.items)
 
-        get = {1: one, 2: two}.get(len(getters), many)
-        return Direct(get, type(term).__name__, term, scope, depth_of(codes))
+    def unpack(env: Env, kont: Frame) -> State:
+        value = get(env)
+        return (rest, env + value, kont) if type(value) is tuple and len(value) == size else bind(value, env, kont)
 
-    def binder(self, pattern: t.Pattern, names: Sequence[str], body: t.Term, scope: Scope) -> Then:
-        """Match a value against a pattern that binds `names`, and evaluate `body`."""
-        rest = rule(self.under(names, body, scope))
-        if type(pattern) is t.Name:
-            return lambda value, env, kont: (rest, env + (value,), kont)  # noqa: RUF005
-        match = matcher(pattern)
+    return unpack
 
-        def bind(value: Value, env: Env, kont: Frame) -> State:
-            found = match(value)
-            if found is None:
-                raise no_match(value).at(pattern.span)
-            return rest, env + found, kont
 
-        return bind
+def binder(pattern: t.Pattern, rest: Rule) -> Then:
+    """Match a value against a pattern, and go on."""
+    if type(pattern) is t.Name:
+        return lambda value, env, kont: (rest, env + (value,), kont)  # noqa: RUF005
+    match = matcher(pattern)
+
+    def bind(value: Value, env: Env, kont: Frame) -> State:
+        found = match(value)
+        if found is None:
+            raise no_match(value).at(pattern.span)
+        return rest, env + found, kont
+
+    return bind
 
 
 def depth_of(codes: Sequence[Code]) -> int:

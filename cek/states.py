@@ -103,7 +103,7 @@ def awaiting(function: Value, span: Span, kont: Frame) -> Frame:
 
 
 @_rule("Beta", "FunK")
-def _beta(argument: Value, frame: Frame) -> State:
+def beta(argument: Value, frame: Frame) -> State:
     """⟨v, FunK(λx.e, ρ) :: κ⟩ → ⟨e, ρ[x ↦ v], κ⟩"""
     function = frame[2]
     return function.code.body, function.env + (function, argument), frame[1]  # noqa: RUF005
@@ -160,7 +160,7 @@ def _resolve(argument: Value, frame: Frame) -> State:
     return apply(function, argument, frame[3], frame[1])
 
 
-_APPLY = {Closure: _beta, Primitive: _delta, Agent: _oracle, Tool: _oracle, Composition: _compose, Unfolding: _unfold}
+_APPLY = {Closure: beta, Primitive: _delta, Agent: _oracle, Tool: _oracle, Composition: _compose, Unfolding: _unfold}
 
 
 def enter_library(span: Span, kont: Frame) -> Frame:

@@ -6,6 +6,7 @@ Lists are in `lists`, agents and tools in `requests`, and the rest are here.
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from attrs import define
@@ -94,24 +95,29 @@ class Channel(Part):
 
 
 PENDING: Any = object()
+_OFFSPRING = 20_000
+"""So much may be computed from one answer before it arrives. A loop that goes on longer waits for it."""
 
 
 class Unknown(Part):
     """A value that has not arrived: an answer, or something computed from one. It may stand wherever a value may."""
 
-    __slots__ = ("trail", "value", "waiters")
+    __slots__ = ("offspring", "origin", "trail", "value", "waiters")
 
-    def __init__(self, trail: Trail) -> None:
+    def __init__(self, trail: Trail, origin: "Unknown | None" = None) -> None:
         self.trail = trail
+        self.origin = origin
+        """The answer that it is computed from, which counts its `offspring`."""
+        self.offspring = 0
         self.value: Value = PENDING
         self.waiters: list[Any] = []
         self.stamp = 0
 
     def save(self) -> Any:
-        return self.value, self.waiters[:]
+        return self.value, self.waiters[:], self.offspring
 
     def restore(self, saved: Any) -> None:
-        self.value, self.waiters = saved
+        self.value, self.waiters, self.offspring = saved
 
     def notify(self, waiter: object) -> None:
         self.trail.keep(self)
@@ -119,7 +125,12 @@ class Unknown(Part):
 
     def derive(self, function: Callable[..., Value], arguments: tuple[Value, ...]) -> Value:
         """The result of a call that had to wait for this value."""
-        result = Unknown(self.trail)
+        origin = self.origin or self
+        if origin.offspring >= _OFFSPRING:
+            raise Wait(self)
+        self.trail.keep(origin)
+        origin.offspring += 1
+        result = Unknown(self.trail, origin)
         self.notify(Derivation(result, function, arguments))
         return result
 
@@ -177,6 +188,27 @@ def lazily(function: Callable[..., Value], *arguments: Value) -> Value:
         return function(*arguments)
     except Wait as wait:
         return wait.unknown.derive(function, arguments)
+
+
+class Shortcut(partial[Value]):
+    """A function with a `quick` form, which does the same unless it raises `Wait`."""
+
+    quick: Callable[..., Value]
+
+
+def shortcut(general: Callable[..., Value], quick: Callable[..., Value]) -> Shortcut:
+    function = Shortcut(general)
+    function.quick = quick
+    return function
+
+
+def total(function: Callable[..., Value], *first: Value) -> Shortcut:
+    """The function, called `lazily`."""
+    return shortcut(partial(lazily, function, *first), partial(function, *first) if first else function)
+
+
+def quickly(function: Callable[..., Value]) -> Callable[..., Value]:
+    return function.quick if type(function) is Shortcut else function
 
 
 _KINDS = {
