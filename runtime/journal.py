@@ -1,7 +1,7 @@
 """Runs on disk. Each has a folder, private to the user, with a SQLite journal and a lock.
 
 A row of the journal is the JSON of the records that were saved together, with a checksum. The first row holds the
-program and its options.
+program and its options. A `paid` and the `done` that follows it, which most rows are, are written as one record.
 """
 
 import json
@@ -19,11 +19,15 @@ from zlib import crc32
 from calculus.diagnostics import LampiError, error
 from cek.requests import Cost, Data
 from runtime.endpoints import secrets
-from runtime.records import History, Record, cost_from_data
+from runtime.records import History, Record, cost_from_data, cost_to_data
 
 FORMAT = 1
 _APPLICATION = 0x6C616D70
 ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
+_JOINED = 0
+_NO_COST = cost_to_data(Cost())[1:]
+"""All but the number of calls."""
+_HUGE = 2**1000
 _SHARED_FROM = 40  # characters
 _ENCODE = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -45,13 +49,13 @@ class Packer:
             number = self._numbers.setdefault(digest, count)
             return {"+": data} if number == count else {"#": number}
         if kind is list:
-            return [self.pack(item) for item in data]
+            return [item if type(item) is int and -_HUGE < item < _HUGE else self.pack(item) for item in data]
         if kind is tuple:
             return {"(": [self.pack(item) for item in data]}
         if kind is dict:
             fields = {name: self.pack(item) for name, item in data.items()}
             return {"{": fields} if len(fields) == 1 else fields
-        return {"x": hex(data)} if kind is int and data.bit_length() > 1000 else data
+        return {"x": hex(data)} if kind is int and not -_HUGE < data < _HUGE else data
 
     def unpack(self, data: Data) -> Data:
         if type(data) is list:
@@ -193,7 +197,7 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> tupl
             if header is None:
                 header = data
             else:
-                for record in data:
+                for record in _apart(data):
                     history.add(record)
         if altered:  # requests may now differ by a key
             history.dones = [done._replace(mark=None) for done in history.dones]
@@ -252,7 +256,7 @@ class Journal:
                 if care != self._care:
                     self._care = care
                     self._connection.execute(f"pragma synchronous = {care}")
-                self._add(records)
+                self._add(_joined(records))
             except sqlite3.Error as problem:
                 self._broken = _unusable(f"run {self.id}", problem)
                 raise self._broken from None
@@ -268,6 +272,27 @@ class Journal:
     def close(self) -> None:
         self._connection.close()
         self._lock.close()
+
+
+def _joined(records: list[Record]) -> list[Record]:
+    row: list[Record] = []
+    for record in records:
+        if row and record[0] == "done" and record[3] is None and row[-1][:2] == ["paid", record[1]]:
+            cost = row[-1][2]
+            row[-1] = [_JOINED, record[1], cost[0] if cost[1:] == _NO_COST else cost, record[2], record[4]]
+        else:
+            row.append(record)
+    return row
+
+
+def _apart(row: list[Record]) -> Iterator[Record]:
+    for record in row:
+        if record[0] == _JOINED:
+            _, id, cost, mark, completion = record
+            yield ["paid", id, [cost, *_NO_COST] if type(cost) is int else cost]
+            yield ["done", id, mark, None, completion]
+        else:
+            yield record
 
 
 def _is_grave(record: Record) -> bool:

@@ -14,7 +14,7 @@ from attrs import define, field
 from calculus.diagnostics import LampiError, error
 from calculus.signatures import TEXT
 from cek.data import parameters, to_json
-from cek.requests import FREE, Agent, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Use
+from cek.requests import FREE, Agent, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Tool, Use
 from runtime import answers, wire
 from runtime.calls import NOTHING, Call, Reply, message
 from runtime.endpoints import Endpoint
@@ -26,16 +26,19 @@ from runtime.records import History, Log
 LONGEST_WAIT = 120.0
 """Seconds. A server that asks for more fails the call, and the run can be resumed later."""
 _ZERO = Decimal(0)
+_UNSENT, _CUT_OFF = Reply(stop="withdrawn"), Reply(stop="withdrawn", usage=None)
 
 
-class Send(NamedTuple):
+@define
+class Send:
     """One attempt at a model. It gives a `Reply`."""
 
     call: Call
     ask: Ask
 
 
-class Invoke(NamedTuple):
+@define
+class Invoke:
     """One call of a tool. It gives an `Answer` or a `Fault`."""
 
     use: Use
@@ -116,15 +119,16 @@ def call_of(ask: Ask, endpoint: Endpoint, slips: list[tuple[str, str]]) -> Call:
         for text, why in slips:
             complaint = f"That reply cannot be used: {why}. Answer again with only JSON that fits the schema."
             messages += [message("assistant", text), message("user", complaint)]
-    tools = [
-        {"name": tool.name, "description": tool.description, "parameters": answers.schema(parameters(tool))}
-        for tool in agent.tools
-    ]
+    tools = [_declared(tool) for tool in agent.tools] if agent.tools else []
     schema = None if ask.answer is None or ask.answer == TEXT else answers.answer_schema(ask.answer)
     return Call(
         ask.id, agent.name, endpoint, agent.system, messages, agent.max_tokens, agent.temperature, tools,
         ask.may_use_tools, schema,
     )  # fmt: skip
+
+
+def _declared(tool: Tool) -> dict[str, Data]:
+    return {"name": tool.name, "description": tool.description, "parameters": answers.schema(parameters(tool))}
 
 
 @define
@@ -213,16 +217,16 @@ class Policy:
                 f"${ledger.spent.normalize():f} is spent, and it may cost ${worst.normalize():f}"
             )
             raise error("budget", problem, ask.span, "raise the budget, or lower the agent's `max_tokens`")
-        reply = Reply(stop="withdrawn")
+        reply = _UNSENT
         try:
             if worst:
                 log.write("sent", ask.id, str(worst))
             if log.on_event:
                 log.tell("call", ask, call.text, None if self.options.own_model else wire.body(call))
-            reply.usage = None
+            reply = _CUT_OFF
             reply = yield Send(call, ask)
         except Withdrawn as withdrawn:
-            reply.usage = None if withdrawn.started else NOTHING
+            reply = _CUT_OFF if withdrawn.started else _UNSENT
         finally:
             usage = reply.usage or NOTHING
             usd = worst if reply.usage is None else price.charge(usage) if worst else _ZERO

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
+from operator import mul
 from typing import Any, NamedTuple
 
 from attrs import frozen
@@ -12,7 +13,7 @@ from runtime.endpoints import DEFAULT_MODEL, Endpoint
 
 __all__ = ["DEFAULT_MODEL", "NO_CHARGE", "Tariff", "Usage", "rates", "tariff"]
 
-_MILLION = 1_000_000
+_MILLION, _ZERO = Decimal(1_000_000), Decimal(0)
 _CLOSED = re.compile(r"claude|gpt-\d|o\d")  # models that no one runs on their own machine
 
 
@@ -54,17 +55,20 @@ class Tariff:
         return Tariff((Rates(0, *(dollars(price.get(kind, price["input"])) for kind in Usage._fields)),))
 
     def charge(self, usage: Usage) -> Decimal:
-        tier = self._reached(usage.all_input)[-1]
-        return sum((rate * tokens for rate, tokens in zip(tier[1:], usage, strict=True)), Decimal(0)) / _MILLION
+        return sum(map(mul, self._reached(usage.all_input)[-1][1:], usage), _ZERO) / _MILLION
 
     def dearest(self, input_tokens: float = float("inf")) -> tuple[Decimal, Decimal]:
         """The most that one input and one output token can cost, in a request of at most this size."""
-        tiers = self._reached(input_tokens)
-        input = max(max(tier.input, tier.cache_write, tier.cache_read) for tier in tiers)
-        return input / _MILLION, max(tier.output for tier in tiers) / _MILLION
+        input = output = _ZERO
+        for tier in self._reached(input_tokens):
+            input, output = max(input, tier.input, tier.cache_write, tier.cache_read), max(output, tier.output)
+        return input / _MILLION, output / _MILLION
 
-    def _reached(self, input_tokens: float) -> list[Rates]:
-        return [tier for tier in self.tiers if tier.above < max(input_tokens, 1)]
+    def _reached(self, input_tokens: float) -> tuple[Rates, ...]:
+        tiers = self.tiers
+        while len(tiers) > 1 and tiers[-1].above >= input_tokens:
+            tiers = tiers[:-1]
+        return tiers
 
 
 def dollars(amount: object) -> Decimal:

@@ -8,7 +8,7 @@ from importlib import import_module
 from time import monotonic, time
 from typing import Any
 
-from calculus.diagnostics import error
+from calculus.diagnostics import error, install_hint
 from calculus.source import NOWHERE, Span
 from runtime import wire
 from runtime.calls import NOTHING, Call, Reply
@@ -43,7 +43,7 @@ class Providers:
             try:
                 sdk = import_module(endpoint.provider)
             except ImportError:
-                hint = f"pip install 'lampi[{endpoint.provider}]'"
+                hint = install_hint(endpoint.provider)
                 raise error("config", f"the model `{endpoint.model}` needs a package", span, hint) from None
             client = sdk.AsyncAnthropic if endpoint.provider == "anthropic" else sdk.AsyncOpenAI
             # A proxy from the environment would take loopback to mean its own machine.

@@ -18,13 +18,13 @@ A record is a list that starts with its kind. Requests are not recorded: the mac
 
 from collections.abc import Callable
 from decimal import Decimal
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 from zlib import crc32
 
 from attrs import define, field
 
 from cek.data import to_json
-from cek.requests import FREE, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Use
+from cek.requests import FREE, Answer, Ask, Completion, Cost, Data, Fault, Request, Use
 from runtime.endpoints import redact, secrets
 
 Record = list[Data]
@@ -106,15 +106,11 @@ def name_of(request: Request) -> str:
 
 def mark(request: Request) -> int:
     """A check that a request made again is the one that was answered. It samples long values, to take fixed time."""
-    match request:
-        case Ask(agent=agent, messages=messages):
-            parts = agent.name, _sample(agent.system), len(messages), _sample(messages[-1]["text"]) if messages else ""
-            return crc32(ascii(parts).encode())
-        case Use(tool=tool, argument=argument):
-            return crc32(ascii((tool.name, _sample(argument))).encode())
-        case Timer():
-            return 0
-    assert_never(request)
+    if isinstance(request, Ask):
+        agent, messages = request.agent, request.messages
+        parts = agent.name, _sample(agent.system), len(messages), _sample(messages[-1]["text"]) if messages else ""
+        return crc32(ascii(parts).encode())
+    return crc32(ascii((request.tool.name, _sample(request.argument))).encode()) if isinstance(request, Use) else 0
 
 
 def _sample(data: Data, depth: int = 3) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from zlib import crc32
 
+from cek.data import to_json
 from cek.requests import Data, Message
 from runtime.answers import is_closed
 from runtime.calls import Call, message
@@ -25,7 +26,7 @@ def body(call: Call) -> dict[str, Data]:
 def most_input_tokens(call: Call) -> int:
     """No tokeniser makes more tokens than bytes. Providers add some framing, and a preamble for tools and schemas."""
     request = body(call)
-    size = len(json.dumps(request, ensure_ascii=False).encode(errors="replace"))
+    size = len(to_json(request).encode(errors="replace"))
     preamble = _PREAMBLE if call.tools or call.schema else 0
     return size + _FRAMING + _MESSAGE_FRAMING * len(request["messages"]) + preamble
 
@@ -114,7 +115,7 @@ def _blocks(said: Message) -> list[Data]:
     blocks: list[Data] = [{"type": "text", "text": said["text"]}] if said["text"] else []
     for use in said["uses"]:
         blocks.append({"type": "tool_use", "id": use["id"], "name": use["name"], "input": json.loads(use["arguments"])})
-    for position, block in _opaque(said["opaque"]):
+    for position, block in _opaque(said["opaque"]) if said["opaque"] else ():
         blocks.insert(position, block)
     return blocks
 
@@ -122,7 +123,7 @@ def _blocks(said: Message) -> list[Data]:
 def _opaque(text: str) -> list[tuple[int, Data]]:
     """The provider's own blocks, each with its position. A program may have put anything there."""
     try:
-        return [(int(position), dict(block)) for position, block in json.loads(text or "[]")]
+        return [(int(position), dict(block)) for position, block in json.loads(text)]
     except (ValueError, TypeError):
         return []
 

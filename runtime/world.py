@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, assert_never
 
 from attrs import define, field
 
-from calculus.diagnostics import LampiError, error
+from calculus.diagnostics import LampiError, error, install_hint
 from calculus.source import NOWHERE, Span
 from cek.data import to_json
 from cek.requests import Answer, Completion, Data, Fault, Tool
@@ -91,7 +91,7 @@ class LocalWorld:
             from shutil import which
 
             if find_spec("mcp") is None:
-                raise error("config", f"the tool `{target.name}` needs a package", span, "pip install 'lampi[mcp]'")
+                raise error("config", f"the tool `{target.name}` needs a package", span, install_hint("mcp"))
             command = target.mcp[0]
             if not which(os.path.join(target.folder or "", command) if os.path.dirname(command) else command):
                 raise error(
@@ -124,7 +124,8 @@ class LocalWorld:
         if isinstance(effect, Send):
             call = effect.call
             if self.model:
-                return self._call(self._stand_in("model", self.model), call, call, company, True)
+                model = self._functions.get("model") or self._stand_in("model", self.model)
+                return self._call(model, call, call, company, True)
             listener = partial(self.log.tell, "text", effect.ask) if self.log.on_event else None
             return partial(self.connect(call.endpoint).send, call, listener)
         if isinstance(effect, Sleep):
@@ -276,8 +277,10 @@ def _tool_result(id: str, value: object) -> Answer:
 
 
 def _model_result(call: Call, value: object) -> Reply:
-    if isinstance(value, str | Reply):
-        return Reply(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return Reply(value)
+    if isinstance(value, Reply):
+        return value
     if call.schema is None:
         raise TypeError(f"the model's function must give a text or a Reply, and gave a `{type(value).__name__}`")
     return Reply(to_json(plain(value)))
