@@ -9,7 +9,7 @@ from attrs import define, evolve
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from calculus.diagnostics import Diagnostic, Label, LampiError, did_you_mean, error
+from calculus.diagnostics import Diagnostic, Label, LampiError, did_you_mean, error, quotes_hint
 from calculus.source import Source, Span
 
 CHARACTERS = 1_000_000
@@ -191,7 +191,8 @@ def _events(source: Source) -> Iterator[Any]:
         at = min(mark.index if mark else getattr(problem, "position", reached), len(source.text))
         reason = getattr(problem, "problem", None) or getattr(problem, "reason", problem)
         hint = "YAML is indented with spaces, not tabs" if source.text[at : at + 1] == "\t" else ""
-        raise error("syntax", f"this is not YAML: {reason}", Span(source, at, at + 1), hint) from None
+        span = Span(source, at, at + 1)
+        raise error("syntax", f"this is not YAML: {reason}", span, hint or quotes_hint(span)) from None
 
 
 def _collection(start: Any, inside: list[Node], source: Source) -> Node:

@@ -321,7 +321,12 @@ class Tool(Step):
         call, hints = functions.leading(self.function, self._checked), self._hints(self.function)
         if hints is None:
             tool = self._declared(draft, "any", s.TEXT, functions.through_json(call))
-            return draft.function("x", draft.apply(tool, draft.use("show", [draft.var("x")])))
+            if (count := len(functions.parameters(self.function))) < 2:
+                return draft.function("x", draft.apply(tool, draft.use("show", [draft.var("x")])))
+            names, span = [f"x'{number}" for number in range(count)], draft.span
+            shown = draft.use("show", t.Tuple(tuple(map(draft.var, names)), span=span))
+            pattern = t.TuplePattern(tuple(t.Name(name, span=span) for name in names), span=span)
+            return t.Lam(pattern, draft.apply(tool, shown), span=span)
         if len(hints) == 1:
             return self._declared(draft, "step", hints[0], lambda argument: call(argument))
         return self._declared(draft, "step", s.TupleOf(tuple(hints)), call)
@@ -333,12 +338,10 @@ class Tool(Step):
         return self._declared(draft, "offer", takes, self.function, summary)
 
     def _hints(self, function: Function) -> list[s.Signature] | None:
-        """The types of the parameters, or None for a function that takes any one value."""
+        """The types of the parameters, or None for a function that takes any values."""
         hints = [found.annotation for found in functions.parameters(function)]
-        if len(hints) > 1:
-            return [functions.signature_of(str if hint is Parameter.empty else hint) for hint in hints]
         try:
-            return [functions.signature_of(hints[0])] if hints and hints[0] is not Parameter.empty else None
+            return list(map(functions.signature_of, hints)) if hints and Parameter.empty not in hints else None
         except LampiError:  # such as `dict` or `Any`
             return None
 

@@ -229,7 +229,7 @@ PIPES = "type: parallel\nagents:\n  a: {channel_out: c}\n  b: {channel_in: c}\n"
          "conflict", 5, "race on `memory`"),
         ("agents:\n\t- a", "syntax", 2, "not tabs"),
         ("name: a\nsystemPrompt: 'open", "syntax", 2, "this is not YAML"),
-        ("name: a\nsystemPrompt: \x00", "syntax", 2, "this is not YAML"),
+        ("name: a\nsystemPrompt: \x01", "syntax", 2, "this is not YAML"),
         ('name: "\\ud800"', "syntax", 1, "half of a character"),
         ("name: !!python/name:os.getcwd a", "config", 1, "no use for YAML tags"),
         ("name: a\n---\nname: b", "config", 3, "a file holds one team"),

@@ -64,3 +64,15 @@ def test_a_module_that_hides_one_of_lampis_is_named(write, name, script):
 def test_a_mere_folder_hides_nothing(write):
     write("runtime/notes.txt", "")
     assert support.python(write("app.py", "import lampi; print(lampi.run('1 + 1').value)")).stdout == "2\n"
+
+
+def test_a_function_of_several_parameters_takes_typed_answers_without_saying_so():
+    def merge(left: list[dict], right: list[dict]) -> str:
+        return repr((left, right))
+
+    answers = {"a": [[{"line": 1}]], "b": [[]]}
+    both = lampi.Par(*[lampi.Lam(name, "Review.", answer="[{line: Int}]") for name in answers])
+    for function in (merge, lambda left, right: merge(left, right)):
+        assert (both >> function)("diff", simulate=True, answers=answers) == "([{'line': 1}], [])"
+    with pytest.raises(lampi.LampiError, match="type"):
+        (both >> (lambda one, two, three: "")).check()

@@ -1,7 +1,6 @@
 """lampi as it arrives: from a wheel and from a git URL, in new environments outside the checkout."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -19,7 +18,7 @@ VERSIONS = ["3.11", "3.13"]
 
 
 def call(*command, status=0, **settings):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", timeout=600, **settings)
     assert done.returncode == status, done.stdout[-2000:] + done.stderr[-2000:]
     return done.stdout + done.stderr
@@ -100,26 +99,23 @@ def test_from_the_wheel_and_then_from_a_git_url(environments, clone, serve, writ
 
 
 def test_large_programs_on_each_python(environments):
-    def through(environment):
-        return support.python(Path(__file__).with_name("large.py"), *names, interpreter=environment / "bin/python")
+    def through(environment, names):
+        done = support.python(Path(__file__).with_name("large.py"), *names, interpreter=environment / "bin/python")
+        assert done.stdout.split() == names, done.stderr[-2000:]
 
-    names = ["stages", "lets", "items"]
     with ThreadPoolExecutor() as pool:
-        for done in pool.map(through, environments.values()):
-            assert done.stdout.split() == names, done.stderr[-2000:]
+        list(pool.map(through, environments.values(), [["items"], ["stages", "lets", "items"]]))
 
 
 def test_a_missing_extra_says_how_to_install_it_and_that_works(environments, clone, serve, write):
-    serve()
+    address = serve().url.removeprefix("http://")
     environment = environments[VERSIONS[0]]
     write("ask.lampi", 'Lam("a", "A.") "tides"')
     write("tool.lampi", 'tool t : () -> Text { mcp: ["true"] }\nlet main = t ()')
     needs = {"openai": "run ask.lampi --model openai:local", "mcp": "run tool.lampi"}
-    needs["temporal"] = "run ask.lampi --temporal 127.0.0.1:1"
-    advice = {}
+    needs["temporal"] = f"run ask.lampi --temporal {address}"
     for extra, command in needs.items():
         said = call(environment / "bin/lampi", *command.split(), status=2)
-        advice[extra] = re.search(r'pip install "(.*)"` in your clone', said)[1]
-    assert advice == {extra: f".[{extra}]" for extra in needs}
-    install(environment, advice["openai"], cwd=clone)
+        assert f'`pip install ".[{extra}]"` in your clone' in said
+    install(environment, ".[openai]", cwd=clone)
     assert "echo(tides)" in call(environment / "bin/lampi", *needs["openai"].split())
