@@ -8,7 +8,7 @@ from attrs import define, frozen
 from calculus.diagnostics import Diagnostic, Label
 from calculus.source import Span
 from cek import effects
-from cek.data import show, to_data
+from cek.data import fitted_data, show
 from cek.effects import CONFIRMED, UNDONE, Effect, tentative
 from cek.engines import Engine
 from cek.processes import BLOCKED, Join, Process, Processes
@@ -31,7 +31,7 @@ class Outcome:
 
     @property
     def value(self) -> Data:
-        return to_data(self.result)
+        return fitted_data(self.result)
 
 
 @define(eq=False)

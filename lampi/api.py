@@ -4,12 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from weakref import WeakKeyDictionary
 
 from attrs import evolve
 
+from calculus import check as checker
 from calculus.diagnostics import LampiError, did_you_mean, error
 from calculus.limits import DATA_DEPTH
 from calculus.program import Program
@@ -24,7 +26,7 @@ from runtime.calls import Call, Reply
 from runtime.driver import Ending
 from runtime.ledger import Ledger
 from runtime.options import Options
-from runtime.policy import Question
+from runtime.policy import Question, rates
 from runtime.python_tools import plain
 from runtime.records import Event, History
 from runtime.runs import Live, Run
@@ -85,13 +87,20 @@ def load(path: str | PathLike[str]) -> Program:
     return loaded.program
 
 
-def check(source: Runnable, input: Data = None, *, model: str | None = None, base_url: str | None = None) -> "Report":
+def check(
+    source: Runnable,
+    input: Data = None,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    price: Mapping[str, Any] | None = None,
+    assume_tokens: int = checker.ASSUMED_TOKENS,
+) -> "Report":
     """A program's type, effects, certificate and cost bound. Raises LampiError if it would be refused."""
-    from calculus import check as checker
-    from runtime.prices import rates
-
-    program, options = program_of(source), Options(input=_data(input, "the input"))
-    return checker.check(program, options.main(program), prices=lambda own, url: rates(own or model, url or base_url))
+    program = program_of(source)
+    options = Options(input=_data(input, "the input"), model=model, base_url=base_url, price=price)
+    prices = cache(partial(rates, options))
+    return checker.check(program, options.main(program), prices=prices, assumed_tokens=assume_tokens)
 
 
 def run(source: Runnable, input: Data = None, **options: Unpack[RunOptions]) -> Result:
@@ -225,18 +234,16 @@ def _recording(id: str, header: dict[str, Data], history: History) -> "Recording
 
 
 def _admit(program: Program, options: Options) -> None:
-    from calculus.check import admit, takes_input
-
     span = program.main.pattern.span
     if options.input is None:
-        if admit(program):
+        if checker.admit(program):
             hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
             raise error("config", "`main` takes an input, and none was given", span, hint)
         return
     try:
-        admit(program, options.main(program))
+        checker.admit(program, options.main(program))
     except LampiError:
-        if takes_input(program):
+        if checker.takes_input(program):
             raise
         hint = "leave the input out, or write `let main input = …`"
         raise error("config", "an input was given, but `main` takes none", span, hint) from None

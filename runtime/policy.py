@@ -13,6 +13,7 @@ from attrs import define, field
 
 from calculus.diagnostics import LampiError, error
 from calculus.signatures import TEXT
+from calculus.source import NOWHERE
 from cek.data import parameters, to_json
 from cek.requests import FREE, Agent, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Tool, Use
 from runtime import answers, wire
@@ -109,6 +110,14 @@ def tariff_of(agent: Agent, options: Options, listed: Callable[[Endpoint], Tarif
         "price: {input: 1, output: 5}\nor with `--price 1 5`; a model that costs nothing has the price 0"
     )
     raise error("config", f"the price of `{endpoint.model}` is unknown, so no budget could hold", agent.span, hint)
+
+
+def rates(options: Options, model: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
+    """The most that a run would pay for a token in and a token out, or None for a model with no known price."""
+    try:
+        return tariff_of(Agent("", None, NOWHERE, model=model, base_url=base_url), options).dearest()
+    except LampiError:
+        return None
 
 
 def call_of(ask: Ask, endpoint: Endpoint, slips: list[tuple[str, str]]) -> Call:

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from runtime.endpoints import DEFAULT_MODEL, Endpoint
-
-__all__ = ["DEFAULT_MODEL", "NO_CHARGE", "Tariff", "Usage", "rates", "tariff"]
+from runtime.endpoints import Endpoint
 
 _MILLION, _ZERO = Decimal(1_000_000), Decimal(0)
 _CLOSED = re.compile(r"claude|gpt-\d|o\d")  # models that no one runs on their own machine
@@ -90,12 +88,6 @@ def tariff(endpoint: Endpoint) -> Tariff | None:
     if not endpoint.is_local:
         return _listed(endpoint.model, endpoint.url)
     return (_listed(endpoint.model, endpoint.url) if _CLOSED.match(endpoint.model) else None) or NO_CHARGE
-
-
-def rates(model: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
-    """Worst-case dollars for one input and one output token, or None for a model with no known price."""
-    found = tariff(Endpoint.of(model, base_url))
-    return found.dearest() if found else None
 
 
 @lru_cache(maxsize=256)

@@ -1,15 +1,10 @@
 """`lampi check`"""
 
-from decimal import Decimal
-from functools import cache
-
 import click
 
-from calculus.check import ASSUMED_TOKENS, check
-from calculus.diagnostics import LampiError
-from calculus.source import NOWHERE
+from calculus.check import ASSUMED_TOKENS
+from lampi import api
 from lampi.commands.common import finish, json_option, reporting, say
-from lampi.files import open_file
 
 
 @click.command("check")
@@ -35,22 +30,9 @@ def command(
     file: str, model: str | None, base_url: str | None, price: tuple[str, str] | None, assume_tokens: int, as_json: bool
 ) -> None:
     """Show the type, effects, confluence and worst-case cost of FILE. Nothing is run."""
-
-    @cache
-    def prices(own_model: str | None, own_url: str | None) -> tuple[Decimal, Decimal] | None:
-        """As `lampi run` would price an agent, given the same options."""
-        from cek.requests import Agent
-        from runtime.options import Options
-        from runtime.policy import tariff_of
-
-        options = Options(model=model, base_url=base_url, price=price and {"input": price[0], "output": price[1]})
-        try:
-            return tariff_of(Agent("", None, NOWHERE, model=own_model, base_url=own_url), options).dearest()
-        except LampiError:
-            return None
-
     with reporting(as_json, type=None, effects=None, confluent=False, cost={"calls": None, "usd": None}):
-        report = check(open_file(file).program, prices=prices, assumed_tokens=assume_tokens)
+        stated = {"input": price[0], "output": price[1]} if price else None
+        report = api.check(api.load(file), model=model, base_url=base_url, price=stated, assume_tokens=assume_tokens)
     if not as_json:
         say(report.render())
     finish("ok", report.to_json() if as_json else None)

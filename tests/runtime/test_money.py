@@ -11,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lampi
-from runtime.endpoints import Endpoint
+from runtime.endpoints import DEFAULT_MODEL, Endpoint
 from runtime.ledger import Ledger
-from runtime.prices import DEFAULT_MODEL, Usage, rates
+from runtime.options import Options
+from runtime.policy import rates
+from runtime.prices import Usage
 from tests.servers.provider import KEY, Refuse, Say
 
 # Each call may cost $3, and costs $1 for each token of its reply.
@@ -139,9 +141,9 @@ def test_loopback_is_free_unless_it_is_a_gateway_to_a_paid_model(serve):
 
 
 def test_rates_are_the_worst_case():
-    assert rates(None, None) == rates(DEFAULT_MODEL, None)
-    assert rates("claude-sonnet-5-6", None) == (Decimal("2.5e-6"), Decimal("1e-5"))
-    assert rates("mystery", None) is None
+    assert rates(Options(), None, None) == rates(Options(), DEFAULT_MODEL, None)
+    assert rates(Options(), "claude-sonnet-5-6", None) == (Decimal("2.5e-6"), Decimal("1e-5"))
+    assert rates(Options(), "mystery", None) is None
 
 
 @pytest.mark.parametrize("input", [1000, 300_000])
@@ -321,3 +323,8 @@ def test_bad_options_are_refused(options):
         lampi.run("1", **options)
     assert refusal.value.diagnostic.kind == "config"
     assert "secret" not in str(refusal.value)
+
+
+def test_check_prices_an_agent_where_a_run_would_send_it():
+    source = 'agent a { model: "o3" } let main = a "x"'
+    assert lampi.check(source, base_url="http://127.0.0.1:9").cost.usd == lampi.check(source).cost.usd > 0
