@@ -63,13 +63,14 @@ class Applications(Staging):
 
         def enter_at_once(env: Env, kont: Frame) -> State:
             f = get_function(env)
-            if type(f) is Closure:
+            kind = type(f)
+            if kind is Closure:
                 return f.code.body, f.env + (f, get(env)), kont  # noqa: RUF005
-            if type(f) is Tool and f.run is None and users:
+            if kind is Tool and users and f.run is None:
                 use = Use(f, get(env))
                 use.span = span
                 return None, use, kont
-            if type(f) is Agent:
+            if kind is Agent:
                 return proceed(agents.call(f, get(env)), span, kont)
             return apply(f, get(env), span, kont)
 
