@@ -1,7 +1,8 @@
 """What can be said of an input without running it."""
 
 from collections.abc import Iterator
-from decimal import Decimal
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from attrs import evolve
 
@@ -9,7 +10,7 @@ from calculus import check as checker
 from calculus import limits
 from calculus import signatures as s
 from calculus import terms as t
-from calculus.check.inference import Inference
+from calculus.check.inference import Inference, Scheme
 from calculus.check.report import Report
 from calculus.check.types import Namer
 from calculus.diagnostics import LampiError, error
@@ -21,10 +22,13 @@ from calculus.reduction import Strategy, beta_steps
 from calculus.reduction_substitution import substitute
 from calculus.source import Source
 from calculus.walk import call
-from lampi.repl.session import PROMPT, Scope, Session
+from lampi.repl.session import PROMPT, Definition, Scope, Session
 from runtime.options import Options
+from runtime.policy import rates
 
 _REDUCTIONS, _LONGEST = 500, 5_000  # steps, and characters of a term, that `:normalize --steps` shows
+_SETTLED = WeakKeyDictionary[Definition, Scheme]()
+"""The types that no later input can narrow: those of values that are built only on such values."""
 
 
 def expression(session: Session, text: str) -> t.Term:
@@ -36,20 +40,24 @@ def expression(session: Session, text: str) -> t.Term:
 
 @limits.deep()
 def type_of(scope: Scope, term: t.Term) -> str:
-    namer = Namer()
-    return namer.show(Inference().program(scope.program(term), term)) + namer.conditions()
+    inference, namer = Inference(), Namer()
+    for definition in scope.needed(term, _SETTLED):
+        binding = definition.binding
+        name = binding.pattern.name if isinstance(binding.pattern, t.Name) and binding.pattern.name != "_" else None
+        if name and definition in _SETTLED:
+            inference.bind(name, _SETTLED[definition])
+            continue
+        inference.program(Program((binding,), ()), t.Var(name) if name else None)
+        if name and inference.is_value(binding.value) and all(need in _SETTLED for need in definition.needs):
+            _SETTLED[definition] = inference.lookup(name, binding.span)
+    return namer.show(inference.program(Program((), ()), term)) + namer.conditions()
 
 
 def report_on(scope: Scope, term: t.Term, options: Options) -> Report:
     """A function is judged as applied to all of its arguments."""
 
-    def prices(name: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
-        from runtime.prices import rates
-
-        return rates(name or options.model, base_url or options.base_url)
-
     program = scope.program(term)
-    report = checker.check(program, term, conflicts=False, prices=prices)
+    report = checker.check(program, term, conflicts=False, prices=partial(rates, options))
     names, result = list[str](), report.signature
     while isinstance(result, s.Arrow):
         names, result = [*names, f"argument'{len(names)}'"], result.result
@@ -57,7 +65,7 @@ def report_on(scope: Scope, term: t.Term, options: Options) -> Report:
         return report
     applied = call(term, *[t.Var(name, span=term.span) for name in names])
     whole = t.Lam(t.TuplePattern(tuple(map(t.Name, names))), applied, span=term.span)
-    return evolve(checker.check(program, whole, conflicts=False, prices=prices), type=report.type)
+    return evolve(checker.check(program, whole, conflicts=False, prices=partial(rates, options)), type=report.type)
 
 
 def as_main(scope: Scope, term: t.Term) -> Program:

@@ -37,6 +37,8 @@ def _follow(shell: Shell, lines: Iterable[str], echo: bool) -> None:
             if echo:
                 say(shell.prompt + text.replace("\n", "\n" + ".." + " " * (len(shell.prompt) - 2)))
             shell.handle(text)
+            if shell.world.interrupted:  # whoever pressed Ctrl-C wants none of the inputs that follow
+                raise KeyboardInterrupt
 
     for number, line in enumerate(lines):
         line = line.rstrip("\r\n").removeprefix("" if number else "\ufeff")

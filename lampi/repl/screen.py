@@ -5,6 +5,7 @@ from itertools import islice
 from os.path import basename
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from calculus.diagnostics import Diagnostic, printable
@@ -58,8 +59,12 @@ class Screen:
         self.say(_titled(diagnostic, title), err=True)
 
     def table(self, rows: Iterable[Row]) -> None:
-        for line in _columns(list(rows), "bold"):
-            self.say("  ", line)
+        grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+        grid.add_column(style="bold", no_wrap=True)
+        for row in rows:
+            grid.add_row(*map(plain, row))
+        for line in self._out.render_lines(grid, self._out.options.update_width(self.width), pad=False):
+            self.say(Text.assemble(*[(part.text, part.style or "") for part in line]))
 
     def events(self, viewer: Viewer, events: Sequence[Event], first: int, most: int) -> None:
         """The latest of those from `first` on."""
@@ -113,7 +118,10 @@ class Screen:
             view = viewer.view(shown)
             if view.span is not NOWHERE:
                 yield "at", [_excerpt(view.span, (viewer.limit if whole else self.width) - _MARGIN)]
-            yield "control", [plain(f"{'waits' if view.mode == 'wait' else view.mode} ", "italic") + code(view.control)]
+            yield (
+                "control",
+                [Text.assemble((view.mode + "s" * (view.mode == "wait"), "italic"), " ", code(view.control))],
+            )
             env = [code(f"{name} = {value}" if value else name) for name, value in view.env]
             yield "env", env or [plain("∅")] * (view.mode == "evaluate")
             yield "kont", _columns(view.frames, "blue")
@@ -125,7 +133,10 @@ class Screen:
             yield title, _columns(_with_rest(rows, sum(isinstance(thing, kind) for thing in timeline.labels)), "")
         others = [one for one in timeline.processes() if one is not shown and (one.join or one.status is not DONE)]
         others.sort(key=lambda one: len(others) > viewer.rows and one.status is DONE)
-        rows = [(one.name, viewer.summary(one) + _line_of(viewer, one)) for one in others[: viewer.rows]]
+        rows = [
+            (one.name, _cut(viewer.summary(one), viewer.limit - 35) + _line_of(viewer, one))
+            for one in others[: viewer.rows]
+        ]
         yield "others" if shown else "processes", _columns(_with_rest(rows, len(others)), "blue")
         calls = [call.request for call in timeline.calls.values() if call.request]
         if timeline.overlap:  # no process need be waiting for them
@@ -151,10 +162,7 @@ def _titled(diagnostic: Diagnostic, title: str) -> Text:
 def _columns(rows: list[Row], style: str) -> list[Text]:
     width = max((len(name) for name, _ in rows), default=0)
     gap = 1 if all(text.startswith("= ") for _, text in rows) else 2
-    return [
-        Text.assemble(plain(name.ljust(width + gap), style), plain(text) if style == "bold" else code(text))
-        for name, text in rows
-    ]
+    return [Text.assemble(plain(name.ljust(width + gap), style), code(text)) for name, text in rows]
 
 
 def _with_rest(rows: list[Row], count: int) -> list[Row]:

@@ -3,7 +3,7 @@
 An input takes effect when it reaches its value. One that does not changes no definition and no cell.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from calculus.scope import bound_names
 from calculus.source import Source
 from calculus.walk import subterms
 from cek.rules import library
-from cek.values import Value
+from cek.values import Closure, Value
 from lampi.trace.readback import glimpse
 from lampi.trace.timeline import Timeline
 
@@ -63,15 +63,18 @@ class Scope(NamedTuple):
     main_sees: dict[str, Value] | None = None
     """Set if `main` came from a file and has no value, so that loading a program does not run it."""
 
-    def program(self, term: t.Term) -> Program:
-        """Just the definitions that a term needs. So one that has no type does not spoil the others."""
+    def needed(self, term: t.Term, known: Container[Definition] = ()) -> list[Definition]:
+        """The definitions behind a term, in order, but for those that are only behind `known` ones."""
         todo, found = list(_needs(term, self.definitions)), set[Definition]()
         while todo:
             if (definition := todo.pop()) not in found:
                 found.add(definition)
-                todo += definition.needs
-        ordered = sorted(found, key=lambda definition: definition.order)
-        return Program(tuple(definition.binding for definition in ordered), (term.span.source,), self.aliases)
+                todo += () if definition in known else definition.needs
+        return sorted(found, key=lambda definition: definition.order)
+
+    def program(self, term: t.Term) -> Program:
+        """Just the definitions that a term needs. So one that has no type does not spoil the others."""
+        return Program(tuple(definition.binding for definition in self.needed(term)), (term.span.source,), self.aliases)
 
     def declaring(self, entry: Entry) -> "Scope":
         """With the definitions of an entry, and as yet none of their values."""
@@ -167,6 +170,8 @@ def _needs(term: t.Term, definitions: Mapping[str, Definition]) -> tuple[Definit
 
 def _evaluated(definitions: dict[str, Definition], name: str, value: Value) -> None:
     """Let plain data stand for its definition, whose calls are made and no longer part of any cost."""
+    if type(value) is Closure:
+        return
     old = definitions[name].binding
     term = glimpse(value, {}, {}, _LITERAL)
     if not any(isinstance(part, t.Var) for part in subterms(term)) and len(show_term(term)) < _LITERAL // 2:

@@ -63,8 +63,15 @@ class Shell:
                 self.evaluate(self.session.read(text))
         except LampiError as problem:
             self.screen.problem(problem.diagnostic)
+        except RecursionError:
+            self.screen.problem(Diagnostic("limit", "this is nested too deeply"))
         except KeyboardInterrupt:
+            self.world.interrupted = True
             self.screen.problem(Diagnostic("interrupted", "interrupted"), "stopped")
+            if self.session.last:
+                self.session.last.timeline.recover()
+                if not self.stepper:
+                    self.session.settle()
 
     def evaluate(self, entry: Entry, quiet: bool = False) -> bool:
         timeline = self._begin(entry)
@@ -150,7 +157,7 @@ class Shell:
             self.visit(timeline_of_story(program, verdict.story))
             self.screen.note("`:step` opens this run in the stepper")
 
-    @command("normalize n", "[--steps] [--STRATEGY] EXPR")
+    @command("normalize n", "[--steps] EXPR")
     def normalize(self, text: str) -> None:
         """the β-normal form of a term; with --steps, each reduction"""
         flags: list[str] = []
@@ -263,7 +270,10 @@ class Shell:
         nameless = [binding.value for binding in own.bindings if not bound_names(binding.pattern)]
         term = entry.term or t.Tuple((*map(t.Var, own.names), *nameless, t.Lit(None)))
         try:
-            admit(scope.program(term), term)
+            if entry.term or any(binding.signature or not isinstance(binding.value, t.Lam) for binding in own.bindings):
+                admit(scope.program(term), term)
+            else:  # nothing runs, so there is no more to check
+                questions.type_of(scope, term)
         except LampiError as problem:
             found = problem.diagnostic
             typed_here = found.span and found.span.source.name.startswith("<")

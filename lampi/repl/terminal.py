@@ -40,7 +40,7 @@ def interact(shell: Shell) -> None:
         lexer=_Colours(),
         completer=_Names(shell),
         complete_while_typing=False,
-        reserve_space_for_menu=4,
+        reserve_space_for_menu=8,
         history=_history(),
         key_bindings=_keys(shell),
         style=_STYLE,
@@ -93,8 +93,13 @@ def _keys(shell: Shell) -> KeyBindings:
             buffer.validate_and_handle()
 
     keys.add("escape", "enter")(lambda event: event.current_buffer.newline())
-    keys.add("right", filter=stepping)(lambda event: event.app.exit("next"))
-    keys.add("left", filter=stepping)(lambda event: event.app.exit("back"))
+
+    @keys.add("left", filter=stepping)
+    @keys.add("right", filter=stepping)
+    def _(event: KeyPressEvent) -> None:
+        event.current_buffer.text = word = "back" if event.key_sequence[0].key == "left" else "next"
+        event.app.exit(result=word)
+
     return keys
 
 

@@ -39,6 +39,8 @@ class World:
         )
         self._driver: Driver | None = None
         self._loop: PrivateLoop | None = None
+        self.interrupted = False
+        """Whether Ctrl-C has ever been pressed."""
         self._unchecked = False
         self._forget()
 
@@ -70,7 +72,8 @@ class World:
         """Let Ctrl-C halt a timeline between steps, where no answer can be lost. A second one is not held back."""
 
         def interrupt(*_: object) -> None:
-            urgent, timeline.halted = timeline.halted or self._local.calling, True
+            urgent = timeline.halted or self._local.calling
+            timeline.halted = self.interrupted = True
             self._interrupt()
             if urgent:
                 raise KeyboardInterrupt

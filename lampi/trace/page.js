@@ -151,8 +151,8 @@ function showState() {
   else if (shown === mover && rule) parts.push(make("h2", {}, `${who(shown)} · ${rule}`), pre(meaning, "faint"));
   else parts.push(make("h2", {}, who(shown)));
   if (now === last) {
-    parts.push(...part(run.status === "ok" ? "value" : run.status, pre(run.ending, run.status === "ok" ? "" : "wide")));
-    parts.push(...run.conflicts.flatMap((conflict) => part("conflict", pre(conflict, "wide"))));
+    parts.push(...part(run.status === "ok" ? "value" : run.status, pre(run.ending)));
+    parts.push(...run.conflicts.flatMap((conflict) => part("conflict", pre(conflict))));
   }
   if (shown) parts.push(...processParts(viewOf(shown)));
   parts.push(...listing("store", run.tracks.cell), ...listing("channels", run.tracks.channel));

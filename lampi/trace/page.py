@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from types import MappingProxyType
 
-from calculus.diagnostics import error
+from calculus.diagnostics import Diagnostic, error
 from calculus.source import NOWHERE, Source, Span
 from cek.processes import Process
 from cek.requests import FREE, Data
@@ -43,7 +43,7 @@ def page(
             "ending": _ending(timeline, Viewer(timeline, defined, limit=5_000)),
             "spent": cost_of(timeline),
             "audit": found.summary if found.accesses or found.conflicts else "",
-            "conflicts": [conflict.render("conflict") for conflict in found.conflicts[:_CONFLICTS]],
+            "conflicts": [_told(conflict) for conflict in found.conflicts[:_CONFLICTS]],
             **lanes.data(),
             **film.data(),
         }
@@ -66,7 +66,14 @@ def write(path: str, html: str) -> str:
 def _ending(timeline: Timeline, viewer: Viewer) -> str:
     if (outcome := timeline.outcome) is None:
         return "The run is known only this far."
-    return outcome.error.render(outcome.status) if outcome.error else viewer.value(outcome.result)
+    return _told(outcome.error) if outcome.error else viewer.value(outcome.result)
+
+
+def _told(diagnostic: Diagnostic) -> str:
+    """In lines that may wrap, which the terminal's underlines cannot."""
+    placed = [label for label in diagnostic.labels if label.span is not NOWHERE]
+    places = [f"{label.span}  {label.text}\n    {' '.join(label.span.text[:200].split())}" for label in placed]
+    return "\n\n".join(filter(None, [diagnostic.message, "\n".join(places), diagnostic.hint]))
 
 
 def _html(data: Data) -> str:
@@ -107,7 +114,7 @@ class _Film:
         for position in positions:
             if not timeline.forward(position):
                 return
-            if self._stride == 1 and position and not (viewer.library or in_own_code(timeline)):
+            if self._stride == 1 and 0 < position < timeline.frontier and not (viewer.library or in_own_code(timeline)):
                 continue
             gone = self._changes(timeline.events[told:], touched, things)
             if timeline.cost is not cost:

@@ -1,6 +1,7 @@
 """From values back to terms, so that they can be printed as source."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, reduce
 from typing import Any
@@ -13,7 +14,7 @@ from calculus.builtins import AGENT_SETTINGS, TOOL_SETTINGS
 from calculus.printer import show_program, show_term
 from calculus.program import prelude
 from calculus.reduction_substitution import free_variables, substitute
-from calculus.walk import call
+from calculus.walk import call, subterms
 from cek.lists import List
 from cek.requests import Agent, Tool
 from cek.rules import library
@@ -23,6 +24,7 @@ from cek.values import PENDING, Cell, Channel, Closure, Composition, Primitive, 
 
 MORE = t.Var("…")
 _HEADING = re.compile(r"let (?:rec )?(\S+) ([^=]*)")
+_NESTED = 200  # closures inside one another, each of which is substituted through all the rest
 _WHOLE = 50_000  # characters, about, of a value that is printed in full
 
 
@@ -49,7 +51,7 @@ class _Reader:
         while isinstance(value, Unknown) and value.value is not PENDING:
             value = value.value
         self.room -= 2
-        if self.room < 0:
+        if self.room < 0 or value is MORE:
             return MORE
         match value:
             case str():
@@ -75,7 +77,7 @@ class _Reader:
             case Unfolding():
                 return t.App(t.Fix(t.Lit(value.bound)), self.term(value.function))
             case Composition():
-                stages: tuple[t.Term, ...] = self.each(_stages(value), self.term, MORE)
+                stages: tuple[t.Term, ...] = self.each(_stages(value, self.room), self.term, MORE)
                 return reduce(partial(t.Binary, ">>"), stages)
             case Agent() | Tool():
                 return self.oracle(value)
@@ -120,11 +122,17 @@ class _Reader:
 class _Exact(_Reader):
     def __init__(self, defined: Mapping[str, Value], whole: Value) -> None:
         super().__init__(defined, {}, _WHOLE)
+        self.depth = 0
         kinds = Closure, Composition, Unfolding, Agent, Tool, Cell, Channel
         self.names = {id(part): name for name, part in defined.items() if isinstance(part, kinds) and part is not whole}
 
     def term(self, value: Value) -> t.Term:
-        return t.Var(self.names[id(value)]) if id(value) in self.names else super().term(value)
+        if id(value) in self.names:
+            return t.Var(self.names[id(value)])
+        self.depth += type(value) is Closure
+        term = MORE if self.depth > _NESTED else super().term(value)
+        self.depth -= type(value) is Closure
+        return term
 
     def closure(self, closure: Closure) -> t.Term:
         """Its code, with what it captured put in place, but for the names that still mean the same."""
@@ -139,6 +147,10 @@ class _Exact(_Reader):
         meant |= {
             name: self.term(value) for name, value in held.items() if self.defined.get(name, PENDING) is not value
         }
+        uses = Counter(part.name for part in subterms(code) if isinstance(part, t.Var))
+        for name in [name for name in meant if uses[name] > 1 and not isinstance(meant[name], t.Var | t.Lit)]:
+            meant[f"<{name}>"] = meant.pop(name)  # copies of copies would grow without bound
+            code = t.Let(t.Binding(t.Name(name), t.Var(f"<{name}>")), code)
         return substitute(code, {name: term for name, term in meant.items() if term != t.Var(name)})
 
     def builtin(self, name: str) -> t.Term:
@@ -166,9 +178,12 @@ def _items(items: List) -> Iterator[Value]:
         yield first
 
 
-def _stages(pipeline: Value) -> list[Value]:
-    stages = []
+def _stages(pipeline: Value, most: int) -> list[Value]:
+    """Of a longer pipeline, only the last few."""
+    stages: list[Value] = []
     while type(pipeline) is Composition:
+        if len(stages) > most:
+            return [MORE, *reversed(stages[:3])]
         stages.append(pipeline.second)
         pipeline = pipeline.first
     return [pipeline, *reversed(stages)]

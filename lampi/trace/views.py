@@ -27,6 +27,7 @@ from runtime.records import name_of
 Row = tuple[str, str]
 HOLE = t.Var("□")
 _SEARCH = 200  # frames to look through for the user's own
+_MESSAGES = 5  # of a buffer
 _LONG = 2_000  # characters
 _OPERANDS = 24  # a frame shows no more of them
 _EFFECTS = op.Read, op.Write, op.Take, op.Swap, op.Send, op.Receive, op.Close, op.Fork, op.Ask, op.Use
@@ -112,7 +113,8 @@ class Viewer:
 
     def value(self, value: Value) -> str:
         if id(value) not in self._texts:
-            self._texts[id(value)] = value, show_term(self._glimpse(value), self.limit)
+            shown = show_term(self._glimpse(value), self.limit)
+            self._texts[id(value)] = value, shown[:-1] if shown.endswith("……") else shown  # cut twice at one place
         text: str = self._texts[id(value)][1]
         return text
 
@@ -202,7 +204,8 @@ class Viewer:
     def contents(self, thing: Cell | Channel) -> str:
         if isinstance(thing, Cell):
             return self.value(thing.value)
-        held = show_term(self._glimpse(list(islice(thing.buffer, self.limit))), self.limit)
+        first = [self.value(message) for message in islice(thing.buffer, _MESSAGES)]
+        held = f"[{', '.join(first)}{', …' * (len(thing.buffer) > _MESSAGES)}]"
         state = f"{len(thing.buffer):,} of {thing.capacity:,}: {held}" if thing.capacity else "rendezvous"
         return state + ", closed" * thing.closed
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from calculus.check.inference import Inference
 from calculus.program import load
 from cek.machine import Machine
 from cek.simulation import finish
@@ -85,6 +86,15 @@ def test_type_shows_effects_of_a_curried_function(repl):
     assert "at most 2 calls" in replies[3]
 
 
+def test_each_definition_is_typed_once_and_a_cell_is_not_polymorphic(repl, monkeypatch):
+    typed, define = [], Inference.define
+    monkeypatch.setattr(Inference, "define", lambda self, binding: typed.append(binding) or define(self, binding))
+    replies = repl("let f0 x = x", *[f"let f{n + 1} x = f{n} x" for n in range(50)])
+    assert replies[-1] == "f50 : a -> a" and len(typed) < 4 * 50
+    replies = repl("let r = ref []", "let put x = write r [x]", "put 1", '(put 1, put "a")')
+    assert replies[2] == "() : ()" and replies[3].startswith("no type: ")
+
+
 def test_cost_leaves_out_the_calls_that_are_already_made(repl):
     assert "at most 1 call," in repl("agent a {}", "let plan = a (a 1)", ":cost a plan")[2]
 
@@ -145,6 +155,7 @@ def test_large_inputs(repl):
         (["let rec f n = if n == 0 then 1 else n * f (n - 1)", "let g = f", "let f = 0"], "g", "5"),
         ([], r"let k = -2 in Y_3 (\again n. again (n * k)) >> show >> take 2", "5"),
         ([], r"fold (\a (b, c). a ++ b ++ c) " + '"\\n\\"{"', '[("x", "y")]'),
+        ([], r"fold (\g _. \x. if x > 0 then g x else g 1 + 1) id (range 0 40)", "0"),
         ([], 'Lam("two words", "be brief")', "1"),
         (['import "std/channel"'], r"merged [\_. 1, \_. 2]", "()"),
     ],

@@ -58,7 +58,7 @@ def test_library_code_is_stepped_over_unless_asked_for(repl):
     hidden, _, _, _, shown = repl(
         r":trace map (\n. n + 1) [7]", ":step", "library on", "q", r":trace map (\n. n + 1) [7]"
     )
-    assert "n + 1, {n = 7}" in hidden and "fold" not in hidden and "fold" in shown
+    assert "n + 1, {n = 7}" in hidden and "xs = [7]" not in hidden and "xs = [7]" in shown
 
 
 def test_breakpoints_stop_at_the_same_places_both_ways(repl):

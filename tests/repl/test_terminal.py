@@ -2,6 +2,8 @@
 
 import os
 import re
+import signal
+import subprocess
 import sys
 import threading
 import time
@@ -103,6 +105,17 @@ def test_ctrl_c_during_two_calls_starts_no_other_and_keeps_what_was_answered(ter
     screen.type(":step\r")
     assert '"ok"' in screen.type("continue\r")
     assert sorted(seen.text for seen in server.requests) == ["first", "last", "p", "p", "q", "q"]
+
+
+def test_ctrl_c_ends_a_piped_session(errands):
+    tools = "".join(f'tool {name} : Text -> Text {{python: "errands:{name}"}}\n' for name in ("linger", "post"))
+    command = [sys.executable, "-P", "-m", "lampi", "repl"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        child.stdin.write(tools + 'linger "once"\npost "never"\n')
+        child.stdin.close()
+        assert "lingering\n" in child.stdout
+        child.send_signal(signal.SIGINT)
+        assert child.wait(60) == 3 and errands() == ["once"]
 
 
 def test_a_tool_that_was_cut_off_is_not_run_again_unasked(terminal, errands):
