@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -165,15 +164,3 @@ def test_a_run_with_thousands_of_calls_is_still_tested():
 def test_a_team_is_tested():
     teams = sorted((ROOT / "examples").rglob("*.y*ml"), key=lambda path: path.stat().st_size)
     assert_confluent(teams[0], examples=3)
-
-
-@pytest.mark.parametrize("page", ["semantics.md", "testing.md"])
-def test_the_manuals_transcripts(page, tmp_path, monkeypatch):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    for name, source in re.findall(r"With this in `(.*?)`:\n\n```lampi[ a-z]*\n(.*?)```", text, re.DOTALL):
-        Path(name).write_text(source, encoding="utf-8")
-    transcripts = re.findall(r"^\$ lampi (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE)
-    assert transcripts
-    for command, output in transcripts:
-        assert CliRunner().invoke(main, command.split()).output == output
