@@ -250,6 +250,7 @@ class Shell:
         return "main"
 
     def _read(self, text: str) -> Entry:
+        self._close_stepper()  # which may change what is defined
         return self.session.read(text or self._main())
 
     def _begin(self, entry: Entry) -> Timeline:

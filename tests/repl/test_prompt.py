@@ -80,6 +80,12 @@ def test_looking_back_at_a_finished_input_leaves_it_in_effect(repl):
     assert replies[-1] == "6 : Number"
 
 
+def test_a_definition_whose_past_is_changed_is_undone_until_it_ends_again(repl):
+    replies = repl("agent a {}", "let x = a 1", ":step", "effect", "answer mine", ":step x", ":step", "c", "q", "x")
+    assert "nothing is defined" in replies[5] and "`x` is not defined" in replies[5]
+    assert replies[-1] == '"mine" : Text'
+
+
 def test_type_shows_effects_of_a_curried_function(repl):
     replies = repl("agent a {}", "shared x = 0", r":type \p q. write x p; a q", ":cost map a [1, 2]")
     assert replies[2] == "Number -> a -> Text ! {llm, write x}"
