@@ -1,4 +1,7 @@
-"""A batch of 1,000 runs of one model call each, on this machine and on Temporal."""
+"""A batch of runs of one model call each, on this machine and on Temporal.
+
+Alone, this sends Temporal all 1,000 runs. Among the other benchmarks it sends 200, to be quick.
+"""
 
 import os
 import tempfile
@@ -16,9 +19,9 @@ RUNS = 1000
 PROGRAM = 'agent a { system: "Answer." }\nlet main x = a x'
 
 
-def _timed(batch: Callable[..., list[lampi.Result]]) -> float:
+def _timed(batch: Callable[..., list[lampi.Result]], runs: int) -> float:
     batch(PROGRAM, ["warm"] * 16)
-    inputs = [str(number) for number in range(RUNS)]
+    inputs = [str(number) for number in range(runs)]
     start = time.perf_counter()
     results = batch(PROGRAM, inputs)
     seconds = time.perf_counter() - start
@@ -26,7 +29,7 @@ def _timed(batch: Callable[..., list[lampi.Result]]) -> float:
     return seconds
 
 
-def measure() -> dict[str, float]:
+def measure(on_temporal: int = 200) -> dict[str, float]:
     """Wall time, once, with journals, the real SDK and a provider on loopback that answers at once.
 
     The client, the provider, Temporal's development server and the workers all share this machine's cores.
@@ -35,15 +38,16 @@ def measure() -> dict[str, float]:
         folder, provider = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context(FakeProvider(echo))
         stack.enter_context(patch.dict(os.environ, support.environment(**provider.environment), clear=True))
         os.environ["LAMPI_HOME"] = folder
-        figures = {f"{RUNS:,} runs on this machine, s": _timed(lampi.batch)}
+        figures = {f"{RUNS:,} runs on this machine, s": _timed(lampi.batch, RUNS)}
         if support.TEMPORAL.exists() and find_spec("temporalio"):
             address = stack.enter_context(support.server(folder))
             for name in ("one worker", "two workers"):
                 support.said(stack.enter_context(support.worker(address, folder, name, provider)), "serving")
-                figures[f"{RUNS:,} runs on Temporal with {name}, s"] = _timed(lampi.Temporal(address).batch)
+                seconds = _timed(lampi.Temporal(address).batch, on_temporal)
+                figures[f"{on_temporal:,} runs on Temporal with {name}, s"] = seconds
     return figures
 
 
 if __name__ == "__main__":
-    for label, figure in measure().items():
+    for label, figure in measure(RUNS).items():
         print(f"{label}: {figure:.2f}")

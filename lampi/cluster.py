@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from attrs import field, frozen
 
-from calculus.diagnostics import error
+from calculus.diagnostics import error, install_hint
 from cek.requests import Data
 from lampi import api
 from lampi.api_result import Result
@@ -48,7 +48,7 @@ class Temporal:
 
     def __attrs_post_init__(self) -> None:
         if find_spec("temporalio") is None:
-            raise error("config", "running on Temporal needs a package", hint="pip install 'lampi[temporal]'")
+            raise error("config", "running on Temporal needs a package", hint=install_hint("temporal"))
 
     def run(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> Result:
         return blocking(self.running(source, input, options), self._interrupted)

@@ -149,7 +149,8 @@ class Remote:
                 except LampiError as problem:
                     if not (outage or self.stop.is_set()):
                         await _noting(self.cluster.require_worker, outage)
-                    return batch.refused(problem.diagnostic, id if used or found else None)
+                    refused = batch.refused(problem.diagnostic, id if used or found else None)
+                    return evolve(refused, cost=self.result(found).cost) if found else refused
                 finally:
                     ledger.settle(share, used)
                 spent += used

@@ -38,6 +38,7 @@ BRIEF = timedelta(seconds=60)
 _PER_TASK = 2_000_000  # bytes scheduled by one workflow task; at 4 MiB Temporal ends the workflow
 _PENDING, _MOST_PENDING = 128, 1000  # at 2,000 activities a workflow stalls
 _EVENTS, _GROWTH = 9_000, 8_000_000  # what one execution adds to its history; at 51,200 or 50 MB Temporal ends it
+_WISH = 20_000  # characters
 _ONCE = RetryPolicy(maximum_attempts=1)
 
 
@@ -121,6 +122,7 @@ class Calls:
         """The time that encoding and decoding have taken, in steps."""
         self.closing = False
         self._verdicts: dict[str, asyncio.Future[Data]] = {}  # by what is asked of a worker
+        self._inquiring = asyncio.Semaphore(16)
         self._tariffs: dict[Endpoint, Tariff] = {}
         self._payloads: dict[str, bytes] = {}
         self._carried, state.timers = state.timers, dict(state.timers)
@@ -162,7 +164,7 @@ class Calls:
         subject = request.agent if isinstance(request, Ask) else request.tool
         wish = self._wish(subject)
         if wish not in self._verdicts:
-            self._verdicts[wish] = workflow.start_activity(ADMIT, [wish], start_to_close_timeout=BRIEF)
+            self._verdicts[wish] = asyncio.create_task(self._inquire(wish))
         if not (verdict := self._verdicts[wish]).done():
             yield Wait(partial(asyncio.shield, verdict))
         self._accept(subject, verdict.result()[0])
@@ -197,6 +199,10 @@ class Calls:
                 result = withdrawn
             finally:
                 self.gate.flying.discard(request.id)
+
+    async def _inquire(self, wish: str) -> Data:
+        async with self._inquiring:
+            return await workflow.execute_activity(ADMIT, [wish], start_to_close_timeout=BRIEF)
 
     def _send(self, life: Life, effect: Send) -> Generator[Any, Any, Reply]:
         found = yield from self._attempt(life, effect, effect.ask, effect.call.to_data())
@@ -254,10 +260,17 @@ class Calls:
             self.log.write("decided", use.id, True)
 
     def _wish(self, subject: Agent | Tool) -> str:
+        """What a worker is asked about an agent or a tool."""
         if isinstance(subject, Tool):
-            return json.dumps(["tool", _target(subject), subject.readonly, subject.idempotent, subject.approval])
-        options = self.policy.options
-        return json.dumps(["model", endpoint_of(subject, options), bool(subject.price is not None or options.price)])
+            wish = json.dumps(["tool", _target(subject), subject.readonly, subject.idempotent, subject.approval])
+        else:
+            options = self.policy.options
+            wish = json.dumps(
+                ["model", endpoint_of(subject, options), bool(subject.price is not None or options.price)]
+            )
+        if len(wish) > _WISH:
+            raise error("config", f"the names in this declaration have over {_WISH:,} characters", subject.span)
+        return wish
 
     def _accept(self, subject: Agent | Tool, verdict: dict[str, Data]) -> None:
         if "message" in verdict:

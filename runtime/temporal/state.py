@@ -63,15 +63,24 @@ class State:
     ending: dict[str, Data] | None = None
     """`status`, `value`, `error`, `store`, `cost`, `time`, the `questions` that wait for a person, and the dollars that
     the call which the budget refused `needs`."""
+    _header: bytes = field(default=b"", init=False, repr=False)  # it may be large, and never changes
+
+    @property
+    def size(self) -> int:
+        """In bytes, without the ending."""
+        self._header = self._header or encode(self.header)
+        return len(self._header) + sum(map(len, self.chunks))
 
     def to_bytes(self) -> bytes:
-        return join([encode([self.header, self.timers, self.failures, self.work, self.ending]), *self.chunks])
+        rest = encode([self.timers, self.failures, self.work, self.ending])
+        return join([self._header or encode(self.header), rest, *self.chunks])
 
     @staticmethod
     def from_bytes(blob: bytes) -> "State":
-        first, *chunks = split(blob)
-        header, *rest = decode(first)
-        return State(header, chunks, *rest)
+        header, rest, *chunks = split(blob)
+        state = State(decode(header), chunks, *decode(rest))
+        state._header = header
+        return state
 
     def records(self) -> list[Record]:
         return [record for chunk in self.chunks for record in decode(chunk)]

@@ -73,9 +73,13 @@ class _Execution:
             ending = await self._drive(Driver(machine, cast(Policy, calls), calls, follower.out.values()), calls)
         except LampiError as problem:
             ending = Ending("rejected", error=problem.diagnostic)
+        except Exception as problem:  # whatever it is, the answers that were paid for are kept
+            workflow.logger.exception("the run cannot go on")
+            ending = Ending("rejected", error=error("config", f"the worker failed: {problem!r}").diagnostic)
+        log.flush()
         self._seal()
-        if ending is None and (size := sum(map(len, state.chunks))) > RECORD:
-            ending = Ending("stopped", error=too_large("the record of the run", size, RECORD).diagnostic)
+        if (ending is None or ending.status == "stopped") and state.size > RECORD:
+            ending = Ending("stopped", error=too_large("the record of the run", state.size, RECORD).diagnostic)
         if ending:
             self._end(ending, log, calls, machine)
 
@@ -143,7 +147,7 @@ class _Execution:
 
     def _end(self, ending: Ending, log: Log, calls: Calls | None, machine: Machine | None) -> None:
         status, problem = ending.status, ending.error
-        if problem and problem.kind == "limit" and machine and not machine.outcome:
+        if problem and problem.kind == "limit" and machine and (status == "stopped" or not machine.outcome):
             status, problem = "stopped", evolve(problem, hint=_LOCALLY.format(workflow.info().workflow_id))
         log.write("end", status, problem and problem.to_json(), cost_to_data(log.cost), machine.steps if machine else 0)
         log.flush()
@@ -194,6 +198,8 @@ class RunWorkflow:
     def so_far(self) -> bytes:
         """The state as it stands, or nothing if that is too large."""
         if (execution := self._execution) is None:
+            return b""
+        if execution.state.size > PAYLOAD:
             return b""
         blob = State(execution.state.header, [*execution.state.chunks, encode(execution.unsealed)]).to_bytes()
         return blob if len(blob) <= PAYLOAD else b""

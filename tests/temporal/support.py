@@ -1,5 +1,6 @@
 """A real Temporal server on loopback, and worker processes for it."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -65,3 +66,23 @@ def worker(address, folder, name, provider, *arguments):
     """A context manager. Wait for the worker with `said(worker, "serving")`."""
     command = [sys.executable, "-P", "-m", "lampi", "worker", "--temporal", address, *map(str, arguments)]
     return process(command, Path(folder) / f"{name}.log", env=environment(**provider.environment), cwd=folder)
+
+
+def executions(cluster, run, replay=True):
+    """How many a run has taken. Each must replay here, as it would on a worker that took it over."""
+    from temporalio.client import Client
+    from temporalio.worker import Replayer
+
+    from runtime.temporal.workflow import RunWorkflow
+
+    async def count():
+        client, execution, found = await Client.connect(cluster.address), None, 0
+        while execution != "":
+            handle = client.get_workflow_handle(run, run_id=execution)
+            if replay:
+                await Replayer(workflows=[RunWorkflow]).replay_workflow(await handle.fetch_history())
+            first = await anext(handle.fetch_history_events(page_size=1))
+            execution, found = first.workflow_execution_started_event_attributes.continued_execution_run_id, found + 1
+        return found
+
+    return asyncio.run(count())

@@ -14,6 +14,7 @@ import pytest
 import lampi
 from lampi.batches import abatch, batch
 from tests.servers.provider import Say, echo
+from tests.temporal import support
 
 AGENT = 'agent a { system: "Answer.", model: "claude-opus-5-6", max_tokens: 100 }\n'
 PICKY = AGENT + 'let main x = if x == "bad" then fail "no" else a x'
@@ -125,3 +126,10 @@ def test_inputs_are_any_json_and_may_be_none(cli, write):
     assert [json.loads(line["value"]) for line in result.lines] == [None, {"a": [1, 2]}] and result.exit_code == 0
     result = cli("run", path, "--inputs", write("none.jsonl", ""))
     assert (result.exit_code, result.lines) == (0, [])
+
+
+def test_the_transcript_in_the_docs(cli, write):
+    page = (support.ROOT / "docs/temporal.md").read_text(encoding="utf-8")
+    inputs = write("topics.jsonl", '"tides"\n"volcanoes"\nglaciers\n')
+    result = cli("run", support.ROOT / "examples/hello.lampi", "--inputs", inputs, "--simulate")
+    assert f"> results.jsonl\n{result.stderr}```" in page and len(result.lines) == 3

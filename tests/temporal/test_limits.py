@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -29,21 +30,6 @@ def history(cluster, run, *more):
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["events"]
 
 
-def executions(cluster, run):
-    """How many a run has taken."""
-
-    async def count():
-        client, execution, found = await Client.connect(cluster.address), None, 0
-        while execution != "":
-            first = await anext(client.get_workflow_handle(run, run_id=execution).fetch_history_events(page_size=1))
-            execution, found = first.workflow_execution_started_event_attributes.continued_execution_run_id, found + 1
-        return found
-
-    from temporalio.client import Client
-
-    return asyncio.run(count())
-
-
 @pytest.fixture
 def limits(monkeypatch):
     """Lowers a limit, for a worker in this process."""
@@ -51,11 +37,10 @@ def limits(monkeypatch):
 
 
 def test_a_chat_of_1000_turns_and_a_fan_out_of_5000_calls_complete(cluster, provider):
-    chat = """import "std/chat"
-        agent ann { system: "Chat." }
+    """Each turn is sent all the turns before it."""
+    chat = """agent ann { system: "Chat." }
         agent bob { system: "Chat." }
-        let team = [member "ann" ann, member "bob" bob]
-        let main = length (group_chat {chatting with turns: 1000} team "Talk.").transcript"""
+        let main = fold (\\heard turn. heard ++ (if turn % 2 == 0 then ann else bob) heard) "Talk." (range 0 1000)"""
     fan_out = AGENT + "let main = pmap a (range 0 5000)"
     provider.script = lambda seen: noise(60, len(seen.text)) if seen.system == "Chat." else echo(seen)
 
@@ -63,10 +48,10 @@ def test_a_chat_of_1000_turns_and_a_fan_out_of_5000_calls_complete(cluster, prov
         return await asyncio.gather(cluster.arun(chat), cluster.arun(fan_out))
 
     chatted, fanned = asyncio.run(both())
-    assert chatted.value >= 1000 and fanned.value == [f"echo({number})" for number in range(5000)]
+    assert chatted.value == "Talk." + "".join(noise(60, 5 + 60 * turn) for turn in range(1000))
+    assert fanned.value == [f"echo({number})" for number in range(5000)]
     assert (chatted.cost.calls, fanned.cost.calls, len(provider.requests)) == (1000, 5000, 6000)
-    assert max(len(str(seen.body)) for seen in provider.requests) > 60_000
-    assert executions(cluster, chatted.run) > 1 and executions(cluster, fanned.run) > 1
+    assert all(support.executions(cluster, run, replay=False) > 1 for run in (chatted.run, fanned.run))
     assert lampi.replay(fanned.run).value == fanned.value
 
 
@@ -80,7 +65,7 @@ def test_large_inputs_requests_results_and_records_fit(cluster, provider):
     assert stopped.error.kind == "budget"
     result = cluster.resume(stopped.run, budget=100)
     assert result.value == [4_200_000, [noise(1_000_000, seed) for seed in range(5)], [206] * 5]
-    assert len(provider.requests) == 5
+    assert len(provider.requests) == 5 and support.executions(cluster, result.run) > 1
 
 
 def test_what_cannot_fit_is_refused_and_goes_on_locally(cluster, keyed):
@@ -110,7 +95,21 @@ def test_a_computation_too_long_to_redo_is_stopped(serve_here, limits):
     cluster = serve_here()
     result = cluster.run(AGENT + 'let rec f n = f (n + 1)\nlet main = f (length (a "x"))', overlap=False)
     assert result.error.kind == "limit" and "more than a worker could redo" in result.error.message
-    assert result.cost.calls == 1 and executions(cluster, result.run) == 3
+    assert result.cost.calls == 1 and support.executions(cluster, result.run) == 3
+
+
+def test_a_step_that_never_yields_is_reported(serve_here, limits):
+    limits("client._TASK_ATTEMPTS", 2)
+    limits("client._CHECK_SECONDS", 0.1)
+    limits("workflow.program_in", lambda sources: [time.sleep(0.1) for _ in range(100)])
+    cluster = serve_here()
+    run = cluster.start("1 + 1")
+    with pytest.raises(lampi.LampiError, match="no worker can get past one step"):
+        cluster.resume(run)
+    command = [support.TEMPORAL, "workflow", "terminate", "--address", cluster.address, "-w", run, "--reason", "stuck"]
+    subprocess.run(command, check=True, capture_output=True)
+    with pytest.raises(lampi.LampiError, match=f"Temporal ended the run {run}: stuck"):
+        cluster.resume(run)
 
 
 def test_a_record_too_large_to_carry_is_stopped(serve_here, limits, keyed):
@@ -144,11 +143,11 @@ def test_nothing_changes_when_a_run_continues_as_new(serve_here, limits, keyed):
     assert noted == ["asked", "echo(p)", "asked", "echo(q)"]
     assert (tries["busy"], tries["typed"], tries["p"], tries["q"], tries.total()) == (5, 1, 1, 1, 9)
     assert result.cost.calls == 4 and result.cost.usd == 4 * lampi.run(AGENT + 'let main = a "x"').cost.usd
-    assert executions(cluster, result.run) > 4
+    assert support.executions(cluster, result.run) > 4
 
     forever = AGENT + 'let rec f x = f (a x)\nlet main = try timeout 2 (\\_. f "x") catch e -> e.kind'
     result = cluster.run(forever)
-    assert result.value == "timeout" and executions(cluster, result.run) > 1
+    assert result.value == "timeout" and support.executions(cluster, result.run) > 1
 
 
 def test_an_approval_outlasts_a_full_history(serve_here, limits):
@@ -165,7 +164,7 @@ def test_a_script_of_answers_keeps_its_place(serve_here, limits):
     limits("workflow.STEPS_A_SECOND", 100)
     cluster, answers = serve_here(), [str(number) for number in range(20)]
     result = cluster.run(AGENT + "let main = map a (range 0 20)", simulate=True, answers={"a": answers})
-    assert result.value == answers and executions(cluster, result.run) > 1
+    assert result.value == answers and support.executions(cluster, result.run) > 1
 
 
 def test_cancelling_the_workflow_stops_the_run(cluster, provider):

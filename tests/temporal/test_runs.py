@@ -43,6 +43,7 @@ def test_the_examples_give_the_same_results_as_locally(cluster, keyed):
     there = asyncio.run(everywhere(cluster.arun))
     assert len(paths) > 20 and all(result.ok for result in here)
     assert [told(result) for result in there] == [told(result) for result in here]
+    assert all(support.executions(cluster, result.run) == 1 for result in there)
     assert sorted(str(seen.body) for seen in keyed.requests) == sorted(str(seen.body) for seen in sent)
 
 
