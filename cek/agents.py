@@ -29,7 +29,9 @@ def _setting(name: str, value: Value) -> Any:
         case "system" | "run":
             return value  # a prompt may still be on its way
         case "temperature":
-            return number(value)
+            if abs(temperature := number(value)) > 100:
+                raise Failure("config", "no model takes such a `temperature`", fatal=True)
+            return temperature
         case "price":
             rates = {unit: number(rate) for unit, rate in expect(value, dict).items()}
             if min(rates.values(), default=0) < 0:

@@ -54,6 +54,10 @@ def _pmap(function: Value, items: Value, limit: int | None = None) -> Fork:
     return Fork([(function, item) for item in expect(items, List)], List, limit=limit)
 
 
+def _timeout(seconds: Value, function: Value) -> Fork:
+    return Fork([(function, None)], only, seconds=max(0, min(number(seconds), 10**9)))  # any clock can hold that
+
+
 _CONTROL: dict[str, tuple[int, Callable[..., Value]]] = {
     "ref": (1, lambda value: Allocate(Cell(value))),
     "read": (1, lambda cell: Read(expect(cell, Cell))),
@@ -62,7 +66,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value]]] = {
     "close": (1, lambda channel: Close(expect(channel, Channel))),
     "pmap": (2, _pmap),
     "pmap_limit": (3, lambda limit, function, items: _pmap(function, items, whole(limit, "a limit", 1))),
-    "timeout": (2, lambda seconds, function: Fork([(function, None)], only, seconds=max(0, number(seconds)))),
+    "timeout": (2, _timeout),
     "Lam": (1, agents.short_form),
     "choose": (3, agents.choose),
     "converse": (2, agents.converse),

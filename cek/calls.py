@@ -10,6 +10,7 @@ from cek.engines import inspects
 from cek.operations import Ask, Consult, EnterTry, LeaveTry, Use
 from cek.processes import Join, Process
 from cek.requests import Completion
+from cek.sizes import fit
 from cek.values import PENDING, Failure, Unknown, Value, Wait
 
 WINDOW = 4096
@@ -72,6 +73,8 @@ def _send(core: Core, made: Call, gate: Effect | None) -> None:
         return
     operation, name = made.operation, made.process.name
     try:
+        if core.symbolic:
+            fit(operation.argument if isinstance(operation, Use) else operation.subject, wait=False)
         if isinstance(operation, Use):
             argument = None if core.symbolic else to_data(operation.argument)
             made.request = requests.Use(made.id, name, operation.span, operation.tool, argument)

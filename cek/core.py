@@ -93,9 +93,7 @@ class Core(Processes):
         """End with a value, unless it or a `shared` cell is too large to write out."""
         for result, place in [(value, span), *[(cell.value, cell.span) for cell in self.cells.values()]]:
             try:
-                fit(result)
-            except Wait:  # on one of the explorer's symbols
-                continue
+                fit(result, wait=False)
             except Failure as failure:
                 return self.abort(failure.at(place))
         self.end(Outcome("ok", value))

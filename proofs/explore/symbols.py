@@ -8,6 +8,7 @@ from cek import operators, primitives
 from cek.data import to_json
 from cek.lists import List
 from cek.requests import Agent, Data, Tool
+from cek.sizes import fit
 from cek.trail import Trail
 from cek.values import PENDING, Cell, Channel, Unknown, Value, Wait
 
@@ -29,6 +30,7 @@ class Symbol(Unknown):
         self.arguments: tuple[Value, ...] = ()
 
     def derive(self, function: Callable[..., Value], arguments: tuple[Value, ...]) -> Value:
+        fit(arguments, wait=False)
         keys = tuple([key(argument) for argument in arguments])
         if function is operators.equal and keys[0] == keys[1]:
             return True

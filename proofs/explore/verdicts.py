@@ -77,6 +77,9 @@ class Verdict:
             "notes": self.notes,
         }
 
+    def __str__(self) -> str:
+        return self.render()
+
     def render(self, outcomes: bool = False) -> str:
         runs = f"{self.executions:,} execution{'s' * (self.executions != 1)}"
         parts = [f"{self.verdict}: {_MEANINGS[self.verdict]} ({runs})"]

@@ -144,3 +144,18 @@ def test_the_manual_states_every_limit():
     for module in (limits, document):
         assert {f"{value:,}" for name, value in vars(module).items() if re.fullmatch("[A-Z][A-Z_]+", name)
                 and type(value) is int} <= stated  # fmt: skip
+
+
+def test_verify_meets_the_same_limits():
+    script = "import sys, lampi\nfor source in sys.argv[1:]: print(lampi.verify(source).verdict)"
+    start = "let main x = let a0 = [x, x] in " + "".join(f"let a{n + 1} = [a{n}, a{n}] in " for n in range(50))
+    ends = ["a50", "show a50", 'Lam("a", "A.") a50']
+    assert support.python("-c", script, *[start + end for end in ends]).stdout.split() == ["incomplete"] * len(ends)
+
+
+def test_a_huge_number_as_a_setting(cli, write, serve):
+    serve()
+    huge = "9" * 5000
+    assert cli("run", write("p.lampi", rf"timeout {huge} (\_. 1)")).stdout == "1\n"
+    assert cli("trace", "--check").exit_code == 0
+    assert "temperature" in cli("run", write("p.lampi", f"(agent a {{ temperature: {huge} }}) 1")).stderr
