@@ -26,6 +26,8 @@ _FORMS = {
         "fold (\\$0:text $1:text. <text>) <outer text> <outer list>", "choose b <list> <text>", "upper <text>",
         "case <list> of [] -> <text>, [$0:text, ..$1:list] -> <text> end", "fst (<text> | <text>)",
         "snd (<unit> | <text>)", "(converse a (map user_says <list>)).answer", "replace <text> <text> <text>",
+        "nu($0, 1). nu($1, 1). fst ($0!(<cell>); $1?(t). t | $0?($2:cell). $1!(<function> (read $2)))",
+        "nu($0, 1). nu($1, 1). snd ($0?($2:function). $1!($2 <text>) | $0!(<outer function>); $1?(t). t)",
         "nu($0, 2). snd ($0!(<text>) | $0?($1:text). <text>)", "racy (snd (<unit> | <text>))",
         "let rec $0 $1:number $2:text = if $1 <= 0 then <text> else $0 ($1 - 1) <text>"
         " in $0 <outer number> <outer text>",

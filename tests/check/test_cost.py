@@ -44,6 +44,9 @@ from calculus.check.flow import analysis
         (r"let rec fib n = if n < 2 then n else fib (n - 1) + fib (n - 2) in a (fib 4000)", 1),
         (r"let log = ref [] in map (\n. update log (\l. l ++ [n])) [1, 2, 3]; map a (read log)", 3),
         (r"nu c. nu d. (map (\n. c!(n)) [1, 2, 3] | pmap (\_. serve c (\n. d!(a n); d!(s))) [1, 2] | serve d b)", 9),
+        ("nu c. nu d. (c!(ref s); d?(t). t | c?(box). d!(a (read box)))", 1),
+        (r"nu c. nu d. (let r = ref s in c!(\_. read r); d?(t). t | c?(get). d!(a (get ())))", 1),
+        (r"nu c. nu d. (c!(ref 5) | c?(n). Y_(read n) (\again t. again (a t)) s | d?(t). t | d!(s))", 5),
     ],
 )  # fmt: skip
 def test_calls_are_exact(report, body, calls):

@@ -32,6 +32,8 @@ HELPERS = r"let both f g = (f () | g ()) let set c _ = write c 1 let main s = "
         r"let t = tool t : () -> () { run: set x } in ((agent c { tools: [t] }) s | read x)",
         r"let k = fold (\f _. f >> id) (set x) (range 0 1000) in (k () | read x)",
         "let r = ref 0 in (write r 1 | read r)",
+        "nu c. nu d. (c!(ref x); write x 1; d?(n). n | c?(box). write (read box) 2; d!(1))",
+        "nu c. nu d. (c?(box). write (read box) 2; d!(1) | c!(ref x); write x 1; d?(n). n)",
     ],
 )
 def test_refused(refusal, report, body):

@@ -2,7 +2,7 @@
 
 An ordered cell holds whatever has been written to it so far. Anything else holds whatever is ever stored in it, which
 covers every schedule, and may take several passes to find. A cell stops being ordered when a later write may reach
-an earlier read: in a loop that is summarised, or from a parallel branch.
+an earlier read: in a loop that is summarised, or from a parallel branch. That branch may also be the one that makes it.
 """
 
 from collections import Counter
@@ -28,6 +28,8 @@ class Heap:
         self._stale: set[Hashable] = set()
 
     def load(self, slot: Hashable, in_loop: bool = False) -> Value:
+        if slot not in self._slots:  # it came from a branch that this pass has yet to follow
+            self.disorder(slot)
         if in_loop or not _ordered(slot):
             self._loaded.add(slot)
         return self._slots.get(slot, NOTHING)
