@@ -14,7 +14,7 @@ from cek.sizes import fit
 from cek.values import PENDING, Failure, Unknown, Value, Wait
 
 WINDOW = 4096
-"""With this many effects unconfirmed, a process runs no further ahead."""
+"""With this many effects unconfirmed, or this many processes, a process runs no further ahead."""
 _BACKLOG = 32
 """Nor does it past so many calls of tools in a row that each had to wait, which is a loop with nothing to overlap."""
 
@@ -25,7 +25,7 @@ def call(core: Core, process: Process, operation: Ask | Use) -> None:
     if not ahead and not core.settled(process):
         return
     made = Call(process.next_id(), process, operation, process.state)
-    if not ahead or (not tentative(last) and inspects(process.state)):
+    if not ahead or (not tentative(last) and (core.live > WINDOW or inspects(process.state))):
         _send(core, made, None)
         core.block()
         return
