@@ -3,8 +3,10 @@
 import gc
 import json
 import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +19,7 @@ PEER_PYTHON = CACHE / "peers" / "bin" / "python"
 _INSTALLED = ("sides.autogen", "sides.langgraph", "sides.pocketflow")
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "LAMPI_TEST_")
 _QUIET = {"LANGSMITH_TRACING": "false", "AUTOGEN_DISABLE_RUNTIME_TRACING": "true", "OTEL_SDK_DISABLED": "true"}
-_PATIENCE = 180
+_PATIENCE = 300
 
 
 class Probe(NamedTuple):
@@ -45,13 +47,23 @@ class Probe(NamedTuple):
             answer = Path(folder, "answer.json")
             environment = inherited | _QUIET | {"LAMPI_HOME": folder, "TMPDIR": folder}
             command = [python, "-m", "benchmarks.probe", json.dumps(self), answer]
-            try:
-                ended = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=_PATIENCE)
-            except subprocess.TimeoutExpired:
-                raise RuntimeError(f"{self} took over {_PATIENCE} s") from None
-            if ended.returncode:
-                raise RuntimeError(f"{self} failed:\n{ended.stderr.decode(errors='replace')[-2000:]}")
+            if problem := _problem_of(command, environment):
+                raise RuntimeError(f"{self} failed:\n{problem}")
             return json.loads(answer.read_bytes())
+
+
+def _problem_of(command: list[Any], environment: dict[str, str]) -> str:
+    """Run a command, and say what went wrong, if anything. No server that it starts outlives it."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=ROOT, env=environment, process_group=0, **streams) as child:
+        try:
+            said = child.communicate(timeout=_PATIENCE)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            return f"it took over {_PATIENCE} s"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+    return f"{said[-2000:]}exit status {child.returncode}" if child.returncode else ""
 
 
 def _peer_python() -> Path:

@@ -222,7 +222,7 @@ _COMMANDS: dict[str, tuple[int, str, Callable[[int], Job]]] = {
     "`verify --all`, a buffered channel": (5, "messages", _verify(_messages)),
     "`verify --all`, a line of processes": (4, "processes", _verify(_ring)),
     "`test`": (2, "examples", _test),
-    "`laws engines`": (1, "examples", _laws),
+    "`laws engines`": (5, "examples", _laws),  # with fewer, the first and trivial example would set the time
     "`normalize`": (30, "applications", _normalize),
     "`source`": (4, "agents", _source),
     "`replay`, a loop": (30, "turns", _replay(_turns)),
