@@ -155,7 +155,7 @@ class Remote:
                     ledger.settle(share, used)
                 spent += used
                 if (found.state.ending["error"] or [""])[0] != "budget" or self.stop.is_set():
-                    return self.result(found)
+                    return await asyncio.to_thread(self.result, found)  # its copy waits for the disk
                 share = await _share(ledger, Decimal(found.state.ending["needs"]), spent)
             assert found
             return _out_of_money(self.result(found), ledger)
