@@ -127,7 +127,7 @@ def _unusable(what: str, problem: Exception) -> LampiError:
 
 def _connect(path: Path, timeout: float = 5) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?mode=rw"
-    return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def _lock(id: str, timeout: float = 0.5) -> sqlite3.Connection | None:

@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 from calculus import limits
 from calculus import signatures as s
 from calculus import terms as t
-from calculus.diagnostics import Label, LampiError, did_you_mean
+from calculus.diagnostics import Label, LampiError, did_you_mean, error
 from calculus.parser import parse_signature
 from calculus.program import Program, link
 from calculus.source import NOWHERE, Source
@@ -205,7 +205,7 @@ def _wires(name: str, node: Node, ends: Mapping[str, Mapping[str, Node]], team: 
         if not ends[end]:
             raise node.refusal(f"no member has `{end}: {name}`", "a channel needs a writer and a reader")
     if len(ends["channel_out"]) * len(ends["channel_in"]) > _MOST_WIRES:
-        raise node.refusal(f"the channel `{name}` joins more than {_MOST_WIRES:,} pairs of members")
+        raise error("limit", f"the channel `{name}` joins more than {_MOST_WIRES:,} pairs of members", node.span)
     capacity = entries["capacity"].number(whole=True) if "capacity" in entries else 0
     timeout = entries["timeout"].number() if "timeout" in entries else None
     return [
