@@ -29,6 +29,7 @@ _MODULES = {
     "lampi.teams.flow": ["AsyncPar", "Fst", "Guard", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole"],
     "lampi.teams.memory": ["Memory", "SharedMemory"],
     "lampi.teams.steps": ["Compose", "Tool"],
+    "runtime.prices": ["Usage"],
     "lampi.verifying": ["follow", "verify"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -318,6 +318,7 @@ class Driver:
             if job.wanted:
                 self._unstarted.add(request.id)
                 self._held.append(evolve(request, seconds=0))
+                self._withdraw([id for id in self._jobs if id.startswith(f"{request.id}.")])  # their time is up
         elif job.wanted:
             if log.store:
                 log.completed("done", request, completion, machine.steps if machine.busy else None)

@@ -6,8 +6,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from calculus import signatures as s
-from calculus import terms as t
-from calculus.walk import subterms
 from cek import agents
 from cek.data import parameters, show
 from cek.machine import Machine
@@ -15,13 +13,11 @@ from cek.operations import Ask, Use
 from cek.requests import Answer, Completion, Fault, Tool
 from cek.values import PENDING, Failure, Value, Wait, lazily
 from proofs.explore import witnesses
-from proofs.explore.symbols import TESTS, Symbol, key, rebuild
+from proofs.explore.symbols import TESTS, Symbol, key
 
 INPUT = "input'"
 """The name under which a program is given an unknown input."""
-INJECTED = "the call failed"
-"""The message of a failure that the explorer made up."""
-_MODEL_FAILURES = ("truncated", "refused", "empty")
+_MODEL_FAILURES = ("provider", "truncated", "refused")
 
 
 class Entry(NamedTuple):
@@ -50,10 +46,11 @@ def facts(last: Entry | None) -> list[witnesses.Fact]:
 class Answers:
     """Each method gives the ways in which a run may go on, as functions that take one of them."""
 
-    def __init__(self, machine: Machine, term: t.Term, table: dict[Hashable, Symbol]) -> None:
+    def __init__(self, machine: Machine, table: dict[Hashable, Symbol]) -> None:
         self.machine = machine
         self.table = table
-        self.texts = {part.value for part in _constants(term) if type(part.value) is str}
+        self.errors: dict[Symbol, list[str]] = {}
+        """The messages of the failures that were made up, each with the kinds that it may have."""
         self.last: Entry | None = None
         self.decisions = 0
         self.gaps: set[str] = set()
@@ -86,14 +83,18 @@ class Answers:
             kinds = ["tool", *["declined"] * operation.tool.approval]
         else:
             name, signature = operation.agent.name, operation.agent.answer or s.TEXT
-            kinds = ["provider", *["invalid"] * (signature != s.TEXT), *sorted(self.texts & {*_MODEL_FAILURES})]
+            kinds = [*_MODEL_FAILURES, "empty" if signature == s.TEXT else "invalid"]
+            kinds += ["tools"] * bool(operation.agent.tools)
         yield from map(Answer, self.values(signature, (question,), f"answer {id} of {name}"))
         if isinstance(operation, Ask) and operation.may_use_tools:
             for tool in self._tools_that_matter(operation):
                 yield from self._uses(tool, id, question)
         if caught:
             self.injected = True
-            yield from (Fault(kind, INJECTED) for kind in kinds)
+            kind: Any = self._leaf(s.OneOf(tuple(kinds)), ("kind", question), f"kind of failure {id} of {name}")
+            message: Any = self._leaf(s.TEXT, ("message", question), f"failure {id} of {name}")
+            self.errors[message] = kinds
+            yield Fault(kind, message)
 
     def _tools_that_matter(self, ask: Ask) -> list[Tool]:
         """A tool outside lampi shows only in the messages, which most callers never see."""
@@ -105,7 +106,6 @@ class Answers:
 
     def _uses(self, tool: Tool, id: str, question: int) -> Iterator[Answer]:
         for record in self.values(parameters(tool), (question, tool.name), f"argument {id} of {tool.name}"):
-            record = rebuild(record, lambda symbol: symbol)
             use = {"id": f"use-{id}", "name": tool.name, "arguments": lazily(show, record)}
             argument = record if isinstance(tool.argument, s.RecordOf) else record.get("input")
             yield Answer((tool, argument), message=agents.says("assistant", "") | {"uses": [use]})
@@ -124,10 +124,13 @@ class Answers:
                 each = [self.values(item, (*name, field), f"{label}.{field}") for field, item in fields]
                 yield from (dict(zip([field for field, _ in fields], found, strict=True)) for found in product(*each))
             case _:
-                if name not in self.table:
-                    self.table[name] = Symbol(self.machine.trail, self.table, label)
-                    self.table[name].signature = signature
-                yield self.table[name]
+                yield self._leaf(signature, name, label)
+
+    def _leaf(self, signature: s.Signature, name: Hashable, label: str) -> Symbol:
+        if name not in self.table:
+            self.table[name] = Symbol(self.machine.trail, self.table, label)
+            self.table[name].signature = signature
+        return self.table[name]
 
     def to_wait(self, wanted: Symbol) -> Iterator[Any] | None:
         """None if the symbol followed from what was known, and now has its value."""
@@ -155,16 +158,10 @@ class Answers:
 
     def _samples(self, leaf: Symbol) -> Iterator[Any]:
         what = leaf.label if leaf is self.table.get(INPUT) else f"an answer of `{leaf.label.split()[-1]}`"
-        self.gaps.add(f"only a few values were tried for {what}, which is taken apart")
+        if not isinstance(leaf.signature, s.OneOf):
+            self.gaps.add(f"only a few values were tried for {what}, which is taken apart")
         return iter([partial(self._assume, leaf, value) for value in witnesses.samples(leaf, facts(self.last))])
 
     def _assume(self, symbol: Symbol, value: Value) -> None:
         self.last = Entry(self.last, symbol, key(value), value)
         self.machine.learn(symbol, value)
-
-
-def _constants(term: t.Term) -> Iterator[t.Lit]:
-    for part in subterms(term):
-        found = part.param if isinstance(part, t.Lam) else part
-        if isinstance(found, t.Lit):
-            yield found

@@ -9,10 +9,11 @@ from calculus import terms as t
 from calculus.diagnostics import Diagnostic, LampiError
 from cek.data import to_data, to_json
 from cek.machine import Machine
+from cek.operations import Exit
 from cek.processes import Process
 from cek.requests import Fault
 from cek.values import Value
-from proofs.explore.answers import INJECTED, INPUT, Entry, entries, facts
+from proofs.explore.answers import INPUT, Entry, entries, facts
 from proofs.explore.stories import Story
 from proofs.explore.symbols import Symbol, describe, evaluate, outline, parts, simplify
 from proofs.explore.system import System
@@ -55,7 +56,7 @@ class Findings:
         error = outcome.error
         if error and outcome.status == "stopped":
             answers.gaps.add(f"a run was stopped: {error.message}")
-        elif error and error.message != INJECTED:  # a made-up failure that is only passed on is no finding
+        elif error and not self._passed_on():
             name: Hashable = "deadlock" if outcome.status == "deadlock" else (error.kind, error.message, error.span)
             self.outcomes.setdefault(name, Result(outcome.status, None, {}, error))
             kept = self.faults[outcome.status]
@@ -67,6 +68,12 @@ class Findings:
                 self.outcomes[name] = Result("ok", describe(value), describe(store), None)
             if len(self.races) < _KEPT:
                 self._compare(name, run)
+
+    def _passed_on(self) -> bool:
+        """Whether the run ended with a made-up failure that its handlers only raised again, which is no finding."""
+        end, errors = self.system.machine.main.operation, self.system.answers.errors
+        failure = end.failure if isinstance(end, Exit) else None
+        return bool(failure and type(failure.message) is Symbol and failure.kind in errors.get(failure.message, ()))
 
     def _compare(self, name: Hashable, run: _Run) -> None:
         """Look for a run with another outcome whose answers do not contradict this one's."""

@@ -34,7 +34,7 @@ class System:
         machine.symbolic = machine.lenient = True
         if self.input:
             self.input.trail, self.input.signature, table[INPUT] = machine.trail, input, self.input
-        self.answers = Answers(machine, term, table)
+        self.answers = Answers(machine, table)
         self.max_steps = max_steps
         self.parked: dict[Process, None] = {}
         """The processes that stand before a move. They are kept out of the machine's ready queue."""

@@ -28,6 +28,8 @@ def contradicts(new: Fact, facts: Iterable[Fact]) -> bool:
         return False
     same = [new, *[fact for fact in facts if fact[0].function and _subject(fact[0]) is subject]]
     constants = [_constant(test) for test, _ in same]
+    if isinstance(subject.signature, s.OneOf):
+        return not any(_all_hold(same, subject, option) for option in subject.signature.options)
     if type(constants[0]) is str:
         pinned = [_constant(test) for test, went in same if went and test.function is operators.equal]
         if pinned:
@@ -86,6 +88,8 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
     yield from (value for symbol, value in facts if symbol is leaf)
     if leaf.signature == s.TEXT:
         yield from _texts(leaf, facts, [part for part in constants if type(part) is str], numbers)
+    elif isinstance(leaf.signature, s.OneOf):
+        yield from leaf.signature.options
     elif isinstance(leaf.signature, s.ListOf):
         for size in sorted({0, 1, 2, *[number for number in numbers if 0 <= number <= 100]}):
             yield decode(leaf.signature, [sample(leaf.signature.item)] * size)
@@ -146,8 +150,9 @@ def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[
             stack.append(options(order[len(stack) - 1]))
 
 
-def samples(leaf: Symbol, facts: Sequence[Fact], count: int = 4) -> list[Value]:
-    """A few values for a leaf that is used in a way that no test describes."""
+def samples(leaf: Symbol, facts: Sequence[Fact]) -> list[Value]:
+    """A few values for a leaf that is used in a way that no test describes, or all if it has only a few."""
+    count = None if isinstance(leaf.signature, s.OneOf) else 4
     own = [fact for fact in facts if any(part is leaf for part in parts(fact[0]))]
     found = [model[leaf] for model in islice(witnesses([leaf], own), count)]
     if leaf.signature == s.TEXT and not own:

@@ -58,6 +58,17 @@ def test_a_budget_stop_is_not_a_timeout_that_can_be_caught(serve):
     assert (result.status, result.error.kind) == ("stopped", "budget")
 
 
+def test_a_timeout_still_cuts_off_a_call_while_the_run_is_stopping(serve):
+    serve([Say(hold=threading.Event())])
+    source = (
+        DEAR
+        + """agent free { price: {input: 0, output: 0} }
+    let main = (try timeout 0.3 (\\_. free 1) catch _ -> "late" | a 2)"""
+    )
+    result = lampi.run(source, budget=1)
+    assert (result.status, result.error.kind) == ("stopped", "budget")
+
+
 class Watched(Ledger):
     def _decide(self, amount):
         decision = super()._decide(amount)
