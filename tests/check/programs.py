@@ -70,6 +70,7 @@ _FORMS = {
         "write <cell> <text>", "write <cell> <text>", "let $0 = <text> in update <cell> (\\s. s ++ $0)",
         "write hook <function>",
         "let $0 = <text> in update log (\\l. l ++ [$0])", "<text>; ()", "<list>; ()", "(<unit> | <unit>); ()",
+        "pmap (\\$0:cell. <unit>) (take (hash <outer text> % 3) [<outer cell>, <outer cell>]); ()",
         "<channel>!(<text>)", "<channel>!(<text>)", "map (\\$0:text. <unit>) <outer list>; ()",
     ],
     "cell": ["ref <text>", "at <number> [<cell>, <cell>]"],

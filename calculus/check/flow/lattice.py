@@ -1,6 +1,7 @@
 """One description for two values, and for all the values that a loop goes through."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import NamedTuple
@@ -88,11 +89,17 @@ def _merge(
         ours, theirs = items(a), items(b)
         fewest = ours.fewest if ours.fewest <= theirs.fewest else 0 if widen else theirs.fewest
         item = _merge(ours.item, theirs.item, bound, widen, done)
-        merged = v.several(item, fewest, bound(ours.length, theirs.length), bound(ours.size, theirs.size))
+        pool = _pooled(a, b) if bound is most else ()  # in a loop's claim it could grow for ever
+        merged = v.several(item, fewest, bound(ours.length, theirs.length), bound(ours.size, theirs.size), pool)
     else:
         merged = v.make(kind, a.tag, [_merge(x, y, bound, widen, done) for x, y in zip(a.parts, b.parts, strict=True)])
     done[a, b] = merged
     return merged
+
+
+def _pooled(a: Value, b: Value) -> list[Value]:
+    ours, theirs = v.pool_of(a), v.pool_of(b)
+    return [] if ours is None or theirs is None else list((Counter(ours) | Counter(theirs)).elements())
 
 
 def settle(value: Value, limits: Mapping[Symbol, Amount]) -> Value:

@@ -7,10 +7,10 @@ from math import inf
 from attrs import define, field
 
 from calculus.check.flow import values as v
-from calculus.check.flow.amounts import Amount, Symbol, excess, geometric, substitute, top
+from calculus.check.flow.amounts import Amount, Symbol, excess, geometric, least, substitute, times, top
 from calculus.check.flow.lattice import as_list, items, join, join_all, settle
 from calculus.check.flow.operations import count
-from calculus.check.flow.parallel import copies, side_by_side
+from calculus.check.flow.parallel import copies, judge, side_by_side
 from calculus.check.flow.run import Run
 from calculus.check.flow.usage import Footprint, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value
@@ -223,11 +223,35 @@ def each(run: Run, function: Value, sequence: Value, parallel: bool = False) -> 
         run.room = room
         return v.list_of(results)
     item, fewest, length, _ = items(sequence)
+    pool = v.pool_of(sequence)
+    if pool and len(pool) <= (_BRANCHES if parallel and run.detail.room else max(run.room, run.detail.few)):
+        results = _each_of_some(run, function, pool, length, parallel)
+        return v.several(join_all(results), fewest, length, pool=[one for one in results if one is not NOTHING])
     result, usage = run.measure_many(lambda: run.call(function, item, 0))
     if parallel and top(length) > 1:
         copies(run, usage.footprint, [function, item])
     run.repeat(usage, length, _unknown_length(run))
     return v.several(result, fewest, length)
+
+
+def _each_of_some(run: Run, function: Value, pool: Sequence[Value], length: Amount, parallel: bool) -> list[Value]:
+    """Call a function on up to `length` items of a pool, in any order. Gives its result for each of the pool."""
+    room, run.room = run.room, run.room // len(pool)
+    measured = [
+        run.measure_many(lambda: run.call(function, item, index))  # noqa: B023 (it is called at once)
+        for index, item in enumerate(pool)
+    ]
+    run.room = room
+    if parallel and top(length) > 1:  # any two may never run together
+        unsure = [{touch: at._replace(sure=False) for touch, at in usage.footprint.items()} for _, usage in measured]
+        judge(run, unsure, [run.site] * len(pool))
+    whole, dearest = Usage(), Usage()
+    for _, usage in measured:
+        dearest.otherwise(Usage(cost=usage.cost.copy()))
+        whole.add(usage)
+    whole.cost = {key: least(amount, times(length, dearest.cost[key])) for key, amount in whole.cost.items()}
+    run.usage.add(whole)
+    return [result for result, _ in measured]
 
 
 def keep(run: Run, test: Value, sequence: Value) -> Value:
@@ -238,7 +262,7 @@ def keep(run: Run, test: Value, sequence: Value) -> Value:
         return NOTHING
     if verdicts.amounts or len(verdicts.parts) != len(sequence.parts):
         item, _, length, size = items(sequence)
-        return v.several(item, 0, length, size)
+        return v.several(item, 0, length, size, v.pool_of(sequence) or ())
     kept = [item for item, verdict in zip(sequence.parts, verdicts.parts, strict=True) if verdict is not v.FALSE]
     certain = verdicts.parts.count(v.TRUE)
-    return v.list_of(kept) if certain == len(kept) else v.several(join_all(kept), certain, len(kept))
+    return v.list_of(kept) if certain == len(kept) else v.several(join_all(kept), certain, len(kept), pool=kept)

@@ -15,6 +15,8 @@ _SHAPED = 2000  # the most items of a computed list whose shape is kept
 _SHAPED_RANGE = 128
 _FOLDED = 200  # the most characters of a computed text that is kept
 _CHARACTER = 6  # the most tokens that one character takes, when quoted
+_COMPARED = 3  # the deepest tuples that are compared part by part
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -56,14 +58,26 @@ def _compare(sign: str, a: Value, b: Value) -> bool | None:
         if narrow(sign, a, b) is NOTHING:
             return False
         return True if narrow(NEGATED[sign], a, b) is NOTHING else None
+    if a.kind is Kind.TEXT and sign in _ORDERS:
+        return _of_all(_ORDERS[sign], a, b)
     same = None
-    if a.kind is Kind.BOOL and None not in (a.info, b.info):
+    if a.kind is Kind.TUPLE and a.tag == b.tag and a.extent <= _COMPARED:
+        verdicts = {_compare("==", x, y) for x, y in zip(a.parts, b.parts, strict=True)}
+        same = False if False in verdicts else None if None in verdicts else True
+    elif a.kind is Kind.BOOL and None not in (a.info, b.info):
         same = a is b
     elif a.kind is Kind.TEXT and a.info and b.info:
         same = False if a.info.isdisjoint(b.info) else True if len(a.info | b.info) == 1 else None
     elif a.kind is Kind.LIST and v.EMPTY in (a, b):
         same = True if a is b else False if _length(a).low or _length(b).low else None
     return None if same is None or sign not in ("==", "!=") else same == (sign == "==")
+
+
+def _of_all(test: Callable[[str, str], bool], a: Value, b: Value) -> bool | None:
+    """The verdict of a test on two texts, if it is the same whichever they are."""
+    ours, theirs = v.texts(a) or (), v.texts(b) or ()
+    verdicts = {test(x, y) for x in ours for y in theirs} if len(ours) * len(theirs) <= _FOLDED else set()
+    return verdicts.pop() if len(verdicts) == 1 else None
 
 
 def narrow(sign: str, a: Value, b: Value) -> Value:
@@ -119,7 +133,9 @@ def _append(a: Value, b: Value) -> Value:
     if not (a.amounts or b.amounts) and len(a.parts) + len(b.parts) <= _SHAPED:
         return v.list_of(a.parts + b.parts)
     x, y = items(a), items(b)
-    return v.several(join(x.item, y.item), x.fewest + y.fewest, plus(x.length, y.length), plus(x.size, y.size))
+    ours, theirs = v.pool_of(a), v.pool_of(b)
+    pool = () if ours is None or theirs is None else ours + theirs
+    return v.several(join(x.item, y.item), x.fewest + y.fewest, plus(x.length, y.length), plus(x.size, y.size), pool)
 
 
 def _length(value: Value) -> Interval:
@@ -145,12 +161,13 @@ def _cut(name: str, number: Value, sequence: Value) -> Value:
             whole = v.list_of({"take": parts[:most], "last": parts[end - most :], "drop": parts[fewest:]}[name])
             if fewest == most:
                 return whole
-            return v.several(items(whole).item, end - most if name == "drop" else fewest, len(whole.parts), whole.size)
-        item, shortest, length, size = items(whole)
+            fewest = end - most if name == "drop" else fewest
+            return v.several(items(whole).item, fewest, len(whole.parts), whole.size, whole.parts)
+        (item, shortest, length, size), pool = items(whole), v.pool_of(whole) or ()
         if name == "drop":
-            return v.several(item, max(shortest - high, 0), excess(length, low), size)
+            return v.several(item, max(shortest - high, 0), excess(length, low), size, pool)
         length = least(length, high)
-        return v.several(item, min(shortest, low), length, least(size, v.several(item, 0, length).size))
+        return v.several(item, min(shortest, low), length, least(size, v.several(item, 0, length).size), pool)
 
     return _by_sort([sequence], of_text, of_list)
 
@@ -168,7 +185,8 @@ def _range(start: Value, stop: Value) -> Value:
         return v.list_of([v.constant(index) for index in range(int(a.low), int(b.low))])
     first, last = _rounded(floor, a.low), _rounded(ceil, b.high)
     fewest = max(_rounded(floor, b.low) - _rounded(ceil, a.high), 0)
-    return v.several(v.number(first, last - 1, True), fewest, max(last - first, 0))
+    pool = [v.constant(index) for index in range(int(first), int(last))] if abs(last - first) <= _SHAPED_RANGE else ()
+    return v.several(v.number(first, last - 1, True), fewest, max(last - first, 0), pool=pool)
 
 
 def _join(separator: Value, pieces: Value) -> Value:
@@ -199,10 +217,13 @@ PURE: Mapping[str, Callable[..., Value]] = {
     "last": lambda number, sequence: _cut("last", number, sequence),
     "at": _at,
     "range": _range,
-    "sort": lambda sequence: v.several(*items(sequence)),
+    "sort": lambda sequence: v.several(*items(sequence), v.pool_of(as_list(sequence)) or ()),
     "join": _join,
     "split": _split,
-    **dict.fromkeys(["contains", "starts_with", "ends_with", "signals"], lambda part, whole: v.BOOL),
+    "contains": lambda part, whole: v.boolean(_of_all(operator.contains, whole, part)),
+    "starts_with": lambda part, whole: v.boolean(_of_all(str.startswith, whole, part)),
+    "ends_with": lambda part, whole: v.boolean(_of_all(str.endswith, whole, part)),
+    "signals": lambda word, whole: v.BOOL,
     "replace": lambda old, new, text: v.text(plus(text.size, times(plus(text.size, 1), new.size))),
     "trim": _recased(str.strip, 1),
     "lower": _recased(str.lower, 3),

@@ -49,7 +49,15 @@ def side_by_side(run: Run, branch: Callable[[int], Value], spans: Sequence[Span]
         index: run.measure(lambda: branch(index))  # noqa: B023 (it is called at once)
         for index in (reversed(order) if run.study.passes % 2 else order)
     }
-    footprints = [measured[index][1].footprint for index in order]
+    judge(run, [measured[index][1].footprint for index in order], spans)
+    for index in order:
+        run.usage.add(measured[index][1])
+    return [measured[index][0] for index in order]
+
+
+def judge(run: Run, footprints: Sequence[Footprint], spans: Sequence[Span]) -> None:
+    """Judge branches that have a footprint each."""
+    order = range(len(spans))
     largest = max(order, key=lambda index: len(footprints[index]))
     seen: dict[Touch, _Side] = {}
     for index in order:
@@ -64,9 +72,6 @@ def side_by_side(run: Run, branch: Callable[[int], Value], spans: Sequence[Span]
                 if rival in footprints[largest]:
                     _clash(run, _Side(largest, spans[largest], rival, footprints[largest][rival]), side)
         seen |= {side.touch: side for side in sides if side.touch not in seen or side.access.sure}
-    for index in order:
-        run.usage.add(measured[index][1])
-    return [measured[index][0] for index in order]
 
 
 def copies(run: Run, footprint: Footprint, given: Sequence[Value]) -> None:
@@ -94,7 +99,7 @@ def _clash(run: Run, a: _Side, b: _Side) -> None:
     elif run.racy:
         message = f"branches inside `racy` {'' if sure else 'may '}share {name}"
     elif place.shared or sure:
-        found, message = run.found.conflicts, f"these branches race on {name}"
+        found, message = run.found.conflicts, f"these branches {'' if sure else 'may '}race on {name}"
         hint = f"{_ORDER_THEM}\nIf any order will do, say so with `racy (…)`. `lampi verify` shows the outcomes."
     else:
         message = f"two branches may share {name}"

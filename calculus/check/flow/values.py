@@ -15,6 +15,7 @@ from calculus.check.flow.fuel import TANK
 NUMBER_SIZE = 24
 """The tokens taken to be enough for a number that is not known."""
 _FUNCTION_SIZE = 64
+_POOL = 128  # the most candidates that a list of unknown shape keeps
 _EXACT = 2**53  # beyond it, whole numbers and floats round differently
 
 
@@ -24,7 +25,7 @@ class Kind(Enum):
     TEXT = auto()  # info: the texts that it may be, or None; amounts: size
     TUPLE = auto()  # tag: length
     RECORD = auto()  # tag: field names
-    LIST = auto()  # parts: its items. Or else info: least length; parts: any item; amounts: length, size
+    LIST = auto()  # parts: its items. Or else info: least length; parts: any item, its pool; amounts: length, size
     PLACE = auto()  # tag: a cell or a channel
     UNION = auto()  # parts: alternatives that differ in kind or tag. With none, there is no value
     UNKNOWN = auto()  # the argument with which an annotated function is tried
@@ -173,12 +174,19 @@ def list_of(items: Sequence[Value]) -> Value:
     return NOTHING if NOTHING in items else make(Kind.LIST, parts=items)
 
 
-def several(item: Value, fewest: float, length: Amount, size: Amount | None = None) -> Value:
-    """A list of which only bounds are known."""
+def several(
+    item: Value, fewest: float, length: Amount, size: Amount | None = None, pool: Sequence[Value] = ()
+) -> Value:
+    """A list of which only bounds are known. With a `pool`, it holds some of those, each at most once, in any order."""
     if item is NOTHING or length == 0:
         return EMPTY
     size = plus(5, times(length, plus(item.size, 4))) if size is None else size
-    return make(Kind.LIST, None, [item], min(fewest, _EXACT), (length, size))
+    return make(Kind.LIST, None, [item, *(pool if len(pool) <= _POOL else ())], min(fewest, _EXACT), (length, size))
+
+
+def pool_of(sequence: Value) -> tuple[Value, ...] | None:
+    """The items that a list is drawn from, if they are known."""
+    return (sequence.parts[1:] or None) if sequence.amounts else sequence.parts
 
 
 def described(signature: s.Signature, size: Amount) -> Value:
