@@ -16,19 +16,15 @@ EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
 """By status or verdict. Any other is a fault, and gives 1."""
 
 
-class _Text(click.ParamType):
+def _text(value: str) -> str:
     """An argument read as UTF-8, whatever the locale."""
-
-    name = "text"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        try:
-            return os.fsencode(value).decode()
-        except UnicodeError:
-            self.fail("it is not UTF-8 text", param, ctx)
+    try:
+        return os.fsencode(value).decode()
+    except UnicodeError:
+        raise click.BadParameter("it is not UTF-8 text") from None
 
 
-TEXT = _Text()
+TEXT = click.types.FuncParamType(_text)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
