@@ -130,19 +130,19 @@ class Reuse:
 
     def __init__(self, earlier: Recording, options: Options) -> None:
         self._options, self._world_changed = options, False
-        self._answers: dict[bytes, dict[str, Answer]] = {}
+        self._answers: dict[bytes, dict[str, Completion]] = {}
         follower = Follower(earlier.machine())
         unfinished: list[Request] = []
+        ended_well = earlier.history.end is not None and earlier.history.end.status == "ok"
         for request, completion, _ in follower.follow(earlier.history.dones):
             if worth_retrying(completion):
                 unfinished.append(request)
-            if isinstance(completion, Answer) and not isinstance(request, Timer):
+            # A failure that the run got over is a tool's result too. Trying again would repeat every later effect.
+            acted = isinstance(request, Use) and not request.tool.readonly and worth_retrying(completion)
+            if (isinstance(completion, Answer) or (acted and ended_well)) and not isinstance(request, Timer):
                 answers = self._answers.setdefault(_essence(request, earlier.options), {})
                 answers[request.id] = evolve(completion, cost=FREE)
-        if earlier.history.end is None or earlier.history.end.status != "ok":
-            unfinished += follower.out.values()
-        else:
-            unfinished = []
+        unfinished = [] if ended_well else [*unfinished, *follower.out.values()]
         begun = [use for use in unfinished if isinstance(use, Use) and use.id in earlier.history.begun]
         self._doubtful = {_essence(use, earlier.options) for use in begun}
 

@@ -186,6 +186,15 @@ def test_a_fork_repeats_no_effect_and_believes_no_stale_reading():
     assert box == [1, 2, 10]
 
 
+def test_a_fork_repeats_no_effect_that_came_after_a_failure_which_was_caught():
+    done = []
+    tools = {"put": lambda n: done.append(n) or 1 // n}
+    source = 'tool put : Int -> Int { python: "put" }\nlet main = (try put 0 catch _ -> 0); put 1'
+    assert lampi.run(source, tools=tools).ok
+    assert lampi.run(source + "; put 2", tools=tools, fork="last").ok
+    assert done == [0, 1, 2]
+
+
 def test_a_providers_failure_is_tried_again_in_every_branch(serve):
     down = {"1", "3", "caught"}
     server = serve(lambda seen: Refuse(400) if seen.text in down else seen.text + "!")
