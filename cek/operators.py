@@ -50,7 +50,7 @@ def calculate(function: Callable[[Any, Any], Any], left: Value, right: Value) ->
 def _divide(function: Callable[[Any, Any], Any], left: Value, right: Value) -> Value:
     if type(left) is int and type(right) is int and right and function is not _quotient:
         return function(left, right)
-    if not (right if type(right) is int else number(right)):
+    if right == 0 if type(right) is int else known(lazily(equal, right, 0)):
         raise Failure("arithmetic", "division by zero")
     return lazily(calculate, function, left, right)
 

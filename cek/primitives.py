@@ -55,7 +55,7 @@ def _range(start: Value, stop: Value) -> List:
     return List(list(range(start, stop)))
 
 
-def _sort(items: Value) -> List:
+def sort(items: Value) -> List:
     _, ranks = rank(items := expect(items, List))
     items = items.unpack()
     return List([items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)])
@@ -155,7 +155,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Value]]] = {
     "last": (2, _cut("last")),
     "at": (2, _at),
     "range": (2, _range),
-    "sort": (1, total(_sort)),
+    "sort": (1, total(sort)),
     "join": (2, total(join)),
     "split": (2, total(_split)),
     "contains": (2, total(contains)),

@@ -67,6 +67,8 @@ def verify(
                 progress(found.executions)
             continue
         break
+    if untyped and any(symbol.function for symbol in system.answers.table.values()):
+        gaps.add("with no check of types, an operation on an unknown answer may be stuck")
     conflict = found.conflict or (None if untyped else _refusal(program, None if unknown else subject))
     word, examples = _judge(found, deadlock, conflict is not None)
     notes = ["wherever a `try` could catch it, each call was also made to fail and each timeout to strike"]

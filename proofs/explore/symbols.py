@@ -1,5 +1,7 @@
 """Answers that stay unknown. The same computation on the same unknowns gives the same symbol, so tests agree."""
 
+import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ from cek.trail import Trail
 from cek.values import PENDING, Cell, Channel, Unknown, Value, Wait
 
 TEXT_TESTS = (primitives.contains, primitives.starts_with, primitives.ends_with, primitives.signals)
+_ADDENDS = 32
 TESTS = (operators.equal, operators.less, *TEXT_TESTS)
 
 
@@ -34,12 +37,47 @@ class Symbol(Unknown):
         keys = tuple([key(argument) for argument in arguments])
         if function is operators.equal and keys[0] == keys[1]:
             return True
-        name = function, frozenset(keys) if function is operators.equal else keys
+        name = function, _orderless(function, arguments) or keys
         if name not in self.table:
             symbol = self.table[name] = Symbol(self.trail, self.table)
             symbol.function, symbol.arguments = function, arguments
         found = self.table[name]
         return found if found.value is PENDING else found.value
+
+
+def _orderless(function: Callable[..., Value], arguments: tuple[Value, ...]) -> Hashable:
+    """One key for every order of some operands, where their order cannot show in the result. Otherwise None."""
+    if function is operators.equal:
+        operands = list(arguments)
+    elif function is primitives.sort and type(arguments[0]) is List and all(map(_exact, parts(arguments[0]))):
+        operands = list(arguments[0])
+    elif function is operators.calculate and arguments[0] is operator.add:
+        operands = _addends(arguments[1:]) or list(arguments[1:])
+    else:
+        return None
+    return frozenset(Counter(map(key, operands)).items())
+
+
+def _addends(operands: tuple[Value, ...]) -> list[Value] | None:
+    """The terms of a short sum of whole numbers. Inexact numbers round, so their grouping matters."""
+    todo = list(operands)
+    found: list[Value] = []
+    while todo and len(todo) + len(found) <= _ADDENDS:
+        one = todo.pop()
+        if isinstance(one, Symbol) and one.function is operators.calculate and one.arguments[0] is operator.add:
+            todo += one.arguments[1:]
+        elif type(one) is int or (isinstance(one, Symbol) and one.signature == s.INT):
+            found.append(one)
+        else:
+            return None
+    return None if todo else found
+
+
+def _exact(part: Value) -> bool:
+    """`1` and `1.0` are equal but are written differently, so a sort would show which came first."""
+    if not isinstance(part, Symbol):
+        return type(part) is not float
+    return part.signature in (s.TEXT, s.INT) or part.function is operators.concatenate
 
 
 def key(value: Value) -> Hashable:

@@ -46,6 +46,8 @@ def verify(body, **options):
         ('case text 1 of "a" -> (), "b" -> () end', "failure"),
         ("if text 1 == text 1 then () else hang ()", "deadlock"),
         ("assert ((grade 1).score * 2 != 14)", "failure"),
+        ("10 / ((grade 1).score - 7)", "failure"),
+        ("let n = (grade 1).score in if n > 0 then 10 / n else 0", "confluent"),
         ('let t = text 1 in if contains "x" t then assert (contains "x" t) else ()', "confluent"),
         ('let t = text 1 in if t == "a" and t == "b" then hang () else ()', "confluent"),
         ('let t = text 1 in if contains "abc" t and not (contains "b" t) then hang () else ()', "confluent"),
@@ -141,6 +143,10 @@ def test_a_limit_never_gives_confluent(limit):
     assert (found.verdict, len(found.unexplored)) == ("incomplete", 1)
 
 
+def test_an_unchecked_operation_on_an_answer_is_not_called_safe():
+    assert verify("text 1 + 1", untyped=True).verdict == "incomplete"
+
+
 def test_the_story_of_a_lost_update_is_told_saved_and_replayed(tmp_path):
     program, story = tmp_path / "lost.lampi", tmp_path / "story.json"
     program.write_text("""agent step -> Bool {}
@@ -172,3 +178,21 @@ def test_the_report_says_when_calls_were_made_to_fail(tmp_path):
     assert (status, found["executions"]) == (0, 2)
     assert [outcome["value"] for outcome in found["outcomes"]] == ["<answer 1 of a>", "none"]
     assert "made to fail" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "gather", "verdict"),
+    [
+        ("Int", "x + y + z", "confluent"),
+        ("Int", "sum [x, y, z]", "confluent"),
+        ("Int", "x + y", "racy"),
+        ("Int", "x + x + y + z", "racy"),
+        ("Number", "x + y + z", "incomplete"),
+        ("Text", "sort [x, y, z]", "confluent"),
+        ("Text", "sort [x, y]", "racy"),
+        ("Text", "x ++ y ++ z", "racy"),
+    ],
+)
+def test_answers_gathered_in_any_order(answer, gather, verdict):
+    main = rf"nu c. snd (pmap (\i. c!(a i)) [1, 2, 3] | c?(x). c?(y). c?(z). {gather})"
+    assert lampi.verify(f"agent a -> {answer} {{}} let main = {main}").verdict == verdict
