@@ -21,9 +21,6 @@ from calculus.walk import N, curry, rewrite
 
 Reader = Callable[[str, Span], Source]
 
-_ALIAS_PARTS = 10_000
-"""How large an alias may be when written out. A few lines, each using the last twice, could fill any memory."""
-
 
 @frozen(eq=False, repr=False)
 class Program:
@@ -151,8 +148,8 @@ class _Linker:
                         scope.define(name, flat)
             elif isinstance(declaration, t.Alias):
                 scope.aliases[declaration.name] = _expand(declaration.signature, scope.aliases)
-                if self.size(scope.aliases[declaration.name]) > _ALIAS_PARTS:
-                    problem = f"written out, the type `{declaration.name}` has more than {_ALIAS_PARTS:,} parts"
+                if self.size(scope.aliases[declaration.name]) > limits.ALIAS_PARTS:
+                    problem = f"written out, the type `{declaration.name}` has more than {limits.ALIAS_PARTS:,} parts"
                     raise error("limit", problem, declaration.span)
             else:
                 self.declare(declaration, scope, imported=len(trail) > 1, hide=len(trail) > 1 or imports_to_come > 0)

@@ -76,9 +76,9 @@ def rewrite(node: N, change: Callable[[Node], Node]) -> N:
             return part if all(map(is_, items, part)) else tuple(items)
         if not isinstance(part, Node):
             return part
-        before = [getattr(part, name) for name in part.__match_args__]
-        after = [visit(item) for item in before]
         build: Any = type(part)
+        before = [getattr(part, name) for name in build.__match_args__]
+        after = [visit(item) for item in before]
         return change(part if all(map(is_, after, before)) else build(*after, span=part.span))
 
     rewritten: N = visit(node)

@@ -1,6 +1,9 @@
 import os
+from contextlib import ExitStack
 
 import pytest
+
+from tests.servers.provider import FakeProvider
 
 
 @pytest.fixture(autouse=True)
@@ -10,3 +13,17 @@ def private_environment(monkeypatch, tmp_path_factory):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "TAVILY_", "TEMPORAL_", "LAMPI_")) and "_TEST_" not in name:
             monkeypatch.delenv(name)
     monkeypatch.setenv("LAMPI_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts a provider with a script, and sends this process and its children there."""
+    with ExitStack() as stack:
+
+        def start(script=()):
+            server = stack.enter_context(FakeProvider(script))
+            for name, value in server.environment.items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield start

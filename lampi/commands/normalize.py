@@ -2,13 +2,14 @@
 
 import click
 
-from calculus.diagnostics import LampiError
+from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
 from calculus.normalizer import MAX_STEPS, NormalForm, normalize, out_of_steps, pure_term
 from calculus.printer import show_term
 from calculus.reduction import STRATEGIES, Strategy, beta_steps
 from calculus.terms import Term
 from lampi.commands.common import finish, json_option, reporting, say
+from lampi.files import is_team
 
 _MAX_SUBSTITUTIONS = 1_000
 
@@ -26,7 +27,10 @@ _MAX_SUBSTITUTIONS = 1_000
 def command(file: str, strategy: Strategy | None, trace: bool, max_steps: int | None, as_json: bool) -> None:
     """Print the β-normal form of a pure term."""
     with reporting(as_json, normal_form=None, steps=None):
-        term = pure_term(read_source(file))
+        source = read_source(file)
+        if is_team(source):
+            raise error("config", f"{file} is a team of agents, and only a pure term has a normal form")
+        term = pure_term(source)
         try:
             if strategy or trace:
                 limit = _MAX_SUBSTITUTIONS if max_steps is None else max_steps

@@ -1,11 +1,9 @@
 import sys
-from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
 
 from lampi.cli import main
-from tests.servers.provider import FakeProvider
 
 
 @pytest.fixture(autouse=True)
@@ -40,19 +38,6 @@ def repl(cli):
         return ["\n".join(reply) for reply in replies]
 
     return converse
-
-
-@pytest.fixture
-def provider(monkeypatch):
-    with ExitStack() as stack:
-
-        def start(script=()):
-            server = stack.enter_context(FakeProvider(script))
-            for name, value in server.environment.items():
-                monkeypatch.setenv(name, value)
-            return server
-
-        yield start
 
 
 @pytest.fixture

@@ -39,8 +39,8 @@ def visit(browser):
 
 
 @pytest.mark.browser
-def test_lanes_arrows_calls_and_the_slider(cli, provider, visit):
-    server = provider(lambda seen: Say(f"{MARKUP} {len(seen.text)}", usage=(1000, 200, 0, 0)))
+def test_lanes_arrows_calls_and_the_slider(cli, serve, visit):
+    server = serve(lambda seen: Say(f"{MARKUP} {len(seen.text)}", usage=(1000, 200, 0, 0)))
     result = lampi.run(EXAMPLES / "research.lampi", "tides")
     assert cli("trace", "--html", "run.html").exit_code == 0
     tab = visit("run.html")
@@ -99,14 +99,14 @@ def test_a_result_and_its_trace_in_a_notebooks_page(visit):
     assert MARKUP in tab.frame_locator("iframe").locator("#call").text_content()
 
 
-def test_the_page_holds_no_key_and_no_markup_of_a_models(provider):
-    provider([f"{MARKUP} {KEY}"])
+def test_the_page_holds_no_key_and_no_markup_of_a_models(serve):
+    serve([f"{MARKUP} {KEY}"])
     html = Trace(lampi.run('agent a {}\nlet main = a (a "x")')).html()
     assert KEY not in html and "<img" not in html and html.count("</script>") == 2
 
 
-def test_a_long_conversation_is_not_repeated_in_each_request(provider):
-    provider(lambda seen: f"{len(seen.turns)} " + "x" * 5000)
+def test_a_long_conversation_is_not_repeated_in_each_request(serve):
+    serve(lambda seen: f"{len(seen.turns)} " + "x" * 5000)
     source = 'agent a {{}}\nlet main = length (fold (\\past n. past ++ (converse a past).messages ++ [user_says "on"]) [user_says "go"] (range 0 {}))'  # noqa: E501
     short, long = (len(Trace(lampi.run(source.format(turns), budget=99)).html()) for turns in (15, 30))
     assert long < 2.3 * short

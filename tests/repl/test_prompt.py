@@ -200,8 +200,8 @@ def test_a_hidden_builtin_is_not_printed_as_its_namesake(repl):
     assert "<the library's length>" in repl("let f x = length x", "let length = 1", "f")[2]
 
 
-def test_agents_are_simulated_until_live_and_one_budget_covers_the_session(repl, provider):
-    server = provider([Say("real", usage=(1000, 1000, 0, 0))])
+def test_agents_are_simulated_until_live_and_one_budget_covers_the_session(repl, serve):
+    server = serve([Say("real", usage=(1000, 1000, 0, 0))])
     agent = "agent a {max_tokens: 1000, price: {input: 1, output: 10}}"
     replies = repl(agent, 'a "x"', ":live", 'a "x"', 'a "y"', ":budget 1", ":step", "c", options=["--budget", "0.015"])
     assert replies[1] == '"a(x)" : Text\n(1 simulated call)'
@@ -215,8 +215,8 @@ def test_live_without_a_key_is_an_error_and_never_a_simulation(repl):
     assert "ANTHROPIC_API_KEY" in reply and "a(x)" not in reply
 
 
-def test_an_input_that_fails_the_checks_spends_nothing_unasked(repl, provider, errands):
-    server = provider()
+def test_an_input_that_fails_the_checks_spends_nothing_unasked(repl, serve, errands):
+    server = serve()
     replies = repl(
         "agent a {}", 'tool post : Text -> Text {python: "errands:post"}', ":live", "a 1 + 1", 'post "p" + 1'
     )
@@ -224,8 +224,8 @@ def test_an_input_that_fails_the_checks_spends_nothing_unasked(repl, provider, e
     assert not server.requests and not errands()
 
 
-def test_a_models_text_cannot_act_on_the_terminal_or_show_a_key(repl, provider):
-    provider([f"\x1b]0;title\x07 [bold]x[/] {KEY}"])
+def test_a_models_text_cannot_act_on_the_terminal_or_show_a_key(repl, serve):
+    serve([f"\x1b]0;title\x07 [bold]x[/] {KEY}"])
     replies = repl("agent a {}", ":live", "a (a 1)", ":step", "effect", "effect", "effect", "effect", "look", "events")
     shown = "\n".join(replies)
     assert "[bold]x[/]" in replies[-2] and not {"\x1b", "\x07"} & set(shown) and KEY not in shown

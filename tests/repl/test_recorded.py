@@ -29,9 +29,9 @@ def test_a_recorded_run_comes_out_the_same_after_going_back(name, options):
     assert not result.ok or (timeline.outcome.value, timeline.cost.calls) == (result.value, result.cost.calls)
 
 
-def test_stepping_a_live_run_calls_nothing_and_keeps_its_order_of_answers(cli, provider, monkeypatch):
+def test_stepping_a_live_run_calls_nothing_and_keeps_its_order_of_answers(cli, serve, monkeypatch):
     second_is_back = threading.Event()
-    server = provider(lambda seen: Say("first", hold=second_is_back) if seen.text == "1" else "second")
+    server = serve(lambda seen: Say("first", hold=second_is_back) if seen.text == "1" else "second")
     source = "agent a {}\nshared x = 0\nlet main = let p = a 1 in let v = try read x catch _ -> 0 in (p, a 2)"
     result = lampi.run(source, on_event=lambda event: event.kind == "answer" and second_is_back.set())
     monkeypatch.delenv("ANTHROPIC_API_KEY")
@@ -41,8 +41,8 @@ def test_stepping_a_live_run_calls_nothing_and_keeps_its_order_of_answers(cli, p
     assert shown.output.count('value     ("first", "second")') == 2 and "calls out" in shown.output
 
 
-def test_agents_that_use_tools_side_by_side_each_have_a_process(cli, provider):
-    provider(lambda seen: Say(uses=[("look", {"input": seen.text})]) if len(seen.turns) == 1 else seen.text)
+def test_agents_that_use_tools_side_by_side_each_have_a_process(cli, serve):
+    serve(lambda seen: Say(uses=[("look", {"input": seen.text})]) if len(seen.turns) == 1 else seen.text)
     result = record(TOOLS + 'agent a {tools: [look]}\nlet main = (a "p", a "q")', simulate=False)
     shown = cli("trace", input="break look\ncontinue\nclear\ncontinue\nsave run.html\n").output
     assert result.value == ["P", "Q"] and 'value     ("P", "Q")' in shown and "wrote run.html" in shown

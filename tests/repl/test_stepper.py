@@ -146,8 +146,8 @@ def test_print_changes_nothing(repl):
     assert replies[4] == "2" and row(replies[5], "value") == "1"
 
 
-def test_going_back_and_forward_repeats_no_paid_call_or_tool(repl, provider, errands):
-    server = provider()
+def test_going_back_and_forward_repeats_no_paid_call_or_tool(repl, serve, errands):
+    server = serve()
     source = 'racy (post (a "left") | post (a "right"))'
     again = ":step", "c", "goto start", "c", "back 30", "c"
     other_order = "goto start", "effect", "next", "move 2", "c"
@@ -157,8 +157,8 @@ def test_going_back_and_forward_repeats_no_paid_call_or_tool(repl, provider, err
     assert replies[-2].index("branch 2 asks") < replies[-2].index("branch 1 asks")
 
 
-def test_only_a_call_that_asks_something_new_is_made_anew(repl, provider):
-    server = provider()
+def test_only_a_call_that_asks_something_new_is_made_anew(repl, serve):
+    server = serve()
     replies = repl("agent a {}", ":live", ':step (a (a "p"), a "q")', "c", "goto start", "e", "answer mine", "c")
     assert [seen.text for seen in server.requests] == ["p", "echo(p)", "q", "mine"]
     assert row(replies[-1], "value") == '("echo(mine)", "echo(q)")'

@@ -93,9 +93,9 @@ def test_ctrl_c_in_a_divergent_term_keeps_the_definitions_and_the_run(terminal):
     assert "7 : Number" in screen.type("kept\r")
 
 
-def test_ctrl_c_during_two_calls_starts_no_other_and_keeps_what_was_answered(terminal, provider):
+def test_ctrl_c_during_two_calls_starts_no_other_and_keeps_what_was_answered(terminal, serve):
     never = threading.Event()
-    server = provider(lambda seen: Say("…", hold=never) if seen.text in "pq" and len(server.requests) <= 3 else "ok")
+    server = serve(lambda seen: Say("…", hold=never) if seen.text in "pq" and len(server.requests) <= 3 else "ok")
     screen = terminal("--live")
     screen.type("agent a {}\r")
     screen.child.send('a "first"; (a "p" | a "q"); a "last"\r')

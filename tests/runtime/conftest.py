@@ -2,13 +2,11 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
 
 from lampi.cli import main
-from tests.servers.provider import FakeProvider
 
 
 @pytest.fixture(autouse=True)
@@ -18,20 +16,6 @@ def home(private_environment, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
-
-
-@pytest.fixture
-def serve(monkeypatch):
-    """Starts a provider with a script, and sends this process and its children there."""
-    with ExitStack() as stack:
-
-        def start(script=()):
-            server = stack.enter_context(FakeProvider(script))
-            for name, value in server.environment.items():
-                monkeypatch.setenv(name, value)
-            return server
-
-        yield start
 
 
 @pytest.fixture(params=["claude-sonnet-5-6", "gpt-5-mini"])

@@ -1,1 +1,1 @@
-from tests.runtime.conftest import cli, home, model, serve, write  # noqa: F401
+from tests.runtime.conftest import cli, home, model, write  # noqa: F401
