@@ -1,9 +1,15 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
 
 from tests.servers.provider import FakeProvider
+
+
+def pytest_configure():
+    """A background job starts with Ctrl-C ignored, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
