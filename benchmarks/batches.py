@@ -1,7 +1,4 @@
-"""A batch of runs of one model call each, on this machine and on Temporal.
-
-Alone, this sends Temporal all 1,000 runs. Among the other benchmarks it sends 200, to be quick.
-"""
+"""A batch of runs of one model call each, on this machine and on Temporal."""
 
 import os
 import tempfile
@@ -19,9 +16,9 @@ RUNS = 1000
 PROGRAM = 'agent a { system: "Answer." }\nlet main x = a x'
 
 
-def _timed(batch: Callable[..., list[lampi.Result]], runs: int) -> float:
+def _timed(batch: Callable[..., list[lampi.Result]]) -> float:
     batch(PROGRAM, ["warm"] * 16)
-    inputs = [str(number) for number in range(runs)]
+    inputs = [str(number) for number in range(RUNS)]
     start = time.perf_counter()
     results = batch(PROGRAM, inputs)
     seconds = time.perf_counter() - start
@@ -29,7 +26,7 @@ def _timed(batch: Callable[..., list[lampi.Result]], runs: int) -> float:
     return seconds
 
 
-def measure(on_temporal: int = 200) -> dict[str, float]:
+def measure() -> dict[str, float]:
     """Wall time, once, with journals, the real SDK and a provider on loopback that answers at once.
 
     The client, the provider, Temporal's development server and the workers all share this machine's cores.
@@ -38,16 +35,15 @@ def measure(on_temporal: int = 200) -> dict[str, float]:
         folder, provider = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context(FakeProvider(echo))
         stack.enter_context(patch.dict(os.environ, support.environment(**provider.environment), clear=True))
         os.environ["LAMPI_HOME"] = folder
-        figures = {f"{RUNS:,} runs on this machine, s": _timed(lampi.batch, RUNS)}
+        figures = {f"{RUNS:,} runs on this machine, s": _timed(lampi.batch)}
         if support.TEMPORAL.exists() and find_spec("temporalio"):
             address = stack.enter_context(support.server(folder))
             for name in ("one worker", "two workers"):
                 support.said(stack.enter_context(support.worker(address, folder, name, provider)), "serving")
-                seconds = _timed(lampi.Temporal(address).batch, on_temporal)
-                figures[f"{on_temporal:,} runs on Temporal with {name}, s"] = seconds
+                figures[f"{RUNS:,} runs on Temporal with {name}, s"] = _timed(lampi.Temporal(address).batch)
     return figures
 
 
 if __name__ == "__main__":
-    for label, figure in measure(RUNS).items():
+    for label, figure in measure().items():
         print(f"{label}: {figure:.2f}")
