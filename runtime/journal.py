@@ -216,6 +216,7 @@ class Journal:
         self._connection = _connect(home() / id / "journal.sqlite")
         self._usual_care = self._care = "off" if simulated else "normal"
         self._connection.execute(f"pragma synchronous = {self._care}")
+        self._connection.execute("pragma wal_autocheckpoint = 250")  # a log flushes faster once it stops growing
 
     @staticmethod
     def create(header: dict[str, Data], id: str | None = None) -> "Journal":
