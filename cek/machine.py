@@ -22,7 +22,6 @@ from cek.recursive import Recursive
 from cek.requests import FREE, Completion, Data, Request
 from cek.values import PENDING, Failure, Value
 
-ENGINES = ("cek", "recursive", "adaptive")
 SLICE = 50_000
 """After this many steps the next process gets its turn."""
 SILENT = frozenset({op.Await, op.EnterTry, op.LeaveTry})

@@ -14,7 +14,7 @@ from cek.values import Value
 
 @define(eq=False)
 class Function:
-    """A function being staged. At run time `body` is all that is needed."""
+    """A function being staged. At run time only `body` and `curried` are needed."""
 
     captured: dict["Slot", int] = field(factory=dict)
     body: Value = None

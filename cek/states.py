@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from calculus import terms as t
-from calculus.source import NOWHERE, Span
+from calculus.source import Span
 from cek import agents
 from cek.builtins import feed
 from cek.operations import Exit, Invoke, LeaveTry, Operation
@@ -204,6 +204,6 @@ _HALT, _BRANCH = _ending("Halt", "HaltK"), _ending("Branch-Done", "BranchK")
 _PAIR = _ending("Pair-Left", "PairLK"), _ending("Pair-Right", "PairRK")
 
 
-def bottom(span: Span = NOWHERE, index: int | None = None, count: int = 0) -> Frame:
+def bottom(span: Span, index: int | None = None, count: int = 0) -> Frame:
     """The last frame of the main process, or of one branch among `count`."""
     return _HALT if index is None else _PAIR[index] if count == 2 else _BRANCH, None, span

@@ -220,7 +220,7 @@ class Journal:
 
     @staticmethod
     def create(header: dict[str, Data], id: str | None = None) -> "Journal":
-        """The header holds `sources`, `folder` and `options`."""
+        """The header holds `sources`, `folder` and `options`, and may hold `fork`."""
         id = id or new_id()
         with _explained("a new run"):
             home().mkdir(0o700, parents=True, exist_ok=True)

@@ -7,12 +7,10 @@ from attrs import define, field
 from calculus.diagnostics import error
 from calculus.signatures import TEXT
 from cek.data import Mismatch, decode, to_json
-from cek.requests import Answer, Ask, Completion, Cost, Data, Fault
-from cek.simulation import simulate
+from cek.requests import Answer, Ask, Completion, Data, Fault
+from cek.simulation import ONE_CALL, simulate
 from runtime.calls import message
 from runtime.options import Options
-
-_ONE_CALL = Cost(calls=1)
 
 
 @define
@@ -40,15 +38,15 @@ class Simulator:
 def _scripted(ask: Ask, entry: Data) -> Completion:
     """An entry is the answer itself, `{"$fail": kind}`, or `{"$tool": name, "arguments": {…}}`."""
     if isinstance(entry, dict) and "$fail" in entry:
-        return Fault(str(entry["$fail"]), str(entry.get("message", f"`{ask.agent.name}` failed by script")), _ONE_CALL)
+        return Fault(str(entry["$fail"]), str(entry.get("message", f"`{ask.agent.name}` failed by script")), ONE_CALL)
     try:
         if isinstance(entry, dict) and "$tool" in entry:
             if not ask.may_use_tools:
                 raise ValueError("it can call no tool here")
             use = {"id": f"use_{len(ask.messages)}", "name": str(entry["$tool"])}
             use["arguments"] = to_json(entry.get("arguments", {}))
-            return Answer(None, _ONE_CALL, message("assistant", "", [use]))
+            return Answer(None, ONE_CALL, message("assistant", "", [use]))
         decode(ask.answer or TEXT, entry)
     except (Mismatch, ValueError) as problem:
         raise error("config", f"the scripted answer of `{ask.agent.name}` does not fit: {problem}", ask.span) from None
-    return Answer(entry, _ONE_CALL)
+    return Answer(entry, ONE_CALL)
