@@ -67,12 +67,11 @@ class Result:
         end = end if len(end) <= 300 else end[:300] + "…"
         return f"<Result {self.status} {printable(end)}; {spend(self.cost, self.simulated)}>"
 
-    def _repr_html_(self) -> str | None:
-        """For notebooks. None makes them fall back on the text."""
+    def _repr_html_(self) -> str:
+        """For notebooks."""
         from lampi import trace
 
-        page: str | None = trace.result_html(self)
-        return page
+        return trace.result_html(self)
 
 
 def cost_to_json(cost: Cost) -> dict[str, Data]:

@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import click
 from attrs import evolve
@@ -13,12 +13,11 @@ from calculus.diagnostics import Diagnostic
 from cek.data import to_json
 from cek.requests import FREE, Data
 from lampi.api_result import Result, cost_to_json, spend
-from lampi.commands.common import finish, json_option, say
+from lampi.commands.common import F, finish, json_option, price_option, say
 from lampi.display import Display
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT
 from runtime.options import DEFAULT_ATTEMPTS
 
-F = TypeVar("F", bound=Callable[..., Any])
 BLANK = {"value": None, "store": {}, "cost": cost_to_json(FREE), "run": None}
 """The JSON keys of a run that never began."""
 
@@ -38,10 +37,6 @@ _WAYS_ON = {
 
 def limit_options(command: F) -> F:
     """Those that `resume` may change."""
-
-    def price(context: object, option: object, given: tuple[str, str] | None) -> dict[str, str] | None:
-        return given and {"input": given[0], "output": given[1]}
-
     options = [
         click.option("--budget", metavar="USD", help=f"The most that the run may spend.  [default: {DEFAULT_BUDGET}]"),
         click.option("--max-steps", type=int, metavar="N", help="Stop after so many steps of the machine."),
@@ -62,13 +57,7 @@ def limit_options(command: F) -> F:
             callback=lambda _, __, urls: urls or None,
             help="Let the program send your key to this server.",
         ),
-        click.option(
-            "--price",
-            nargs=2,
-            metavar="IN OUT",
-            callback=price,
-            help="Dollars for a million tokens, for --model and any model with no known price.",
-        ),
+        price_option("Dollars for a million tokens, for --model and any model with no known price."),
         click.option("--quiet", "-q", is_flag=True, help="Do not show calls as they happen."),
         json_option,
     ]
@@ -89,10 +78,10 @@ def watching(quiet: bool, simulated: bool) -> Iterator[dict[str, Any]]:
         display.close()
 
 
-def report(result: Result, as_json: bool, summary: str | None = None, **more: object) -> NoReturn:
+def report(result: Result, as_json: bool, summary: str | None = None) -> NoReturn:
     error = result.error and _with_way_on(result.error, result)
     if as_json:
-        finish(result.status, {**result.to_json(), "error": error and error.to_json(), **more})
+        finish(result.status, {**result.to_json(), "error": error and error.to_json()})
     if error:
         say(error.render("error" if result.status in ("failed", "rejected") else result.status), err=True)
         for name, value in result.store.items() if result.status == "stopped" else ():

@@ -1,1 +1,1 @@
-"""One module for each subcommand, which it offers as `command`."""
+"""One module for each subcommand, which it offers as `command`. `batch`, `cluster` and `common` serve those."""

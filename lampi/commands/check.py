@@ -4,19 +4,14 @@ import click
 
 from calculus.check import ASSUMED_TOKENS
 from lampi import api
-from lampi.commands.common import finish, json_option, reporting, say
+from lampi.commands.common import finish, json_option, price_option, reporting, say
 
 
 @click.command("check")
 @click.argument("file")
 @click.option("--model", metavar="NAME", help="For agents that name none.")
 @click.option("--base-url", metavar="URL", help="The server for agents that name none.")
-@click.option(
-    "--price",
-    nargs=2,
-    metavar="IN OUT",
-    help="Dollars for a million tokens, for --model and any model with no known price.",
-)
+@price_option("Dollars for a million tokens, for --model and any model with no known price.")
 @click.option(
     "--assume-tokens",
     type=click.IntRange(0, 10**9),
@@ -27,12 +22,11 @@ from lampi.commands.common import finish, json_option, reporting, say
 )
 @json_option
 def command(
-    file: str, model: str | None, base_url: str | None, price: tuple[str, str] | None, assume_tokens: int, as_json: bool
+    file: str, model: str | None, base_url: str | None, price: dict[str, str] | None, assume_tokens: int, as_json: bool
 ) -> None:
     """Show the type, effects, confluence and worst-case cost of FILE. Nothing is run."""
     with reporting(as_json, type=None, effects=None, confluent=False, cost={"calls": None, "usd": None}):
-        stated = {"input": price[0], "output": price[1]} if price else None
-        report = api.check(api.load(file), model=model, base_url=base_url, price=stated, assume_tokens=assume_tokens)
+        report = api.check(api.load(file), model=model, base_url=base_url, price=price, assume_tokens=assume_tokens)
     if not as_json:
         say(report.render())
     finish("ok", report.to_json() if as_json else None)

@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import click
 
@@ -12,6 +12,7 @@ from calculus.diagnostics import Diagnostic, LampiError, printable
 from cek.data import to_json
 from runtime.endpoints import redact, secrets
 
+F = TypeVar("F", bound=Callable[..., Any])
 EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
 """By status or verdict. Any other is a fault, and gives 1."""
 
@@ -26,6 +27,15 @@ def _text(value: str) -> str:
 
 TEXT = click.types.FuncParamType(_text)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def price_option(help: str) -> Callable[[F], F]:
+    """`--price IN OUT`, which reaches the command as the `price` of `lampi.run`."""
+
+    def stated(context: object, option: object, given: tuple[str, str] | None) -> dict[str, str] | None:
+        return given and {"input": given[0], "output": given[1]}
+
+    return click.option("--price", nargs=2, metavar="IN OUT", callback=stated, help=help)
 
 
 def say(text: str, err: bool = False) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from calculus.diagnostics import error
-from lampi.commands.common import reporting
+from lampi.commands.common import price_option, reporting
 
 
 @click.command("repl")
@@ -18,10 +18,10 @@ from lampi.commands.common import reporting
 @click.option("--budget", metavar="USD", help="The most that the whole session may spend.  [default: 5]")
 @click.option("--base-url", metavar="URL", help="The server for agents that name none.")
 @click.option("--trust", metavar="URL", multiple=True, help="Let the program send your key to this server.")
-@click.option("--price", nargs=2, metavar="IN OUT", help="Dollars for a million tokens, where no price is known.")
+@price_option("Dollars for a million tokens, where no price is known.")
 @click.option("--max-steps", type=click.IntRange(min=1), metavar="N", help="Pause an input after so many steps.")
 @click.option("--echo", is_flag=True, help="Print each input that comes from a pipe, to make a transcript.")
-def command(file: str | None, story: str | None, live: bool, echo: bool, price: tuple[str, str], **given: Any) -> None:
+def command(file: str | None, story: str | None, live: bool, echo: bool, **given: Any) -> None:
     """Evaluate, question and step through programs, at a prompt or from a pipe."""
     from lampi.files import open_file
     from lampi.repl.reading import at_terminal, converse
@@ -29,7 +29,6 @@ def command(file: str | None, story: str | None, live: bool, echo: bool, price: 
     from runtime.options import Options
 
     with reporting(False):
-        given["price"] = price and {"input": price[0], "output": price[1]}
         options = Options(simulate=not live, **{name: value for name, value in given.items() if value is not None})
         shell = Shell(options, at_terminal(), own_budget=given["budget"] is not None)
         if at_terminal():

@@ -10,7 +10,7 @@ import click
 
 from calculus.diagnostics import error
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import reporting, say
+from lampi.commands.common import price_option, reporting, say
 from runtime.python_tools import Function, locate
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--tool", "names", metavar="MODULE:FUNCTION", multiple=True, help="Serve a Python function as a tool.")
 @click.option("--documents", metavar="PATH", multiple=True, help="Let programs search this file or folder.")
 @click.option("--trust", metavar="URL", multiple=True, help="Let programs send this worker's key to this server.")
-@click.option("--price", nargs=2, metavar="IN OUT", help="Dollars for a million tokens, where no price is known.")
+@price_option("Dollars for a million tokens, where no price is known.")
 @click.option("--allow-prices", is_flag=True, help="Believe the prices that programs state.")
 @click.option("--max-in-flight", type=click.IntRange(1), metavar="N", help="Calls at once.  [default: 200]")
 @click.option(
@@ -33,13 +33,7 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="The silence after which this worker counts as lost.  [default: 30]",
 )
-def command(
-    cluster: "Temporal | None",
-    files: tuple[str, ...],
-    names: tuple[str, ...],
-    price: tuple[str, str] | None,
-    **options: Any,
-) -> None:
+def command(cluster: "Temporal | None", files: tuple[str, ...], names: tuple[str, ...], **options: Any) -> None:
     """Serve runs from a Temporal cluster, with this machine's keys and only the tools given here."""
     if cluster is None:
         raise click.UsageError("say which cluster to serve: --temporal HOST:PORT")
@@ -56,7 +50,7 @@ def command(
         signal.signal(signal.SIGINT, signal.default_int_handler)
     with reporting(as_json=False):
         options |= {"programs": map(Path, files), "tools": {name: _function(name) for name in names}}
-        blocking(cluster.serving(options | {"price": price and {"input": price[0], "output": price[1]}}, ready))
+        blocking(cluster.serving(options, ready))
 
 
 def _function(name: str) -> Function:

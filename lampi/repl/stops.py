@@ -82,7 +82,7 @@ def doubt(name: str, known: set[str]) -> str:
 def returning(timeline: Timeline, out: bool) -> Stop | None:
     """When the moving process has the value of its control, or of the call that it is entering.
 
-    With `out`, of the term around that. None if that is only a step away, or there is no such term.
+    With `out`, of the term around that, or else when the process ends. None if the value is only a step away.
     """
     process = timeline.mover
     rule, _, kont = process.state

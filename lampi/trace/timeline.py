@@ -62,7 +62,7 @@ class Event(NamedTuple):
     position: int
     """Of the first state in which it has happened."""
     kind: str
-    """One of those that the machine's observer is told."""
+    """One of those that the machine's observer is told. A page adds `bound` and `end`."""
     process: Process
     subject: Any
     """A cell, a channel, a request or a fork."""
