@@ -26,7 +26,6 @@ Parts = list[Any]
 _ESCAPE = re.compile(r"\\(u\{[0-9a-fA-F]{1,6}\}|u[0-9a-fA-F]{4}|[\s\S])")
 _ESCAPE_OR_BRACE = re.compile(_ESCAPE.pattern + r"|\{\{|\}\}")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "'": "'", "\\": "\\", "\n": ""}
-_EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
 
 
 class _Tight(NamedTuple):
@@ -404,8 +403,8 @@ class Builder:
 
     def effect(self, parts: Parts) -> s.Effect:
         action, subject = parts
-        if action not in _EFFECTS:
-            hint = did_you_mean(action, _EFFECTS) or f"the effects are {', '.join(_EFFECTS)}"
+        if action not in s.EFFECTS:
+            hint = did_you_mean(action, s.EFFECTS) or f"the effects are {', '.join(s.EFFECTS)}"
             raise error("syntax", f"`{action}` is not an effect", place(action), hint)
         if (action == "llm") != (subject is None):
             problem = "`llm` takes no name" if subject else f"`{action}` needs the name that it acts on"

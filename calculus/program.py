@@ -71,11 +71,7 @@ class Program:
 @cache
 def prelude() -> dict[str, t.Binding]:
     """Every definition is a function, and has a name that no other has."""
-    return library_functions("std/prelude")
-
-
-def library_functions(module: str) -> dict[str, t.Binding]:
-    declarations = parse(standard_source(module))
+    declarations = parse(standard_source("std/prelude"))
     assert isinstance(declarations, list)
     return {bound_names(found.pattern)[0]: found for found in declarations if isinstance(found, t.Binding)}
 

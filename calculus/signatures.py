@@ -80,6 +80,9 @@ class Arrow(Node):
 
 Signature: TypeAlias = Named | Variable | OneOf | TupleOf | ListOf | RecordOf | ChanOf | CellOf | Arrow
 
+EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
+"""The actions of an `Effect`, in the order that a report lists them."""
+
 BASE_TYPES = ("Text", "Number", "Int", "Bool", "Offer")
 """An `Offer` is a tool with its type forgotten, so that different tools fit in one list."""
 TEXT, NUMBER, INT, BOOL = Named("Text"), Named("Number"), Named("Int"), Named("Bool")

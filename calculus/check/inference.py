@@ -31,7 +31,7 @@ from calculus.check.types import (
 )
 from calculus.diagnostics import Label, error
 from calculus.memo import Memo, in_library, mentioned
-from calculus.parser import parse
+from calculus.parser import parse_signature
 from calculus.program import Program, prelude
 from calculus.source import NOWHERE, Source, Span
 from calculus.walk import children
@@ -400,9 +400,7 @@ def _standard(name: str) -> tuple[Scheme, set[str]]:
 
 @cache
 def _signature(text: str) -> s.Signature:
-    declarations = parse(Source("<built in>", f"type T = {text}", library=True))
-    assert isinstance(declarations, list) and isinstance(declarations[0], t.Alias)
-    return declarations[0].signature
+    return parse_signature(Source("<built in>", text, library=True))
 
 
 def _constant(value: t.Constant) -> Type:

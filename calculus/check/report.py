@@ -12,12 +12,11 @@ from calculus.check.flow.analysis import Analysis
 from calculus.check.flow.usage import WORLD, Place
 from calculus.check.flow.values import NUMBER_SIZE
 from calculus.diagnostics import Diagnostic, printable
-from calculus.signatures import Signature
+from calculus.signatures import EFFECTS, Signature
 from calculus.source import NOWHERE
 
 _SHOWN = 5  # reasons of one sort, for people
 _AGENTS_SHOWN = 20
-_EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
 
 
 @frozen
@@ -122,7 +121,7 @@ def effects(analysis: Analysis) -> tuple[str, ...]:
     """Cells and channels that a library makes for itself are its own affair."""
     touches = [touch for touch in analysis.found.touches if touch.place is not WORLD]
     named = {touch.effect for touch in touches if touch.action == "tool" or not _in_library(touch.place)}
-    return tuple(sorted(named, key=lambda effect: (_EFFECTS.index(effect.split()[0]), effect)))
+    return tuple(sorted(named, key=lambda effect: (EFFECTS.index(effect.split()[0]), effect)))
 
 
 def _in_library(place: Place) -> bool:

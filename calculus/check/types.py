@@ -218,7 +218,7 @@ class Unifier:
         return found
 
     def close(self, type_: Type, general: bool) -> bool:
-        """End a `let`: its own variables become generic, or else pass to the `let` around it. True if any did so."""
+        """End a `let`: its own variables become generic, or else pass to the outer `let`. True if any is generic."""
         own = [variable for variable in self.variables(type_) if variable.level > self.level]
         for variable in own:
             variable.level = GENERIC if general else self.level

@@ -39,7 +39,7 @@ def verify(
 ) -> Verdict:
     """Explore a term in the program's scope, or else `main`. An input that `main` takes and is not given is unknown.
 
-    `everything` goes on after a deadlock, and ignores the certificate. Without `reduce`, so does every interleaving.
+    `everything` goes on after a deadlock, and ignores the certificate. Without `reduce`, every interleaving is run.
     """
     subject, unknown = _subject(program, term, input, untyped)
     whole = program.around(subject) if term else program.term(t.Var(INPUT) if unknown else input)

@@ -104,7 +104,7 @@ def rebuild(value: Value, symbol: Callable[[Symbol], Value]) -> Value:
 
 
 def simplify(value: Value) -> Value:
-    """A value with all that has been learnt since it was made filled in, and without functions or cells."""
+    """A value with all that has been learnt since it was made filled in."""
     done: dict[Symbol, Value] = {}
 
     def visit(symbol: Symbol) -> Value:

@@ -22,7 +22,7 @@ from calculus.source import NOWHERE, Span
 WINDOW = 1_000_000
 """The most input tokens that a model is taken to accept in one request."""
 DOLLAR = 10**12
-"""Money is counted in whole parts of this size, rounded up."""
+"""Money is counted in whole parts, rounded up. A dollar has this many."""
 ANY_AGENT = "(a computed name)"
 
 FAILURES = Place("")
