@@ -1,11 +1,7 @@
 """For your own test suites. Nothing here calls a model or runs a tool: Hypothesis draws their answers."""
 
-from os import PathLike
-from typing import TypeAlias
-
 from calculus.diagnostics import printable
-from calculus.program import Program, load
-from lampi.files import open_file
+from lampi.api import Runnable, program_of
 from proofs.claims import EXAMPLES, Effort, Finding, try_claim, try_equivalence, try_main
 from proofs.programs import programs
 from proofs.runs import MAX_STEPS
@@ -14,38 +10,29 @@ from proofs.vocabulary import Features
 
 __all__ = ["Features", "assert_claims", "assert_confluent", "assert_equivalent", "lambda_terms", "programs", "terms"]
 
-Tested: TypeAlias = str | PathLike[str] | Program
-"""Source text, the `Path` of a program or a team, or a loaded program."""
 
-
-def assert_confluent(program: Tested, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
+def assert_confluent(program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
     """For the same input and answers, `main` has one outcome. It does not deadlock or fail an `assert`."""
     __tracebackhide__ = True
-    _require(try_main(_program(program), Effort(examples, seed, max_steps)))
+    _require(try_main(program_of(program), Effort(examples, seed, max_steps)))
 
 
 def assert_equivalent(
-    left: Tested, right: Tested, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS
+    left: Runnable, right: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS
 ) -> None:
     """For the same input and answers, two programs end with the same value or failure, and the same store."""
     __tracebackhide__ = True
-    _require(try_equivalence(_program(left), _program(right), Effort(examples, seed, max_steps)))
+    _require(try_equivalence(program_of(left), program_of(right), Effort(examples, seed, max_steps)))
 
 
-def assert_claims(program: Tested, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
+def assert_claims(program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
     """The program has claims, and each of them holds."""
     __tracebackhide__ = True
-    loaded = _program(program)
+    loaded = program_of(program)
     if not loaded.claims:
         raise AssertionError("the program has no claims")
     for claim in loaded.claims:
         _require(try_claim(loaded, claim, Effort(examples, seed, max_steps)))
-
-
-def _program(program: Tested) -> Program:
-    if isinstance(program, PathLike):
-        return open_file(program).program
-    return load(program) if isinstance(program, str) else program
 
 
 def _require(finding: Finding) -> None:
