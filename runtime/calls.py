@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import define, field
 
+from cek.agents import says
 from cek.requests import Data, Message
 from runtime.endpoints import Endpoint
 from runtime.prices import Usage
@@ -71,4 +72,4 @@ class Reply:
 
 
 def message(role: str, text: str, uses: Sequence[Mapping[str, str]] = (), opaque: str = "") -> Message:
-    return {"role": role, "text": text, "uses": list(uses), "answers": "", "failed": False, "opaque": opaque}
+    return says(role, text) | {"uses": list(uses), "opaque": opaque}
