@@ -180,6 +180,8 @@ class Timeline(Machine):
     def complete(self, id: str, completion: Completion, origin: Origin | None = None) -> None:
         request = self.timers[id][0] if id in self.timers else self.calls[id].request
         assert request
+        if isinstance(request, Ask):  # read now, since going back forgets the answers that a conversation holds
+            request.messages = list(request.messages)
         self._part_ways()
         delivery = Delivery(self.position, request, completion, origin or self.origin(request), not self.busy)
         self._decisions.append(delivery)
