@@ -13,8 +13,8 @@ from pathlib import Path
 from time import process_time
 
 import lampi
-from calculus.parser import parse_term
-from calculus.reduction_substitution import alpha_equal
+from calculus.reduction.substitution import alpha_equal
+from calculus.syntax.parser import parse_term
 
 _SCOTT = r"""
 let zero z s = z

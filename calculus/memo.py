@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Generic, TypeVar
 
-from calculus import terms as t
-from calculus.signatures import Node
 from calculus.source import NOWHERE, Span
-from calculus.walk import subterms
+from calculus.syntax import terms as t
+from calculus.syntax.signatures import Node
+from calculus.syntax.walk import subterms
 
 T = TypeVar("T")
 

@@ -8,16 +8,16 @@ from itertools import count
 from attrs import define, evolve, field, frozen
 
 from calculus import limits
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import did_you_mean, error
 from calculus.files import STANDARD, read_source, standard_source
 from calculus.memo import Memo
-from calculus.parser import parse
-from calculus.scope import bound_names, check_scope
 from calculus.source import Source, Span
-from calculus.walk import N, curry, rewrite
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse
+from calculus.syntax.scope import bound_names, check_scope
+from calculus.syntax.walk import N, curry, rewrite
 
 Reader = Callable[[str, Span], Source]
 

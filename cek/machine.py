@@ -9,18 +9,18 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from calculus import limits
-from calculus import terms as t
 from calculus.diagnostics import Diagnostic, Label
-from calculus.walk import subterms
-from cek import calls, channels, forks, store
-from cek import operations as op
-from cek.core import Core, Outcome
-from cek.data import to_data
-from cek.engines import Cek, Engine, position
-from cek.processes import Process
-from cek.recursive import Recursive
+from calculus.syntax import terms as t
+from calculus.syntax.walk import subterms
+from cek.engine import operations as op
+from cek.engine.recursive import Recursive
+from cek.engine.stepping import Cek, Engine, position
 from cek.requests import FREE, Completion, Data, Request
-from cek.values import PENDING, Failure, Value
+from cek.scheduler import calls, channels, forks, store
+from cek.scheduler.processes import Process
+from cek.scheduler.state import Core, Outcome
+from cek.values.data import to_data
+from cek.values.kinds import PENDING, Failure, Value
 
 SLICE = 50_000
 """After this many steps the next process gets its turn."""

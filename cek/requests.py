@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 from attrs import define, field, frozen
 
 from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
-from calculus.signatures import Named, Signature, TupleOf
 from calculus.source import Span
+from calculus.syntax.signatures import Named, Signature, TupleOf
 
 Data: TypeAlias = Any
 """None, a bool, a number, a text, or a list or dict of data."""
 Message: TypeAlias = Mapping[str, Data]
-"""A record with the fields of `calculus.signatures.MESSAGE`."""
+"""A record with the fields of `calculus.syntax.signatures.MESSAGE`."""
 
 
 @frozen(eq=False)

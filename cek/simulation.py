@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import assert_never
 
-from calculus import signatures as s
-from cek.core import Outcome
+from calculus.syntax import signatures as s
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Data, Request, Timer, Use
+from cek.scheduler.state import Outcome
 
 Choose = Callable[[int], int]
 ONE_CALL = Cost(calls=1)

@@ -11,7 +11,7 @@ from typing import Any
 
 _MODULES = {
     "calculus.diagnostics": ["LampiError"],
-    "calculus.normalizer": ["normalize"],
+    "calculus.reduction.normalizer": ["normalize"],
     "lampi.api": [
         "Call", "Event", "Question", "Reply", "Result",
         "aresume", "arun", "check", "load", "recording", "replay", "resume", "run",

@@ -18,8 +18,8 @@ from calculus.program import Program
 from calculus.program import load as load_source
 from calculus.source import Source, Span
 from cek.requests import FREE, Data
-from cek.sizes import fit
-from cek.values import Failure
+from cek.values.kinds import Failure
+from cek.values.sizes import fit
 from lampi.api_result import Result
 from lampi.files import open_file, open_source
 from runtime.calls import Call, Reply
@@ -202,7 +202,7 @@ def sources_of(program: Program) -> list[list[str]]:
     """The name and text of each file that `program_from` needs. A program built some other way is printed."""
     if program in _FILE_OPTIONS:
         return [[source.name, source.text] for source in program.sources]
-    from calculus.printer import show_program
+    from calculus.syntax.printer import show_program
 
     name = program.sources[0].name
     return [[name + ".lampi" * name.lower().endswith((".yml", ".yaml")), show_program(program.declarations)]]

@@ -6,8 +6,8 @@ from attrs import evolve, field, frozen
 
 from calculus.diagnostics import Diagnostic, LampiError, printable
 from calculus.program import Program
-from cek.data import to_json
 from cek.requests import Cost, Data
+from cek.values.data import to_json
 from runtime.driver import Ending
 from runtime.endpoints import redact, secrets
 from runtime.options import Options

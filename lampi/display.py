@@ -6,8 +6,8 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from calculus.diagnostics import printable
-from cek.data import to_json
 from cek.requests import FREE
+from cek.values.data import to_json
 from lampi.api_result import money, spend
 from runtime.endpoints import redact, secrets
 from runtime.policy import Question

@@ -10,8 +10,8 @@ import click
 from attrs import evolve
 
 from calculus.diagnostics import Diagnostic
-from cek.data import to_json
 from cek.requests import FREE, Data
+from cek.values.data import to_json
 from lampi.api_result import Result, cost_to_json, spend
 from lampi.commands.common import F, finish, json_option, price_option, say
 from lampi.display import Display

@@ -11,8 +11,8 @@ from typing import Any
 from attrs import define, evolve, field
 
 from calculus.diagnostics import Diagnostic, LampiError, error
-from calculus.printer import show_program
 from calculus.program import Program
+from calculus.syntax.printer import show_program
 from cek.requests import Data
 from lampi import api
 from lampi.api_result import Result

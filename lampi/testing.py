@@ -3,10 +3,10 @@
 from calculus.diagnostics import printable
 from lampi.api import Runnable, program_of
 from proofs.claims import EXAMPLES, Effort, Finding, try_claim, try_equivalence, try_main
-from proofs.programs import programs
+from proofs.generate.programs import programs
+from proofs.generate.terms import lambda_terms, terms
+from proofs.generate.vocabulary import Features
 from proofs.runs import MAX_STEPS
-from proofs.terms import lambda_terms, terms
-from proofs.vocabulary import Features
 
 __all__ = ["Features", "assert_claims", "assert_confluent", "assert_equivalent", "lambda_terms", "programs", "terms"]
 

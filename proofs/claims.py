@@ -10,19 +10,19 @@ from attrs import define, field, frozen
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.check import admit, argument_types
 from calculus.diagnostics import LampiError, error
-from calculus.printer import show_pattern, show_signature, show_term
 from calculus.program import Program
-from calculus.reduction_values import quote
-from calculus.walk import call, curry, subterms
-from cek.data import parameters, to_json
+from calculus.reduction.values import quote
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.printer import show_pattern, show_signature, show_term
+from calculus.syntax.walk import call, curry, subterms
 from cek.requests import Answer, Ask, Use
+from cek.values.data import parameters, to_json
+from proofs.generate.values import values
 from proofs.runs import MAX_STEPS, Run, canonical, play
 from proofs.search import Evidence, Refuted, search
-from proofs.values import values
 
 EXAMPLES = 100
 _FAULTS = ("assert", "conflict", "type")

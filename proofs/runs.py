@@ -5,11 +5,11 @@ from random import Random
 
 from attrs import field, frozen
 
-from calculus import terms as t
 from calculus.diagnostics import Diagnostic
-from cek.data import to_json
+from calculus.syntax import terms as t
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Timer, Use
+from cek.values.data import to_json
 
 MAX_STEPS = 1_000_000
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NoReturn, assert_never
 
-from calculus import signatures as s
-from cek.data import Mismatch, decode
+from calculus.syntax import signatures as s
 from cek.requests import Data
+from cek.values.data import Mismatch, decode
 
 _WRAPPER = "answer"
 _TYPES = {"Text": "string", "Number": "number", "Int": "integer", "Bool": "boolean"}

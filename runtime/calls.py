@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import define, field
 
-from cek.agents import says
+from cek.engine.agents import says
 from cek.requests import Data, Message
 from runtime.endpoints import Endpoint
 from runtime.prices import Usage

@@ -6,9 +6,9 @@ from typing import Any
 
 from attrs import Attribute, asdict, field, frozen
 
-from calculus import terms as t
 from calculus.diagnostics import error
 from calculus.program import Program
+from calculus.syntax import terms as t
 from cek.machine import Machine
 from cek.requests import Data
 from runtime.endpoints import check_url

@@ -12,10 +12,10 @@ from zlib import crc32
 from attrs import define, field
 
 from calculus.diagnostics import LampiError, error
-from calculus.signatures import TEXT
 from calculus.source import NOWHERE
-from cek.data import parameters, to_json
+from calculus.syntax.signatures import TEXT
 from cek.requests import FREE, Agent, Answer, Ask, Completion, Cost, Data, Fault, Request, Timer, Tool, Use
+from cek.values.data import parameters, to_json
 from runtime import answers, wire
 from runtime.calls import NOTHING, Call, Reply, message
 from runtime.endpoints import Endpoint

@@ -5,10 +5,10 @@ It reads the agents and tools whose settings are written out. Computed ones meet
 
 from collections.abc import Iterator
 
-from calculus import terms as t
 from calculus.program import Program
-from calculus.scope import bound_names
-from calculus.walk import subterms
+from calculus.syntax import terms as t
+from calculus.syntax.scope import bound_names
+from calculus.syntax.walk import subterms
 from cek.requests import Agent, Data, Tool
 
 _KINDS = {"price": dict, "mcp": list}

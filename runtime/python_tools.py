@@ -11,8 +11,8 @@ from math import isfinite
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from calculus import signatures as s
 from calculus.diagnostics import did_you_mean
+from calculus.syntax import signatures as s
 from cek.requests import Data, Tool
 
 Function = Callable[..., Any]

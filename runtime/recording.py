@@ -163,7 +163,7 @@ def _essence(request: Ask | Use, options: Options) -> bytes:
     """A digest of all that an answer depends on. A simulated answer never stands for a real one."""
     from hashlib import blake2b
 
-    from cek.data import to_json
+    from cek.values.data import to_json
 
     parts: list[Data]
     if isinstance(request, Ask):

@@ -23,8 +23,8 @@ from zlib import crc32
 
 from attrs import define, field
 
-from cek.data import to_json
 from cek.requests import FREE, Answer, Ask, Completion, Cost, Data, Fault, Request, Use
+from cek.values.data import to_json
 from runtime.endpoints import redact, secrets
 
 Record = list[Data]

@@ -5,10 +5,10 @@ from collections import Counter
 from attrs import define, field
 
 from calculus.diagnostics import error
-from calculus.signatures import TEXT
-from cek.data import Mismatch, decode, to_json
+from calculus.syntax.signatures import TEXT
 from cek.requests import Answer, Ask, Completion, Data, Fault
 from cek.simulation import ONE_CALL, simulate
+from cek.values.data import Mismatch, decode, to_json
 from runtime.calls import message
 from runtime.options import Options
 

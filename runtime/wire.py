@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from zlib import crc32
 
-from cek.data import to_json
 from cek.requests import Data, Message
+from cek.values.data import to_json
 from runtime.answers import is_closed
 from runtime.calls import Call, message
 

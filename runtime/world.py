@@ -10,8 +10,8 @@ from attrs import define, field
 
 from calculus.diagnostics import LampiError, error, install_hint
 from calculus.source import NOWHERE, Span
-from cek.data import to_json
 from cek.requests import Answer, Completion, Data, Fault, Tool
+from cek.values.data import to_json
 from runtime.calls import Call, Reply
 from runtime.driver import Company, Ending
 from runtime.endpoints import Endpoint, redact, secrets

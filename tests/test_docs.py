@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 import lampi
 from calculus.builtins import AGENT_SETTINGS, BUILTINS, TOOL_SETTINGS
-from calculus.parser import parse
 from calculus.program import prelude
+from calculus.syntax.parser import parse
 from lampi.cli import main
 from tests.servers.provider import FakeProvider
 

@@ -6,12 +6,12 @@ Types come from `inference`. The rest comes from `flow`, which is imported only 
 from typing import TYPE_CHECKING
 
 from calculus import limits
-from calculus import terms as t
 from calculus.check.inference import Inference
 from calculus.check.types import Built, Namer, Type, is_built, resolve
 from calculus.diagnostics import Diagnostic, Label, LampiError
 from calculus.program import Program
-from calculus.signatures import TEXT, Signature
+from calculus.syntax import terms as t
+from calculus.syntax.signatures import TEXT, Signature
 
 if TYPE_CHECKING:
     from calculus.check.flow.analysis import Analysis

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from calculus import signatures as s
+from calculus.syntax import signatures as s
 
 
 def effects_in(signature: s.Signature | None) -> Iterator[tuple[s.Effect, ...]]:

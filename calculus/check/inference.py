@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, assert_never
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.builtins import AGENT_SETTINGS, BUILTINS, SEQUENCES, TOOL_SETTINGS
 from calculus.check.annotations import effects_in
 from calculus.check.mismatch import mismatch
@@ -31,10 +29,12 @@ from calculus.check.types import (
 )
 from calculus.diagnostics import Label, error
 from calculus.memo import Memo, in_library, mentioned
-from calculus.parser import parse_signature
 from calculus.program import Program, prelude
 from calculus.source import NOWHERE, Source, Span
-from calculus.walk import children
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_signature
+from calculus.syntax.walk import children
 
 _BUILTIN_NEEDS = {**dict.fromkeys(SEQUENCES, Need.SEQUENCE), "sort": Need.ORDER, "hash": Need.EQUALITY}
 _ALLOWANCE = 300  # parts of types that each term may cost

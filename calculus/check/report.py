@@ -12,8 +12,8 @@ from calculus.check.flow.analysis import Analysis
 from calculus.check.flow.usage import WORLD, Place
 from calculus.check.flow.values import NUMBER_SIZE
 from calculus.diagnostics import Diagnostic, printable
-from calculus.signatures import EFFECTS, Signature
 from calculus.source import NOWHERE
+from calculus.syntax.signatures import EFFECTS, Signature
 
 _SHOWN = 5  # reasons of one sort, for people
 _AGENTS_SHOWN = 20

@@ -5,8 +5,8 @@ from typing import TypeAlias, assert_never
 
 from attrs import define
 
-from calculus import signatures as s
 from calculus.diagnostics import Label
+from calculus.syntax import signatures as s
 
 GENERIC = 1 << 60
 """The level of a variable that stands for any type."""
@@ -302,7 +302,7 @@ class Namer:
         return write(type_)
 
     def show(self, type_: Type) -> str:
-        from calculus.printer import show_signature
+        from calculus.syntax.printer import show_signature
 
         return show_signature(self.signature(type_))
 

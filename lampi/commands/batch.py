@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from calculus.diagnostics import Diagnostic, error
 from calculus.program import Program
-from cek.data import to_json
 from cek.requests import FREE, Data
+from cek.values.data import to_json
 from lampi.api_result import Result, money, spend
 from lampi.batches import Batch
 from lampi.commands.common import finish, say

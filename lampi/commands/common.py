@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from calculus.diagnostics import Diagnostic, LampiError, printable
-from cek.data import to_json
+from cek.values.data import to_json
 from runtime.endpoints import redact, secrets
 
 F = TypeVar("F", bound=Callable[..., Any])

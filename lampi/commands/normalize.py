@@ -4,10 +4,10 @@ import click
 
 from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
-from calculus.normalizer import MAX_STEPS, NormalForm, normalize, out_of_steps, pure_term
-from calculus.printer import show_term
-from calculus.reduction import STRATEGIES, Strategy, beta_steps
-from calculus.terms import Term
+from calculus.reduction.beta import STRATEGIES, Strategy, beta_steps
+from calculus.reduction.normalizer import MAX_STEPS, NormalForm, normalize, out_of_steps, pure_term
+from calculus.syntax.printer import show_term
+from calculus.syntax.terms import Term
 from lampi.commands.common import finish, json_option, reporting, say
 from lampi.files import is_team
 

@@ -3,8 +3,8 @@
 import click
 
 from calculus.files import read_source
-from calculus.parser import parse
-from calculus.printer import show_program
+from calculus.syntax.parser import parse
+from calculus.syntax.printer import show_program
 from lampi.commands.common import reporting, say
 from lampi.files import is_team
 

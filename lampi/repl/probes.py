@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import LampiError, did_you_mean, error
-from calculus.parser import parse_term
-from calculus.printer import show_signature
 from calculus.program import prelude
-from calculus.scope import check_scope
 from calculus.source import Source
-from cek import operations as op
-from cek.data import Mismatch, decode, to_data, to_json
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_term
+from calculus.syntax.printer import show_signature
+from calculus.syntax.scope import check_scope
+from cek.engine import operations as op
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Data, Use
-from cek.values import Value, Wait
+from cek.values.data import Mismatch, decode, to_data, to_json
+from cek.values.kinds import Value, Wait
 from lampi.repl.session import PROMPT
 from lampi.trace.timeline import Timeline
 from runtime.calls import message

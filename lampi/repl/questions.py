@@ -8,20 +8,20 @@ from attrs import evolve
 
 from calculus import check as checker
 from calculus import limits
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.check.inference import Inference, Scheme
 from calculus.check.report import Report
 from calculus.check.types import Namer
 from calculus.diagnostics import LampiError, error
-from calculus.normalizer import out_of_steps
-from calculus.parser import parse_term
-from calculus.printer import show_term
 from calculus.program import Program
-from calculus.reduction import Strategy, beta_steps
-from calculus.reduction_substitution import substitute
+from calculus.reduction.beta import Strategy, beta_steps
+from calculus.reduction.normalizer import out_of_steps
+from calculus.reduction.substitution import substitute
 from calculus.source import Source
-from calculus.walk import call
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_term
+from calculus.syntax.printer import show_term
+from calculus.syntax.walk import call
 from lampi.repl.session import PROMPT, Definition, Scope, Session
 from runtime.options import Options
 from runtime.policy import rates

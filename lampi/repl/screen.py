@@ -10,9 +10,9 @@ from rich.text import Text
 
 from calculus.diagnostics import Diagnostic, printable
 from calculus.source import NOWHERE, Span
-from cek.processes import DONE, Process
 from cek.requests import Ask
-from cek.values import Cell, Channel
+from cek.scheduler.processes import DONE, Process
+from cek.values.kinds import Cell, Channel
 from lampi.repl.session import PROMPT
 from lampi.repl.syntax import COLOURS, tokens
 from lampi.trace.timeline import Event

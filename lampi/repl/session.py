@@ -10,17 +10,17 @@ from typing import NamedTuple
 from attrs import define, field, frozen
 
 from calculus import limits
-from calculus import signatures as s
-from calculus import terms as t
-from calculus.parser import parse
-from calculus.printer import show_term
 from calculus.program import Program, link
-from calculus.reduction_substitution import free_variables, substitute
-from calculus.scope import bound_names
+from calculus.reduction.substitution import free_variables, substitute
 from calculus.source import Source
-from calculus.walk import subterms
-from cek.rules import library
-from cek.values import Closure, Value
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse
+from calculus.syntax.printer import show_term
+from calculus.syntax.scope import bound_names
+from calculus.syntax.walk import subterms
+from cek.engine.rules import library
+from cek.values.kinds import Closure, Value
 from lampi.trace.readback import glimpse
 from lampi.trace.timeline import Timeline
 

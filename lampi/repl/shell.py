@@ -6,12 +6,12 @@ from typing import cast
 
 from attrs import evolve
 
-from calculus import terms as t
 from calculus.check import admit
 from calculus.diagnostics import Diagnostic, Label, LampiError, error
-from calculus.normalizer import normalize
-from calculus.reduction import STRATEGIES, Strategy
-from calculus.scope import bound_names
+from calculus.reduction.beta import STRATEGIES, Strategy
+from calculus.reduction.normalizer import normalize
+from calculus.syntax import terms as t
+from calculus.syntax.scope import bound_names
 from cek.requests import FREE
 from lampi.api_result import money
 from lampi.files import open_file

@@ -6,12 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from calculus.diagnostics import error
-from cek import operations as op
-from cek.channels import offers
-from cek.processes import READY, Process
+from cek.engine import operations as op
 from cek.requests import Answer, Ask, Completion, Fault, Request, Timer, Use
+from cek.scheduler.channels import offers
+from cek.scheduler.processes import READY, Process
 from cek.simulation import simulate
-from cek.values import Cell, Channel, Value
+from cek.values.kinds import Cell, Channel, Value
 from lampi.repl import probes, stops
 from lampi.repl.commands import Commands, split, whole_number
 from lampi.repl.session import PROMPT

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 
 from attrs import frozen
 
-from calculus import terms as t
 from calculus.diagnostics import did_you_mean, error
-from calculus.walk import children, subterms
-from cek import operations as op
-from cek.processes import DONE
-from cek.states import Frame, about, frames, unwind
+from calculus.syntax import terms as t
+from calculus.syntax.walk import children, subterms
+from cek.engine import operations as op
+from cek.engine.frames import Frame, about, frames, unwind
+from cek.scheduler.processes import DONE
 from lampi.trace.timeline import Stop, Timeline
 from lampi.trace.views import evaluated
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from calculus.diagnostics import LampiError
-from calculus.parser import parse
-from calculus.terms import KEYWORDS
+from calculus.syntax.parser import parse
+from calculus.syntax.terms import KEYWORDS
 
 COLOURS = {"keyword": "magenta", "text": "green", "number": "cyan", "comment": "bright_black", "hole": "yellow"}
 _TOKEN = re.compile(

@@ -17,7 +17,7 @@ from prompt_toolkit.styles import Style
 
 from calculus.builtins import BUILTINS
 from calculus.program import prelude
-from calculus.terms import KEYWORDS
+from calculus.syntax.terms import KEYWORDS
 from lampi.api_result import money
 from lampi.repl import shell as shell_commands
 from lampi.repl import stepper as stepper_commands

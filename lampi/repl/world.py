@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from calculus import terms as t
 from calculus.diagnostics import Diagnostic, LampiError, error
-from cek.core import Outcome
+from calculus.syntax import terms as t
 from cek.machine import SLICE, Machine
 from cek.requests import Ask, Completion, Data, Request, Use
+from cek.scheduler.state import Outcome
 from lampi.display import Display
 from lampi.trace.timeline import SIMULATED, Origin, Timeline
 from runtime.driver import Driver

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from attrs import define, evolve, field
 
-from calculus import signatures as s
-from calculus import terms as t
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.steps import Part, Step, Tool, at_least, label, step_of

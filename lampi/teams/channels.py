@@ -9,9 +9,9 @@ from typing import Any
 
 from attrs import converters, define, field, frozen
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.diagnostics import error
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.flow import Par

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 from attrs import converters, define, field
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.diagnostics import did_you_mean, error
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 from lampi.teams import functions
 from lampi.teams.agents import Condition, Lam, alone, assistant, seeing, verdict
 from lampi.teams.draft import Draft

@@ -2,8 +2,8 @@
 
 from attrs import define, evolve, field
 
-from calculus import signatures as s
-from calculus import terms as t
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 from lampi.teams.agents import Lam, alone, assistant
 from lampi.teams.chats import Answering
 from lampi.teams.draft import Draft

@@ -11,12 +11,12 @@ from typing import Any, Protocol
 
 from attrs import define, evolve, field
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import error
 from calculus.source import NOWHERE, Span
-from calculus.walk import call, rewrite
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.walk import call, rewrite
 
 _BINDERS = ("main", "input", "x", "system", "blank", "options")
 """The names that builders bind themselves, so no definition may have them."""

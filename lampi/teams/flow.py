@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import astuple, define, field
 
-from calculus import terms as t
+from calculus.syntax import terms as t
 from lampi.teams.agents import Condition, Lam, alone, verdict
 from lampi.teams.draft import Draft
 from lampi.teams.steps import Members, Part, Step, Wrapper, at_least, label, member, optional_step, step_of, team_of

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from inspect import Parameter, isawaitable, signature
 from typing import Any
 
-from calculus import signatures as s
 from calculus.diagnostics import error
-from calculus.parser import parse_signature
+from calculus.syntax import signatures as s
+from calculus.syntax.parser import parse_signature
 from runtime.python_tools import KEY, describe
 
 Function = Callable[..., Any]

@@ -7,12 +7,12 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from calculus import limits
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.diagnostics import Label, LampiError, did_you_mean, error
-from calculus.parser import parse_signature
 from calculus.program import Program, link
 from calculus.source import NOWHERE, Source
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_signature
 from lampi.teams import chats, coordinators, flow
 from lampi.teams.agents import Condition, DocumentSearch, Lam, WebSearch
 from lampi.teams.channels import Network, Wire

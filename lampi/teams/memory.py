@@ -9,8 +9,8 @@ from typing import Any
 
 from attrs import define, field
 
-from calculus import signatures as s
-from calculus import terms as t
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 from lampi.teams.draft import Draft, Notes
 from lampi.teams.functions import UNIT
 from lampi.teams.steps import Part, Step, Wrapper, at_least, label

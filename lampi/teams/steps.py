@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from attrs import define, field
 
 from calculus import limits
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.diagnostics import LampiError, error
-from calculus.printer import show_program
 from calculus.program import Program
 from calculus.source import NOWHERE, Span
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.printer import show_program
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.functions import Function

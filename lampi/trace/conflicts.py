@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from calculus.diagnostics import Diagnostic, Label
-from cek.processes import Join, Process
 from cek.requests import Use
+from cek.scheduler.processes import Join, Process
 from lampi.trace.timeline import Event, Timeline
 from lampi.trace.views import who
 

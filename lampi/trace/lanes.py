@@ -7,10 +7,10 @@ from heapq import merge
 
 from attrs import define
 
-from cek.data import to_json
-from cek.processes import BLOCKED, Process
 from cek.requests import FREE, Answer, Ask, Data, Request, Timer, Use
-from cek.values import Channel
+from cek.scheduler.processes import BLOCKED, Process
+from cek.values.data import to_json
+from cek.values.kinds import Channel
 from lampi.api_result import money, spend
 from lampi.trace.timeline import Delivery, Event, runs_apart
 from lampi.trace.views import Viewer

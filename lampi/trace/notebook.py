@@ -5,7 +5,7 @@ from html import escape
 from os import PathLike, fspath
 
 from calculus.diagnostics import Diagnostic, LampiError, error
-from cek.data import to_json
+from cek.values.data import to_json
 from lampi import api
 from lampi.api_result import Result, spend
 from lampi.trace.conflicts import audit

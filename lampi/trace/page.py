@@ -10,9 +10,9 @@ from types import MappingProxyType
 
 from calculus.diagnostics import Diagnostic, error
 from calculus.source import NOWHERE, Source, Span
-from cek.processes import Process
 from cek.requests import FREE, Data
-from cek.values import Cell, Channel, Value
+from cek.scheduler.processes import Process
+from cek.values.kinds import Cell, Channel, Value
 from lampi.trace.conflicts import audit
 from lampi.trace.lanes import Lanes
 from lampi.trace.timeline import Event, Timeline, runs_apart

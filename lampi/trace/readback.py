@@ -9,18 +9,18 @@ from typing import Any
 from attrs import fields
 
 from calculus import limits
-from calculus import terms as t
 from calculus.builtins import AGENT_SETTINGS, TOOL_SETTINGS
-from calculus.printer import show_program, show_term
 from calculus.program import prelude
-from calculus.reduction_substitution import free_variables, substitute
-from calculus.walk import call, subterms
-from cek.lists import List
+from calculus.reduction.substitution import free_variables, substitute
+from calculus.syntax import terms as t
+from calculus.syntax.printer import show_program, show_term
+from calculus.syntax.walk import call, subterms
+from cek.engine.frames import about
+from cek.engine.rules import library
+from cek.engine.scopes import captures
 from cek.requests import Agent, Tool
-from cek.rules import library
-from cek.scopes import captures
-from cek.states import about
-from cek.values import PENDING, Cell, Channel, Closure, Composition, Primitive, Unfolding, Unknown, Value
+from cek.values.kinds import PENDING, Cell, Channel, Closure, Composition, Primitive, Unfolding, Unknown, Value
+from cek.values.lists import List
 
 MORE = t.Var("…")
 _HEADING = re.compile(r"let (?:rec )?(\S+) ([^=]*)")

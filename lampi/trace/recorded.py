@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from calculus.program import Program
-from cek.engines import Cek
+from cek.engine.stepping import Cek
 from cek.requests import Ask, Request
 from lampi.trace.timeline import SIMULATED, Origin, Timeline
 from runtime.recording import Follower, Recording

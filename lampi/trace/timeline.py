@@ -12,14 +12,14 @@ from math import inf
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
-from calculus import terms as t
-from calculus.reduction_substitution import free_variables
+from calculus.reduction.substitution import free_variables
 from calculus.source import NOWHERE, Span
-from cek import operations as op
+from calculus.syntax import terms as t
+from cek.engine import operations as op
 from cek.machine import SLICE, Machine, Snapshot
-from cek.processes import Process, descendants
 from cek.requests import Ask, Completion, Data, Request, Timer, Use
-from cek.values import Cell, Channel, Value
+from cek.scheduler.processes import Process, descendants
+from cek.values.kinds import Cell, Channel, Value
 from lampi.trace.readback import library_name
 
 Stop: TypeAlias = Callable[[], object]

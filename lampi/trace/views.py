@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from attrs import define, evolve, field
 
-from calculus import terms as t
-from calculus.printer import show_term
-from calculus.reduction_substitution import rebuild
+from calculus.reduction.substitution import rebuild
 from calculus.source import Span
-from calculus.walk import children
-from cek import engines
-from cek import operations as op
-from cek.processes import BLOCKED, DONE, Process
+from calculus.syntax import terms as t
+from calculus.syntax.printer import show_term
+from calculus.syntax.walk import children
+from cek.engine import operations as op
+from cek.engine import stepping as engines
+from cek.engine.frames import Frame, about, frame_span, frames, unwind
 from cek.requests import FREE, Agent, Answer, Ask, Completion, Request, Timer, Tool, Use
-from cek.states import Frame, about, frame_span, frames, unwind
-from cek.values import Cell, Channel, Failure, Value
+from cek.scheduler.processes import BLOCKED, DONE, Process
+from cek.values.kinds import Cell, Channel, Failure, Value
 from lampi.api_result import spend
 from lampi.trace.readback import MORE, glimpse
 from lampi.trace.rules import IN_ONE_STEP, MEANINGS

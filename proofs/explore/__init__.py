@@ -5,11 +5,11 @@ from functools import cache
 from time import monotonic
 
 from calculus import limits
-from calculus import terms as t
 from calculus.check import admit, argument_types, check, takes_input
 from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
-from calculus.signatures import TEXT
+from calculus.syntax import terms as t
+from calculus.syntax.signatures import TEXT
 from proofs.explore.answers import INPUT
 from proofs.explore.findings import Findings
 from proofs.explore.search import Search

@@ -5,13 +5,13 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from calculus import signatures as s
-from cek import agents
-from cek.data import parameters, show
+from calculus.syntax import signatures as s
+from cek.engine import agents
+from cek.engine.operations import Ask, Use
 from cek.machine import Machine
-from cek.operations import Ask, Use
 from cek.requests import Answer, Completion, Fault, Tool
-from cek.values import PENDING, Failure, Value, Wait, lazily
+from cek.values.data import parameters, show
+from cek.values.kinds import PENDING, Failure, Value, Wait, lazily
 from proofs.explore import witnesses
 from proofs.explore.symbols import TESTS, Symbol, key
 

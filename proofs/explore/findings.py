@@ -5,14 +5,14 @@ from heapq import nsmallest
 from itertools import islice
 from typing import Any, NamedTuple
 
-from calculus import terms as t
 from calculus.diagnostics import Diagnostic, LampiError
-from cek.data import to_data, to_json
+from calculus.syntax import terms as t
+from cek.engine.operations import Exit
 from cek.machine import Machine
-from cek.operations import Exit
-from cek.processes import Process
 from cek.requests import Fault
-from cek.values import Value
+from cek.scheduler.processes import Process
+from cek.values.data import to_data, to_json
+from cek.values.kinds import Value
 from proofs.explore.answers import INPUT, Entry, entries, facts
 from proofs.explore.stories import Story
 from proofs.explore.symbols import Symbol, describe, evaluate, outline, parts, simplify

@@ -2,9 +2,9 @@
 
 from typing import TypeAlias
 
-from cek import operations as op
-from cek.processes import Process
-from cek.values import Channel
+from cek.engine import operations as op
+from cek.scheduler.processes import Process
+from cek.values.kinds import Channel
 
 Footprint: TypeAlias = tuple[tuple[int, ...], bool]
 """The resources that a move uses, and whether it changes them. Two moves commute unless one changes what both use."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from attrs import define
 
-from cek.processes import Process
+from cek.scheduler.processes import Process
 from proofs.explore.moves import Footprint, commute, footprint
 from proofs.explore.system import Mover, System
 

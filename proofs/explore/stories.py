@@ -12,12 +12,12 @@ from attrs import asdict, field, frozen, validators
 from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
 from calculus.source import NOWHERE, Span
-from cek import operations as op
-from cek.data import to_data, to_json
+from cek.engine import operations as op
 from cek.machine import Machine
-from cek.processes import Process
 from cek.requests import Answer, Ask, Completion, Cost, Data, Fault, Use
-from cek.values import Cell
+from cek.scheduler.processes import Process
+from cek.values.data import to_data, to_json
+from cek.values.kinds import Cell
 from proofs.explore.moves import is_move
 
 FORMAT = 1

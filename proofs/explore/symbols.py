@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
-from calculus import signatures as s
-from cek import operators, primitives
-from cek.data import to_json
-from cek.lists import List
+from calculus.syntax import signatures as s
 from cek.requests import Agent, Data, Tool
-from cek.sizes import fit
-from cek.trail import Trail
-from cek.values import PENDING, Cell, Channel, Unknown, Value, Wait
+from cek.values import operators, primitives
+from cek.values.data import to_json
+from cek.values.kinds import PENDING, Cell, Channel, Unknown, Value, Wait
+from cek.values.lists import List
+from cek.values.sizes import fit
+from cek.values.trail import Trail
 
 TEXT_TESTS = (primitives.contains, primitives.starts_with, primitives.ends_with, primitives.signals)
 _ADDENDS = 32

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
-from calculus import terms as t
-from calculus.signatures import Signature
-from cek import channels, forks
-from cek import operations as op
+from calculus.syntax import terms as t
+from calculus.syntax.signatures import Signature
+from cek.engine import operations as op
 from cek.machine import Machine
-from cek.processes import READY, Join, Process
 from cek.requests import Answer
-from cek.values import Channel
+from cek.scheduler import channels, forks
+from cek.scheduler.processes import READY, Join, Process
+from cek.values.kinds import Channel
 from proofs.explore.answers import INPUT, Answers, Entry
 from proofs.explore.moves import is_move
 from proofs.explore.symbols import Symbol

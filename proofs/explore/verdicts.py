@@ -5,8 +5,8 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from calculus.diagnostics import Diagnostic, printable
-from cek.data import to_json
 from cek.requests import Data
+from cek.values.data import to_json
 from proofs.explore.stories import Story
 
 Word = Literal["deadlock", "failure", "racy", "conflict", "incomplete", "confluent"]

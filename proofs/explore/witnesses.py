@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice, permutations
 from typing import Any
 
-from calculus import signatures as s
-from cek import operators, primitives
-from cek.data import decode
+from calculus.syntax import signatures as s
 from cek.simulation import sample
-from cek.values import Failure, Value
+from cek.values import operators, primitives
+from cek.values.data import decode
+from cek.values.kinds import Failure, Value
 from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, key, parts
 
 Fact = tuple[Symbol, Value]

@@ -6,13 +6,13 @@ from attrs import evolve
 from hypothesis import strategies as st
 
 from cek.requests import Use
-from proofs.author import Author
+from proofs.generate.author import Author
+from proofs.generate.programs import Sample, programs
+from proofs.generate.vocabulary import ANY, NUMBER, Features, Scope
+from proofs.generate.writers import scramble
 from proofs.laws.world import SEEDS, WORLDS, World, require_same, run, specified, story, without_message
-from proofs.programs import Sample, programs
 from proofs.runs import Run, canonical
 from proofs.search import Refuted, require
-from proofs.vocabulary import ANY, NUMBER, Features, Scope
-from proofs.writers import scramble
 
 
 def specification(data: st.DataObject) -> None:

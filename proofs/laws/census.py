@@ -4,13 +4,13 @@ from collections import Counter
 
 from hypothesis import strategies as st
 
-from calculus import terms as t
-from calculus.reduction_processes import Cell, Configuration, address, processes, successors
-from calculus.reduction_values import is_failure, spine
-from calculus.walk import children
+from calculus.reduction.processes import Cell, Configuration, address, processes, successors
+from calculus.reduction.values import is_failure, spine
+from calculus.syntax import terms as t
+from calculus.syntax.walk import children
 from cek.requests import Answer
+from proofs.generate.programs import programs
 from proofs.laws.world import SEEDS, WORLDS, run
-from proofs.programs import programs
 from proofs.runs import schedule
 from proofs.search import search
 

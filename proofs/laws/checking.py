@@ -8,24 +8,24 @@ from attrs import evolve
 from hypothesis import assume, reject
 from hypothesis import strategies as st
 
-from calculus import terms as t
 from calculus.check import admit, check
 from calculus.check.report import Report
 from calculus.diagnostics import LampiError
-from calculus.printer import show_term
 from calculus.program import Program
-from calculus.reduction_processes import Cell, Configuration, address, successors
-from calculus.reduction_values import Stuck
-from calculus.signatures import NUMBER, Arrow, Node, Signature
-from calculus.walk import call, rewrite, subterms
-from cek.data import Mismatch, decode
+from calculus.reduction.processes import Cell, Configuration, address, successors
+from calculus.reduction.values import Stuck
+from calculus.syntax import terms as t
+from calculus.syntax.printer import show_term
+from calculus.syntax.signatures import NUMBER, Arrow, Node, Signature
+from calculus.syntax.walk import call, rewrite, subterms
 from cek.requests import FREE, Ask
+from cek.values.data import Mismatch, decode
+from proofs.generate.programs import Sample, programs
+from proofs.generate.vocabulary import ANY, Features
+from proofs.generate.writers import loops, scramble
 from proofs.laws.world import RATES, SEEDS, WORLDS, require_same, run, story
-from proofs.programs import Sample, programs
 from proofs.runs import play, schedule
 from proofs.search import Refuted, require
-from proofs.vocabulary import ANY, Features
-from proofs.writers import loops, scramble
 
 _RETYPINGS = 12
 

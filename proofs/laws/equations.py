@@ -6,12 +6,12 @@ from attrs import evolve
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from proofs.author import Author
+from proofs.generate.author import Author
+from proofs.generate.programs import Sample, programs
+from proofs.generate.vocabulary import FUNCTION, NUMBER, Features, Scope, Sharing
 from proofs.laws.world import SEEDS, WORLDS, World, require_same, run, story
-from proofs.programs import Sample, programs
 from proofs.runs import Ending, canonical
 from proofs.search import require
-from proofs.vocabulary import FUNCTION, NUMBER, Features, Scope, Sharing
 
 _Writer = Callable[[Author, int], str]
 _PLAIN = Features(channels=False, cells=False, failures=False, calls=False)

@@ -7,12 +7,12 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from proofs.explore import Verdict, verify
+from proofs.generate.programs import Sample, programs
+from proofs.generate.vocabulary import ANY, Features
+from proofs.generate.writers import scramble
 from proofs.laws.world import SEEDS, World, run, specified, story
-from proofs.programs import Sample, programs
 from proofs.runs import Ending, canonical
 from proofs.search import require
-from proofs.vocabulary import ANY, Features
-from proofs.writers import scramble
 
 _EXECUTIONS = 400
 

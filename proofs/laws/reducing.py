@@ -5,16 +5,16 @@ from itertools import count, islice
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from calculus import terms as t
 from calculus.diagnostics import LampiError
-from calculus.normalizer import normalize
-from calculus.parser import parse_term
-from calculus.printer import show_program, show_term
-from calculus.reduction import beta_step, contract, redexes
-from calculus.reduction_substitution import alpha_equal, rebuild
-from calculus.walk import children, subterms
+from calculus.reduction.beta import beta_step, contract, redexes
+from calculus.reduction.normalizer import normalize
+from calculus.reduction.substitution import alpha_equal, rebuild
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_term
+from calculus.syntax.printer import show_program, show_term
+from calculus.syntax.walk import children, subterms
+from proofs.generate.terms import lambda_terms, terms
 from proofs.search import Refuted, require
-from proofs.terms import lambda_terms, terms
 
 _STEPS, _SIZE = 60, 400
 

@@ -7,14 +7,14 @@ from attrs import define, evolve, field
 from hypothesis import assume, reject
 from hypothesis import strategies as st
 
-from calculus import signatures as s
-from calculus import terms as t
-from calculus.parser import parse_term
-from calculus.reduction_processes import Configuration, endings
-from calculus.reduction_values import failure, is_failure, quote, show, unquote
-from calculus.walk import call
+from calculus.reduction.processes import Configuration, endings
+from calculus.reduction.values import failure, is_failure, quote, show, unquote
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_term
+from calculus.syntax.walk import call
 from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, Use
-from proofs.programs import Sample
+from proofs.generate.programs import Sample
 from proofs.runs import Ending, Run, canonical, play
 from proofs.search import require
 

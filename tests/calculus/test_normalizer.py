@@ -5,10 +5,10 @@ from click.testing import CliRunner
 
 import lampi
 from calculus.diagnostics import LampiError
-from calculus.parser import parse_term
-from calculus.printer import show_term
-from calculus.reduction import beta_steps
-from calculus.reduction_substitution import alpha_equal, substitute
+from calculus.reduction.beta import beta_steps
+from calculus.reduction.substitution import alpha_equal, substitute
+from calculus.syntax.parser import parse_term
+from calculus.syntax.printer import show_term
 from lampi.cli import main
 
 OMEGA = "((\\x. x x) (\\x. x x))"

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calculus import terms as t
 from calculus.diagnostics import LampiError
-from calculus.parser import parse, parse_term
-from calculus.printer import show_program, show_term
 from calculus.program import load
-from proofs.terms import terms
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse, parse_term
+from calculus.syntax.printer import show_program, show_term
+from proofs.generate.terms import terms
 
 quick = settings(max_examples=500, derandomize=True, deadline=None, database=None)
 

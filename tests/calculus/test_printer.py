@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import calculus
-from calculus import terms as t
-from calculus.parser import parse, parse_signature, parse_term
-from calculus.printer import show_program, show_signature, show_term
-from calculus.reduction_substitution import alpha_equal
-from proofs.terms import signatures, terms
+from calculus.reduction.substitution import alpha_equal
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse, parse_signature, parse_term
+from calculus.syntax.printer import show_program, show_signature, show_term
+from proofs.generate.terms import signatures, terms
 
 quick = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 

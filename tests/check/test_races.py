@@ -3,7 +3,7 @@ import pytest
 from calculus.check import admit
 from calculus.diagnostics import LampiError
 from calculus.program import load
-from calculus.terms import App, Lit, Var
+from calculus.syntax.terms import App, Lit, Var
 
 HELPERS = r"let both f g = (f () | g ()) let set c _ = write c 1 let main s = "
 

@@ -13,7 +13,7 @@ from calculus.check import admit, check
 from calculus.check.flow import analysis, loops, parallel
 from calculus.diagnostics import LampiError
 from calculus.program import load
-from cek.agents import says
+from cek.engine.agents import says
 from cek.machine import Machine
 from cek.requests import Answer, Cost, Use
 from cek.simulation import finish, sample

@@ -2,9 +2,9 @@ import pytest
 
 from calculus.check import admit, argument_types, check, takes_input
 from calculus.diagnostics import LampiError
-from calculus.printer import show_signature
 from calculus.program import load, prelude
-from calculus.terms import App, Lit, Var
+from calculus.syntax.printer import show_signature
+from calculus.syntax.terms import App, Lit, Var
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 import lampi
 from calculus.builtins import BUILTINS
-from cek import builtins
+from cek.engine import builtins
 
 MODES = {"cek": {}, "no overlap": {"overlap": False}, "recursive": {"engine": "recursive"}}
 

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calculus.program import load
-from cek.lists import List
+from cek.engine.frames import about, frames
+from cek.engine.recursive import Recursive
 from cek.machine import Machine
-from cek.recursive import Recursive
 from cek.requests import Answer, Cost
 from cek.simulation import finish, simulate
-from cek.states import about, frames
+from cek.values.lists import List
 
 
 def machine(source, **options):

@@ -13,7 +13,7 @@ from lampi.trace.page import page
 from lampi.trace.rules import MEANINGS
 from lampi.trace.timeline import Timeline
 from lampi.trace.views import Viewer, rule_of
-from proofs.programs import programs
+from proofs.generate.programs import programs
 
 
 def described(timeline):

@@ -421,9 +421,9 @@ def test_a_resume_stops_before_spending_if_the_library_has_changed(serve, monkey
 
 
 def test_a_program_built_in_python_is_journalled():
-    from calculus import terms as t
     from calculus.program import link
     from calculus.source import Source
+    from calculus.syntax import terms as t
 
     agent = t.Agent("a", None, (("system", t.Lit("A.")),))
     built = link(t.Lam(t.Name("x"), t.Tuple((t.App(agent, t.Var("x")), t.Var("x")))), Source("<built>", ""))

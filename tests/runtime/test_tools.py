@@ -13,7 +13,7 @@ from typing import Literal, TypedDict
 import pytest
 
 import lampi
-from calculus.printer import show_signature
+from calculus.syntax.printer import show_signature
 from runtime.python_tools import describe
 from tests.servers.provider import Say
 

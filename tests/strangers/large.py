@@ -3,7 +3,7 @@
 import sys
 
 import lampi
-from calculus.printer import show_program
+from calculus.syntax.printer import show_program
 from lampi.api import program_of
 
 PROGRAMS = {

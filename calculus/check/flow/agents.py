@@ -6,8 +6,6 @@ from math import ceil, inf
 
 from attrs import define, field
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, most, plus, times, top, total
@@ -18,6 +16,8 @@ from calculus.check.flow.run import Request, Run
 from calculus.check.flow.usage import MODELS, WORLD, Place, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value, tokens
 from calculus.source import NOWHERE, Span
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 
 WINDOW = 1_000_000
 """The most input tokens that a model is taken to accept in one request."""

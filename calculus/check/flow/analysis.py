@@ -4,8 +4,6 @@ from collections.abc import Hashable, Sequence
 from math import inf
 from typing import NamedTuple
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.check.flow import values as v
 from calculus.check.flow.agents import FAILURES
 from calculus.check.flow.amounts import substitute, top
@@ -16,6 +14,8 @@ from calculus.check.flow.interpreter import Interpreter, Scope
 from calculus.check.flow.messages import settle_messages
 from calculus.check.flow.run import Detail, Findings, Prices, Study
 from calculus.check.flow.values import UNKNOWN, Value
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
 
 DETAILS = Detail(room=100, few=8), Detail(room=0, few=1), Detail(room=0, few=0, blurred=True)
 _FUEL, _FUEL_PER_TERM = 250_000, 80

@@ -2,10 +2,10 @@
 
 from attrs import define
 
-from calculus import terms as t
 from calculus.check.annotations import effects_in
 from calculus.source import Span
-from calculus.walk import binders, children
+from calculus.syntax import terms as t
+from calculus.syntax.walk import binders, children
 
 
 @define(eq=False)

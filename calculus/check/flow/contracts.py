@@ -4,7 +4,6 @@ from collections import Counter
 
 from attrs import frozen
 
-from calculus import signatures as s
 from calculus.check.annotations import effects_in
 from calculus.check.flow import values as v
 from calculus.check.flow.heap import out_of_loops
@@ -13,7 +12,8 @@ from calculus.check.flow.run import Request, Run
 from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Footprint, Place, Touch
 from calculus.check.flow.values import FUNCTIONS, NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
-from calculus.terms import Name
+from calculus.syntax import signatures as s
+from calculus.syntax.terms import Name
 
 _TRIALS = 8  # of one annotation, on the different functions that it is put on
 

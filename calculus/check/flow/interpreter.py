@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from math import inf
 from typing import assert_never
 
-from calculus import signatures as s
-from calculus import terms as t
 from calculus.check.annotations import effects_in
 from calculus.check.flow import agents, loops, operations
 from calculus.check.flow import values as v
@@ -21,7 +19,9 @@ from calculus.check.flow.usage import Place, Usage
 from calculus.check.flow.values import NOTHING, UNIT, UNKNOWN, Kind, Value
 from calculus.program import prelude
 from calculus.source import Span
-from calculus.walk import binders
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.walk import binders
 
 Scope = dict[str, Value]
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from math import ceil, floor, inf
 from typing import assert_never
 
-from calculus import terms as t
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import excess, least, plus, times, top, total
 from calculus.check.flow.lattice import as_list, component, items, join, join_all
 from calculus.check.flow.values import NOTHING, UNKNOWN, Interval, Kind, Value, alternatives, exact_text, interval
+from calculus.syntax import terms as t
 
 _SHAPED = 2000  # the most items of a computed list whose shape is kept
 _SHAPED_RANGE = 128

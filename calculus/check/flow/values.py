@@ -8,9 +8,9 @@ from math import inf
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from calculus import signatures as s
 from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
 from calculus.check.flow.fuel import TANK
+from calculus.syntax import signatures as s
 
 NUMBER_SIZE = 24
 """The tokens taken to be enough for a number that is not known."""

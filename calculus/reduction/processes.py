@@ -1,0 +1,222 @@
+"""The specification of a whole run: one term, its cells and its channels, and every step that they can take.
+
+There are no environments, frames, queues or process ids here. A process is a branch of `(P | Q)` in the term.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from attrs import evolve, frozen
+
+from calculus.reduction.beta import Context, plug
+from calculus.reduction.substitution import replace_child, substitute
+from calculus.reduction.values import UNIT, Stuck, failure, is_failure, is_value, reduce_alone, spine
+from calculus.syntax import terms as t
+from calculus.syntax.walk import children
+
+World: TypeAlias = Callable[[t.Term, list[t.Term]], t.Term]
+"""What an agent, a tool or a builtin without a rule gives for its arguments: a value or a failure."""
+
+Path: TypeAlias = tuple[int, ...]
+
+
+class Cell(NamedTuple):
+    value: t.Term
+    shared: str | None = None
+
+
+class Channel(NamedTuple):
+    capacity: int
+    buffer: tuple[t.Term, ...] = ()
+    closed: bool = False
+
+
+@frozen(cache_hash=True)
+class Configuration:
+    term: t.Term
+    heap: tuple[Cell | Channel, ...] = ()
+    """The variable `address(n)` stands for item n."""
+
+    @property
+    def finished(self) -> bool:
+        return _finished(self.term)
+
+    @property
+    def store(self) -> dict[str, t.Term]:
+        return {cell.shared: cell.value for cell in self.heap if isinstance(cell, Cell) and cell.shared}
+
+
+def address(index: int) -> t.Var:
+    """No source text can spell this name."""
+    return t.Var(f"@{index}")
+
+
+def successors(now: Configuration, world: World) -> list[Configuration]:
+    """Where one step can lead. With none, the run has finished or is deadlocked.
+
+    A step that no other process can see commutes with all the rest, so the first such step is the only one offered.
+    """
+    waiting = []
+    for redex, context in processes(now.term):
+        if (after := _invisible(now, redex, context, world)) is not None:
+            return [after]
+        waiting.append((redex, context))
+    moves = [after for redex, context in waiting for after in _visible(now, redex, context, waiting, world)]
+    return moves or [evolve(now, term=term) for term in _held_failures(now.term, None)][:1]
+
+
+def endings(term: t.Term, world: World, limit: int = 100_000) -> set[Configuration]:
+    """The last configuration of every schedule."""
+    start = Configuration(term)
+    seen, todo, found = {start}, [start], set()
+    while todo:
+        now = todo.pop()
+        while len(following := successors(now, world)) == 1 and (limit := limit - 1) > 0:
+            now = following[0]
+        if limit <= 0:
+            raise TimeoutError("too many steps")
+        if not following:
+            found.add(now)
+        todo += [after for after in following if after not in seen]
+        seen.update(following)
+    return found
+
+
+def _finished(term: t.Term) -> bool:
+    return is_value(term) or is_failure(term)
+
+
+def processes(term: t.Term, context: Context = None) -> Iterator[tuple[t.Term, Context]]:
+    """The redex of each unfinished process, from left to right. This defines the evaluation contexts."""
+    if _finished(term):
+        return
+    while True:
+        operands = [child for _, child in children(term)][: _strict(term)]
+        if isinstance(term, t.Par) and not all(map(_finished, operands)):
+            for index, branch in enumerate(operands):
+                yield from processes(branch, (term, index, context))
+            return
+        if isinstance(term, t.Select):
+            operands = [UNIT if is_value(arm.channel) else arm for arm in term.arms]
+        found = next((index for index, operand in enumerate(operands) if not is_value(operand)), None)
+        if found is None or is_failure(operands[found]):
+            yield term, context
+            return
+        term, context = operands[found], (term, found, context)
+
+
+def _strict(term: t.Term) -> int | None:
+    """How many of a form's children are evaluated before it acts. None is all of them."""
+    match term:
+        case t.Let(binding):
+            return 0 if binding.recursive else 1
+        case t.If() | t.Case() | t.Seq() | t.Try() | t.Nu() | t.Receive() | t.Binary("and" | "or"):
+            return 1
+    return None
+
+
+def _invisible(now: Configuration, redex: t.Term, context: Context, world: World) -> Configuration | None:
+    def then(term: t.Term, *new: Cell | Channel) -> Configuration:
+        return Configuration(plug(context, term), now.heap + new)
+
+    failed = next((child for _, child in children(redex)[: _strict(redex)] if is_failure(child)), None)
+    fresh = address(len(now.heap))
+    match redex:
+        case t.Try(t.App(_, reason), handler) if failed:
+            return then(t.App(handler, reason))
+        case t.Receive() if failed and context and isinstance(context[0], t.Select):
+            return evolve(now, term=plug(context[2], failed))
+        case _ if failed:
+            return then(failed)
+        case t.Par(values):
+            return then(t.Tuple(values))
+        case t.Nu(name, t.Lit(int(capacity)), body):
+            return then(substitute(body, {name.name: fresh}), Channel(capacity))
+        case t.Shared(name, value):
+            return then(fresh, Cell(value, name))
+        case t.App(t.Var("ref"), value):
+            return then(fresh, Cell(value))
+    if (result := reduce_alone(redex)) is not None:
+        return then(result)
+    head, arguments = spine(redex)
+    if arguments and not (isinstance(head, t.Var) and head.name in ("read", "write", "update", "close")):
+        return then(world(head, arguments))
+    return None
+
+
+def _visible(
+    now: Configuration, redex: t.Term, context: Context, waiting: list[tuple[t.Term, Context]], world: World
+) -> Iterator[Configuration]:
+    def then(term: t.Term, name: t.Term | None = None, item: Cell | Channel | None = None) -> Configuration:
+        heap = tuple(item if item and address(index) == name else old for index, old in enumerate(now.heap))
+        return Configuration(plug(context, term), heap)
+
+    match spine(redex):
+        case t.Var("read"), [cell]:
+            yield then(_cell(now, cell).value)
+        case t.Var("write"), [cell, value]:
+            yield then(UNIT, cell, _cell(now, cell)._replace(value=value))
+        case t.Var("update"), [cell, function]:
+            [end] = endings(t.App(function, _cell(now, cell).value), world)
+            changed = _cell(now, cell)._replace(value=end.term)
+            yield then(end.term) if is_failure(end.term) else then(UNIT, cell, changed)
+        case t.Var("close"), [name]:
+            yield then(UNIT, name, _channel(now, name)._replace(closed=True))
+        case t.Send(name, value), []:
+            channel = _channel(now, name)
+            if channel.closed:
+                yield then(failure("closed"))
+            elif len(channel.buffer) < channel.capacity:
+                yield then(UNIT, name, channel._replace(buffer=(*channel.buffer, value)))
+        case t.Receive() | t.Select(), []:
+            offers = [part for part in getattr(redex, "arms", [redex]) if isinstance(part, t.Receive)]
+            channels = [_channel(now, offer.channel) for offer in offers]
+            if all(channel.closed and not channel.buffer for channel in channels):
+                yield then(failure("closed"))
+            for offer, channel in zip(offers, channels, strict=True):
+                if channel.buffer:
+                    rest = channel._replace(buffer=channel.buffer[1:])
+                    yield then(t.App(offer.then, channel.buffer[0]), offer.channel, rest)
+                elif channel.capacity == 0 and not channel.closed:
+                    for other, there in waiting:
+                        if isinstance(other, t.Send) and other.channel == offer.channel:
+                            received = plug(context, t.App(offer.then, other.value))
+                            yield evolve(now, term=_put(received, _path(there), UNIT))
+        case _:
+            raise Stuck(redex)
+
+
+def _held_failures(term: t.Term, context: Context) -> Iterator[t.Term]:
+    """The whole term after a parallel form gives up on its blocked branches: children first, then left to right."""
+    if _finished(term):
+        return
+    for index, (_, child) in enumerate(children(term)[: _strict(term)]):
+        yield from _held_failures(child, (term, index, context))
+        if not is_value(child) and not isinstance(term, t.Par | t.Select):
+            return
+    if isinstance(term, t.Par):
+        yield from (plug(context, branch) for branch in term.branches if is_failure(branch))
+
+
+def _path(context: Context) -> Path:
+    return (*_path(context[2]), context[1]) if context else ()
+
+
+def _put(term: t.Term, path: Path, new: t.Term) -> t.Term:
+    return replace_child(term, path[0], _put(children(term)[path[0]][1], path[1:], new)) if path else new
+
+
+def _lookup(now: Configuration, name: t.Term) -> Cell | Channel | None:
+    return next((item for index, item in enumerate(now.heap) if address(index) == name), None)
+
+
+def _cell(now: Configuration, name: t.Term) -> Cell:
+    if not isinstance(found := _lookup(now, name), Cell):
+        raise Stuck(name)
+    return found
+
+
+def _channel(now: Configuration, name: t.Term) -> Channel:
+    if not isinstance(found := _lookup(now, name), Channel):
+        raise Stuck(name)
+    return found

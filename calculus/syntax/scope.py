@@ -1,0 +1,127 @@
+"""Checks that every name is defined, and that agents and tools are well formed."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from calculus import limits
+from calculus.builtins import AGENT_SETTINGS, TOOL_BACKENDS, TOOL_FLAGS, TOOL_SETTINGS
+from calculus.diagnostics import did_you_mean, error
+from calculus.source import Source, Span
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.walk import binders, children
+
+_FOREIGN = {"True": "true", "False": "false", "None": "()", "null": "()", "len": "length", "str": "show"}
+
+
+@limits.deep()
+def check_scope(term: t.Term, known: Collection[str]) -> None:
+    bound: Counter[str] = Counter()
+
+    def visit(term: t.Term, depth: int) -> None:
+        if depth > limits.NESTING:
+            raise _too_nested(term.span)
+        if isinstance(term, t.Var):
+            if term.name == "_" or not (bound[term.name] or term.name in known):
+                raise _undefined(term, [*known, *+bound])
+            return
+        if isinstance(term, t.Agent | t.Tool):
+            _check_settings(term)
+        for pattern, child in children(term):
+            names = bound_names(pattern) if pattern else ()
+            for name in names:
+                bound[name] += 1
+            visit(child, depth + 1)
+            for name in names:
+                bound[name] -= 1
+
+    visit(term, 0)
+
+
+def within_nesting(parsed: Any, source: Source) -> Any:
+    """What the parser made, once it is known that no later pass can run out of room on it."""
+    if len(source.text) <= limits.NESTING:
+        return parsed
+    level: list[Any] = parsed if type(parsed) is list else [parsed]
+    for _ in range(limits.NESTING + 2):
+        inside, level = [getattr(node, name) for node in level for name in node.__match_args__], []
+        for part in inside:
+            if type(part) is tuple:
+                inside += part
+            elif isinstance(part, s.Node):
+                level.append(part)
+        if not level:
+            return parsed
+    raise _too_nested(level[0].span)
+
+
+def _too_nested(span: Span) -> Exception:
+    hint = "give parts of it names with top-level `let`s"
+    return error("limit", f"this is nested more than {limits.NESTING:,} deep", span, hint)
+
+
+def bound_names(pattern: t.Pattern) -> list[str]:
+    """The names that a pattern brings into scope, each of which it may bind only once."""
+    names: dict[str, None] = {}
+    for binder in binders(pattern):
+        if binder.name in names:
+            raise error("scope", f"this pattern binds `{binder.name}` twice", binder.span, "compare with `==`")
+        if binder.name != "_":
+            names[binder.name] = None
+    return list(names)
+
+
+def _undefined(use: t.Var, names: Iterable[str]) -> Exception:
+    if use.name == "_":
+        return error("scope", "`_` stands only in patterns", use.span, "give the value a name")
+    hint = f"write `{_FOREIGN[use.name]}`" if use.name in _FOREIGN else did_you_mean(use.name, names)
+    hint = hint or "a name is in scope after its definition; a function that calls itself needs `let rec`"
+    return error("scope", f"`{use.name}` is not defined", use.span, hint)
+
+
+def _check_settings(term: t.Agent | t.Tool) -> None:
+    if isinstance(term, t.Agent):
+        _check_names(term, "an agent", AGENT_SETTINGS)
+        if term.answer:
+            _check_data(term.answer)
+        return
+    _check_names(term, "a tool", TOOL_SETTINGS)
+    _check_data(term.argument)
+    _check_data(term.result)
+    settings = dict(term.fields)
+    if sum(backend in settings for backend in TOOL_BACKENDS) != 1:
+        hint = 'for example `python: "module:function"`'
+        raise error("config", f"the tool `{term.name}` needs exactly one of `python`, `mcp` and `run`", term.span, hint)
+    for flag in TOOL_FLAGS:
+        if flag in settings and settings[flag] not in (t.Lit(True), t.Lit(False)):
+            raise error("config", f"`{flag}` must be written as `true` or `false`", settings[flag].span)
+        if flag in settings and "run" in settings:
+            hint = "set it on the tools that the function calls"
+            raise error("config", f"`{flag}` means nothing for a tool that has `run`", settings[flag].span, hint)
+
+
+def _check_names(term: t.Agent | t.Tool, what: str, known: Collection[str]) -> None:
+    for name, value in term.fields:
+        if name not in known:
+            hint = did_you_mean(name, known) or f"the settings are {', '.join(known)}"
+            raise error("config", f"{what} has no setting `{name}`", value.span, hint)
+
+
+def _check_data(signature: s.Signature, depth: int = 0) -> None:
+    if depth > limits.DATA_DEPTH:
+        raise error("limit", f"this type is nested more than {limits.DATA_DEPTH} deep", signature.span)
+    match signature:
+        case s.TupleOf(items):
+            inside = list(items)
+        case s.ListOf(item):
+            inside = [item]
+        case s.RecordOf(fields, False):
+            inside = [item for _, item in fields]
+        case s.OneOf() | s.Named("Text" | "Number" | "Int" | "Bool"):
+            inside = []
+        case _:
+            hint = "use texts, numbers, booleans, tuples, lists and records with all their fields"
+            raise error("type", "only plain data can pass to and from a model or a tool", signature.span, hint)
+    for item in inside:
+        _check_data(item, depth + 1)

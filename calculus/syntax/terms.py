@@ -1,0 +1,254 @@
+"""Patterns, terms and declarations. They are plain data; the functions over them live elsewhere."""
+
+from typing import TypeAlias
+
+from attrs import field, frozen
+
+from calculus.syntax.signatures import Node, Signature
+
+Constant: TypeAlias = bool | int | float | str | None
+
+
+@frozen
+class Lit(Node):
+    """A constant, as a term or as a pattern. None is `()`."""
+
+    value: Constant = field(eq=lambda value: (type(value), value))
+
+
+@frozen
+class Name(Node):
+    """The pattern that binds. `_` binds a name that no term can mention."""
+
+    name: str
+
+
+@frozen
+class TuplePattern(Node):
+    items: tuple["Pattern", ...]
+
+
+@frozen
+class ListPattern(Node):
+    items: tuple["Pattern", ...]
+    rest: Name | None = None
+
+
+Pattern: TypeAlias = Name | Lit | TuplePattern | ListPattern
+
+
+@frozen
+class Var(Node):
+    name: str
+
+
+@frozen
+class Lam(Node):
+    param: Pattern
+    body: "Term"
+
+
+@frozen
+class App(Node):
+    function: "Term"
+    argument: "Term"
+
+
+@frozen
+class Binding(Node):
+    """The part of a `let` before `in`, or a declaration. A recursive one binds a `Name` to a `Lam`."""
+
+    pattern: Pattern
+    value: "Term"
+    recursive: bool = False
+    signature: Signature | None = None
+
+
+@frozen
+class Let(Node):
+    binding: Binding
+    body: "Term"
+
+
+@frozen
+class If(Node):
+    test: "Term"
+    then: "Term"
+    orelse: "Term"
+
+
+@frozen
+class Case(Node):
+    subject: "Term"
+    arms: tuple[Lam, ...]
+
+
+@frozen
+class Seq(Node):
+    first: "Term"
+    then: "Term"
+
+
+@frozen
+class Binary(Node):
+    """Any operator of `PRECEDENCE` but `not`. `and` and `or` may skip their right side."""
+
+    operator: str
+    left: "Term"
+    right: "Term"
+
+
+@frozen
+class Unary(Node):
+    """`not` or `-`. A negative number is a `Lit`."""
+
+    operator: str
+    operand: "Term"
+
+
+@frozen
+class Fix(Node):
+    """`Y_bound`, a function that awaits the function to unfold."""
+
+    bound: "Term"
+
+
+@frozen
+class Tuple(Node):
+    items: tuple["Term", ...]
+
+
+@frozen
+class List(Node):
+    items: tuple["Term", ...]
+
+
+@frozen
+class Record(Node):
+    fields: tuple[tuple[str, "Term"], ...]
+
+
+@frozen
+class With(Node):
+    record: "Term"
+    fields: tuple[tuple[str, "Term"], ...]
+
+
+@frozen
+class Field(Node):
+    record: "Term"
+    name: str
+
+
+@frozen
+class Format(Node):
+    """An f-string: `texts` has one more item than `holes`, and they alternate."""
+
+    texts: tuple[str, ...]
+    holes: tuple["Term", ...]
+
+
+@frozen
+class Try(Node):
+    body: "Term"
+    handler: Lam
+
+
+@frozen
+class Agent(Node):
+    name: str
+    answer: Signature | None
+    fields: tuple[tuple[str, "Term"], ...]
+
+
+@frozen
+class Tool(Node):
+    name: str
+    argument: Signature
+    result: Signature
+    fields: tuple[tuple[str, "Term"], ...]
+
+
+@frozen
+class Shared(Node):
+    """A new cell that the store lists by name. It stands only as the value of a declaration."""
+
+    name: str
+    value: "Term"
+    signature: Signature | None = None
+
+
+@frozen
+class Par(Node):
+    branches: tuple["Term", ...]
+
+
+@frozen
+class Racy(Node):
+    body: "Term"
+
+
+@frozen
+class Nu(Node):
+    name: Name
+    capacity: "Term"
+    body: "Term"
+
+
+@frozen
+class Send(Node):
+    channel: "Term"
+    value: "Term"
+
+
+@frozen
+class Receive(Node):
+    channel: "Term"
+    then: Lam
+
+
+@frozen
+class Select(Node):
+    arms: tuple[Receive, ...]
+
+
+Term: TypeAlias = (
+    Lit | Var | Lam | App | Let | If | Case | Seq | Binary | Unary | Fix | Tuple | List | Record | With | Field
+    | Format | Try | Agent | Tool | Shared | Par | Racy | Nu | Send | Receive | Select
+)  # fmt: skip
+
+
+@frozen
+class Claim(Node):
+    name: str
+    params: tuple[Pattern, ...]
+    body: Term
+
+
+@frozen
+class Alias(Node):
+    name: str
+    signature: Signature
+
+
+@frozen
+class Import(Node):
+    path: str
+
+
+Declaration: TypeAlias = Binding | Claim | Alias | Import
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+PRECEDENCE = {
+    operator: level
+    for level, operators in enumerate(
+        [(">>",), ("or",), ("and",), ("not",), COMPARISONS, ("++",), ("+", "-"), ("*", "/", "//", "%")], start=1
+    )
+    for operator in operators
+}
+"""Loosest first. Binary operators group to the left, and comparisons do not chain."""
+
+KEYWORDS = frozenset(
+    {"agent", "and", "case", "catch", "claim", "else", "end", "false", "if", "import", "in", "lambda", "let", "not"}
+    | {"nu", "of", "or", "racy", "rec", "select", "shared", "then", "tool", "true", "try", "type", "with"}
+)

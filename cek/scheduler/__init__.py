@@ -1,0 +1,1 @@
+"""What one process cannot do alone: branches, channels, cells and calls."""

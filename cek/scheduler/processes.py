@@ -1,0 +1,154 @@
+"""The tree of processes, and who in it can move."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from calculus.source import Span
+from cek.engine.operations import Exit, Fork, Operation, Receive, Send
+from cek.engine.stepping import Engine
+from cek.values.kinds import Failure, Value
+from cek.values.trail import Part, Trail
+
+READY, BLOCKED, DONE = "ready", "blocked", "done"
+
+
+class Process(Part):
+    __slots__ = (
+        "counter", "depth", "failures", "index", "inner", "join", "last", "name", "operation", "owner", "path",
+        "span", "state", "status", "world",
+    )  # fmt: skip
+
+    def __init__(self, state: Any, span: Span, join: "Join | None" = None, index: int = 0) -> None:
+        self.join = join
+        self.index = index
+        self.span = span
+        self.state = state
+        self.operation: Operation | None = None
+        """What it has reached, or waits in, or ended with. None while it computes."""
+        self.status = READY
+        self.inner: Join | None = None
+        """The fork that it waits for."""
+        self.counter = self.failures = self.stamp = 0
+        self.last: Any = None
+        """The latest of its effects, which may still wait for an earlier call."""
+        self.world: Any = None
+        """The latest of them that may change the world."""
+        self.path: str = f"{join.id}.{index + 1}/" if join else ""
+        self.name: str = (
+            "main" if not join else f"{join.parent.name}.{index + 1}" if join.parent.join else f"{index + 1}"
+        )
+        """For people: `2.1` is the first branch inside the second."""
+        self.depth: int = join.parent.depth + 1 if join else 0
+        self.owner: Process = join.parent.owner if join and join.racy else self
+        """Who answers for its accesses to cells: inside `racy`, the process that entered it."""
+
+    def save(self) -> Any:
+        return self.state, self.operation, self.status, self.inner, self.counter, self.failures, self.last, self.world
+
+    def restore(self, saved: Any) -> None:
+        self.state, self.operation, self.status, self.inner, self.counter, self.failures, self.last, self.world = saved
+
+    @property
+    def position(self) -> list[int]:
+        """Which branch it is of each fork, from the top."""
+        return [process.index for process in self.lineage() if process.join][::-1]
+
+    def lineage(self) -> Iterator["Process"]:
+        process = self
+        yield process
+        while process.join:
+            process = process.join.parent
+            yield process
+
+    def next_id(self) -> str:
+        self.counter += 1
+        return self.latest_id()
+
+    def latest_id(self) -> str:
+        """Of its latest request or fork."""
+        return f"{self.path}{self.failures}f{self.counter}" if self.failures else f"{self.path}{self.counter}"
+
+    def recount(self) -> None:
+        """Count afresh after a call or fork failed, since with overlap the process may have run on past it."""
+        self.failures, self.counter = self.failures + 1, 0
+
+
+class Join(Part):
+    """One fork, and its branches."""
+
+    __slots__ = ("children", "deliver", "fork", "id", "left", "over", "parent", "passed", "racy", "state")
+
+    def __init__(self, parent: Process, fork: Fork) -> None:
+        self.parent = parent
+        self.fork = fork
+        self.state = parent.state
+        self.id = parent.next_id()
+        self.racy: bool = fork.racy or bool(parent.join and parent.join.racy)
+        self.children: list[Process] = []
+        self.left = len(fork.jobs)
+        self.passed = False
+        """The parent has gone on."""
+        self.over = False
+        """It has gone on for good: no call made in a branch can still fail."""
+        self.deliver: Callable[[Exit], None] | None = None
+        """Set where the parent did not wait: it takes the end of the one branch."""
+        self.stamp = 0
+
+    def save(self) -> Any:
+        return len(self.children), self.left, self.passed, self.over
+
+    def restore(self, saved: Any) -> None:
+        started, self.left, self.passed, self.over = saved
+        del self.children[started:]
+
+
+class Processes:
+    """The ready queue. The process at its front is the one that moves, until it blocks or ends."""
+
+    def __init__(self, engine: Engine, trail: Trail) -> None:
+        self.engine = engine
+        self.trail = trail
+        self.ready: deque[Process] = deque()
+        self.observer: Callable[..., None] | None = None
+
+    def block(self) -> None:
+        self.ready.popleft().status = BLOCKED
+
+    def wake(self, process: Process) -> None:
+        """Let a process go on, or try its operation again."""
+        self.trail.keep(process)
+        if process.status is not READY:
+            process.status = READY
+            self.ready.append(process)
+
+    def resume(self, process: Process, value: Value) -> None:
+        if process.status is not READY:
+            self.wake(process)
+        process.state, process.operation = self.engine.resume(process.state, value), None
+
+    def throw(self, process: Process, failure: Failure) -> None:
+        assert process.operation
+        self.wake(process)
+        process.state, process.operation = self.engine.throw(process.state, failure.at(process.operation.span)), None
+
+    def leave_queues(self, process: Process, besides: object = None) -> None:
+        """Take a blocked process out of the channels that it waits in."""
+        operation = process.operation
+        if isinstance(operation, Send | Receive):
+            for channel in [operation.channel] if isinstance(operation, Send) else set(operation.channels):
+                queue = channel.senders if isinstance(operation, Send) else channel.receivers
+                if channel is not besides and process in queue:
+                    self.trail.keep(channel)
+                    queue.remove(process)
+
+
+def descendants(join: Join) -> Iterator[Process]:
+    """The branches of a fork, and of the forks that they wait for, parents first and left to right."""
+    todo = join.children[::-1]
+    while todo:
+        process = todo.pop()
+        inner = process.inner
+        yield process
+        if inner:
+            todo += inner.children[::-1]

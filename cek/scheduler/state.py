@@ -1,0 +1,194 @@
+"""The state that all processes share, and how values and confirmations spread through it."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from attrs import define, frozen
+
+from calculus.diagnostics import Diagnostic, Label
+from calculus.source import Span
+from cek.engine.stepping import Engine
+from cek.requests import FREE, Data, Request, Timer, Tool
+from cek.scheduler import effects
+from cek.scheduler.effects import CONFIRMED, UNDONE, Effect, tentative
+from cek.scheduler.processes import BLOCKED, Join, Process, Processes
+from cek.values.data import fitted_data, show
+from cek.values.kinds import PENDING, Cell, Derivation, Failure, Unknown, Value, Wait
+from cek.values.sizes import fit
+from cek.values.trail import Trail
+
+Status = Literal["ok", "failed", "deadlock", "stopped"]
+
+
+@frozen
+class Outcome:
+    status: Status
+    result: Value = None
+    """The value as the machine holds it, functions and all."""
+    error: Diagnostic | None = None
+    request: str | None = None
+    """The call whose failure ended the run, if one did."""
+
+    @property
+    def value(self) -> Data:
+        return fitted_data(self.result)
+
+
+@define(eq=False)
+class Call:
+    id: str
+    process: Process
+    operation: Any
+    """An `Ask`, a `Use` or a `Consult`."""
+    state: Any
+    """Where the process stood, which is where a failure is raised."""
+    effect: Effect | None = None
+    answer: Unknown | None = None
+    """Both None if the process waits for the answer."""
+    request: Request | None = None
+
+
+class Core(Processes):
+    def __init__(self, engine: Engine, overlap: bool) -> None:
+        super().__init__(engine, Trail())
+        self.overlap = overlap
+        self.outcome: Outcome | None = None
+        self.cost = FREE
+        self.cells: dict[str, Cell] = {}
+        """The `shared` ones."""
+        self.calls: dict[str, Call] = {}
+        """Those that are out."""
+        self.timers: dict[str, tuple[Timer, Join]] = {}
+        self.failing: dict[Join, list[float]] = {}
+        """The forks that hold a branch's failure, each with a key that sorts children first, left to right."""
+        self.issued: list[Request] = []
+        self.withdrawn: list[str] = []
+        self.live = 1
+        self.serial = 0
+        self.unconfirmed = 0
+        self.direct: dict[Tool, Callable[[Data], Any]] = {}
+        """Tools that the driver lets the machine answer in place, with data or a `Fault`, when all else is still."""
+        self.symbolic = False
+        """For the explorer: requests go out empty, without waiting for what they would hold."""
+        self.lenient = False
+        """For following a story: a conflict is only noted, and being stuck is dealt with in an `advance` of its own."""
+        self.conflict: Diagnostic | None = None
+
+    def issue(self, process: Process, request: Request) -> None:
+        self.issued.append(request)
+        if self.observer:
+            self.observer("request", process, request)
+
+    def withdraw(self, id: str) -> None:
+        if self.calls.pop(id, None) or self.timers.pop(id, None):
+            self.withdrawn.append(id)
+
+    def end(self, outcome: Outcome) -> None:
+        if self.outcome is None:
+            self.outcome = outcome
+            for id in [*self.calls, *self.timers]:
+                self.withdraw(id)
+
+    def succeed(self, value: Value, span: Span) -> None:
+        """End with a value, unless it or a `shared` cell is too large to write out."""
+        for result, place in [(value, span), *[(cell.value, cell.span) for cell in self.cells.values()]]:
+            try:
+                fit(result, wait=False)
+            except Failure as failure:
+                return self.abort(failure.at(place))
+        self.end(Outcome("ok", value))
+
+    def abort(self, failure: Failure) -> None:
+        labels = [Label(failure.span)]
+        if failure.branch:
+            name, span = failure.branch
+            same = span.source is failure.span.source and span.line == failure.span.line
+            labels = [Label(failure.span, f"in branch {name}")] + ([] if same else [Label(span, f"branch {name}")])
+        try:
+            message = show(failure.message)
+        except Wait:
+            message = "(a text that depends on an answer)"
+        except Failure:
+            message = "(a value that is too large to write out)"
+        status: Status = "stopped" if failure.fatal and failure.kind == "limit" else "failed"
+        self.end(Outcome(status, None, Diagnostic(failure.kind, message, tuple(labels), failure.hint), failure.request))
+
+    def learn(self, unknown: Unknown, value: Value) -> None:
+        """Give an unknown its value, and go on with everything that waited for it."""
+        todo = [(unknown, value)]
+        for unknown, value in todo:
+            self.trail.keep(unknown)
+            unknown.value, waiters, unknown.waiters = value, unknown.waiters, []
+            for waiter in waiters:
+                if type(waiter) is not Derivation:
+                    waiter()
+                    continue
+                try:
+                    todo.append((waiter.result, waiter.function(*waiter.arguments)))
+                except Wait as wait:
+                    wait.unknown.notify(waiter)
+                except Failure as failure:
+                    self.abort(failure)
+
+    def wait_for(self, process: Process, unknown: Unknown) -> None:
+        """Block the moving process. It tries its operation again when the unknown arrives."""
+        operation = process.operation
+
+        def wake() -> None:
+            if process.operation is operation and process.status is BLOCKED:
+                self.wake(process)
+
+        unknown.notify(wake)
+        self.block()
+
+    def settled(self, process: Process) -> bool:
+        """Whether nothing that the moving process did can still be undone. If not, it is made to wait for that."""
+        last = process.last
+        if last is None or last.value is not PENDING:
+            return True
+        self.wait_for(process, last)
+        return False
+
+    def effect(self, *after: Effect | None) -> Effect:
+        self.serial += 1
+        self.unconfirmed += 1
+        effect = Effect(self.trail, self.serial)
+        for earlier in after:
+            effect.follow(earlier)
+        return effect
+
+    def in_turn(self, process: Process, commit: Callable[[], None]) -> Effect | None:
+        """Do something now, or else once all that the process did before is confirmed."""
+        if not tentative(process.last):
+            commit()
+            return None
+        effect = process.last = self.effect(process.last)
+        effect.commit = commit
+        return effect
+
+    def release(self, effect: Effect) -> None:
+        """One thing that an effect waited for has happened."""
+        todo = [effect]
+        while todo and self.outcome is None:
+            effect = todo.pop()
+            if effect.value is not PENDING:
+                continue
+            self.trail.keep(effect)
+            effect.missing -= 1
+            if effect.missing:
+                continue
+            self.unconfirmed -= 1
+            effect.value = CONFIRMED
+            if effect.commit:
+                effect.commit()
+            todo += reversed(effect.after)
+            effect.before, effect.after, effect.commit, effect.undo = [], [], None, None
+            if effect.waiters and self.outcome is None:
+                self.learn(effect, CONFIRMED)
+
+    def undo(self, start: list[Effect], backwards: bool = False) -> None:
+        """Undo some effects with all after them, or with all before them that are still tentative."""
+        undone = effects.undo(start, lambda effect: effect.before if backwards else effect.after)
+        self.unconfirmed -= len(undone)
+        for effect in undone:
+            self.learn(effect, UNDONE)

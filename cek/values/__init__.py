@@ -1,0 +1,1 @@
+"""What terms evaluate to, and the pure functions over those values."""

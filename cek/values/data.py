@@ -1,0 +1,145 @@
+"""Between values and plain JSON data."""
+
+import json
+import sys
+from math import isfinite
+from typing import assert_never
+
+from calculus import limits
+from calculus.syntax import signatures as s
+from cek.requests import Agent, Data, Tool
+from cek.values.kinds import Cell, Channel, Unknown, Value, known, too_large
+from cek.values.lists import List
+from cek.values.sizes import fit
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+_ENCODERS = {ascii: json.JSONEncoder(ensure_ascii=ascii).encode for ascii in (False, True)}
+
+
+class Mismatch(ValueError):
+    """Data does not have the type that was asked for."""
+
+    def __init__(self, problem: str, path: str = "") -> None:
+        self.problem, self.path = problem, path
+
+    def __str__(self) -> str:
+        return f"at ${self.path}: {self.problem}" if self.path else self.problem
+
+
+def to_data(value: Value) -> Data:
+    """What is not data is named in angle brackets. Fails if it would be too large."""
+    if type(value) in _PLAIN:
+        return value
+    fit(value)
+    return fitted_data(value)
+
+
+def fitted_data(value: Value) -> Data:
+    """As `to_data`, for a value that is known to `fit`."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is tuple or kind is List:
+        return [item if type(item) in _PLAIN else fitted_data(item) for item in value]
+    if kind is dict:
+        return {name: item if type(item) is str else fitted_data(item) for name, item in value.items()}
+    if isinstance(value, Unknown):
+        return fitted_data(known(value))
+    if isinstance(value, Cell | Channel | Agent | Tool):
+        return f"<{kind.__name__.lower()} {value.name}>" if value.name else "<cell>"
+    return "<function>"
+
+
+def to_json(data: Data, ascii: bool = False) -> str:
+    try:
+        return _ENCODERS[ascii](data)
+    except ValueError:  # lampi's integers may have more digits than Python writes unasked
+        digits = sys.get_int_max_str_digits()
+        sys.set_int_max_str_digits(0)
+        try:
+            return _ENCODERS[ascii](data)
+        finally:
+            sys.set_int_max_str_digits(digits)
+
+
+def show(value: Value) -> str:
+    if type(value) is str:
+        return value
+    data = to_data(value)
+    text = data if type(data) is str else to_json(data)
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise too_large("text", limits.TEXT_CHARACTERS, "characters")
+    return text
+
+
+def parameters(tool: Tool) -> s.RecordOf:
+    """The arguments that a model sends to a tool, which are always a record."""
+    if isinstance(tool.argument, s.RecordOf):
+        return tool.argument
+    return s.RecordOf(() if tool.argument == s.TupleOf(()) else (("input", tool.argument),))
+
+
+def decode(signature: s.Signature, data: Data) -> Value:
+    """The value of the given type that some data stands for. Fields that the type does not name are dropped."""
+    if isinstance(data, Unknown):
+        return data
+    match signature:
+        case s.Named(name):
+            return _scalar(name, data)
+        case s.OneOf(options):
+            if data in options:
+                return data
+            raise _mismatch("one of " + ", ".join(map(to_json, options)), data)
+        case s.TupleOf(()):
+            if data is None:
+                return None
+            raise _mismatch("null", data)
+        case s.TupleOf(items):
+            if not isinstance(data, list | tuple) or len(data) != len(items):
+                raise _mismatch(f"an array of {len(items)} items", data)
+            return tuple([_inside(item, data, index) for index, item in enumerate(items)])
+        case s.ListOf(item):
+            if not isinstance(data, list | tuple):
+                raise _mismatch("an array", data)
+            if len(data) > limits.LIST_ITEMS:
+                raise Mismatch(f"the array has more than {limits.LIST_ITEMS:,} items")
+            return List([_inside(item, data, index) for index in range(len(data))])
+        case s.RecordOf(fields):
+            if not isinstance(data, dict):
+                raise _mismatch("an object", data)
+            for name, _ in fields:
+                if name not in data:
+                    raise Mismatch(f"the field {to_json(name)} is missing")
+            return {name: _inside(item, data, name) for name, item in fields}
+        case s.Variable() | s.ChanOf() | s.CellOf() | s.Arrow():
+            raise Mismatch("only plain data can come from outside")
+    assert_never(signature)
+
+
+def _scalar(name: str, data: Data) -> Value:
+    if name == "Text":
+        if isinstance(data, str):
+            return data if type(data) is str else str.__str__(data)
+        raise _mismatch("a string", data)
+    if name == "Bool":
+        if type(data) is bool:
+            return data
+        raise _mismatch("true or false", data)
+    if isinstance(data, int) and type(data) is not bool:
+        return int(data)
+    if isinstance(data, float) and isfinite(data) and (name == "Number" or data.is_integer()):
+        return float(data) if name == "Number" else int(data)
+    raise _mismatch("a number" if name == "Number" else "a whole number", data)
+
+
+def _inside(signature: s.Signature, data: Data, key: int | str) -> Value:
+    try:
+        return decode(signature, data[key])
+    except Mismatch as inner:
+        raise Mismatch(inner.problem, (f"[{key}]" if isinstance(key, int) else f".{key}") + inner.path) from None
+
+
+def _mismatch(wanted: str, data: Data) -> Mismatch:
+    kinds: dict[type, str] = {list: "an array", tuple: "an array", dict: "an object"}
+    found = to_json(data) if type(data) in _PLAIN else kinds.get(type(data), f"a {type(data).__name__}")
+    return Mismatch(f"expected {wanted}, but found {found if len(found) <= 80 else found[:80] + '…'}")

@@ -1,0 +1,1 @@
+"""Hypothesis strategies for terms, values and whole programs."""

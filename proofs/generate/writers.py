@@ -1,0 +1,109 @@
+"""Writers for `programs`, each aimed at what the general one seldom reaches."""
+
+from attrs import frozen
+
+from proofs.generate.author import Author
+
+_BOUNDS = ("2", "5", "40", "150", "(min (max n 0) 40)", "(length xs)")
+_MOVES = (
+    *("read x", "write x #; 0", "c!(#); 0", "c?(n). n", "d!(#); 0", "d?(n). n", "close c; 0", "close d; 0"),
+    "select d?(n) -> n, c?(n) -> n end",
+    *("select c?(n) -> n, d?(n) -> n + 1 end", "update x (\\n. n * 2 + #); 0", "if read y == 1 then 0 else read x"),
+    *("write y #; 0", "update x (\\n. n + #); 0", "c!(#); 0", "c?(n). n", 'if read x == 0 then fail "no" else 0'),
+)
+
+
+def scramble(author: Author, size: int) -> str:
+    """A few processes that do nothing but use two cells and two channels, and keep all that they see."""
+    numbers = iter(range(2, 100))
+
+    def move() -> str:
+        text = author.pick(_MOVES).replace("#", str(next(numbers)))
+        if author.features.calls:
+            text = author.pick([text, text, f"vote {next(numbers)}; {text}"])
+        if author.features.extras:
+            text = author.pick([text, text, text, f"timeout 1 (\\_. {text})"])
+        return author.pick([f"({text})", f"(try ({text}) catch _ -> -1)"])
+
+    def branches(budget: int, nested: bool) -> str:
+        count = author.pick([2, 2, 3])
+        rows = [[move() for _ in range(1 + author.pick(range(budget // count + 1)))] for _ in range(count)]
+        if nested and author.pick([False, False, True]):
+            rows[0].append(f"try show {branches(0, False)} catch e -> e.kind")
+        return author.par(*[f"({', '.join(row)})" for row in rows])
+
+    capacities = {"c": author.pick("012"), "d": author.pick("10")}
+    filled = author.pick([False, True])
+    opened = "".join(f"nu({name}, {room}). " for name, room in capacities.items())
+    sent = "".join(f"{name}!({next(numbers)}); " for name, room in capacities.items() if filled and room != "0")
+    return f"let main = {opened}{sent}{branches(size, True)}"
+
+
+def loops(author: Author, size: int) -> str:
+    """The number of calls hangs on arithmetic, on the lengths of lists, and on long loops.
+
+    Everywhere in the program `n` is a number, `xs` a list of them and `t` a text.
+    """
+    return f'let main = let (n, xs, t) = (3, [1, 2], "a") in {_Loops(author).work(size)}; 0'
+
+
+@frozen
+class _Loops:
+    author: Author
+
+    def choice(self, size: int, *templates: str) -> str:
+        """One of the templates, where each `<<hole>>` is filled by the method of that name."""
+        first, *rest = self.author.pick(templates).split("<<")
+        for piece in rest:
+            hole, after = piece.split(">>", 1)
+            first += getattr(self, hole)(size // 2) + after
+        return f"({first})"
+
+    def bound(self, size: int) -> str:
+        return self.author.pick(_BOUNDS)
+
+    def number(self, size: int) -> str:
+        plain = "n", "n + 1", "n - 1", "1", "3", "length xs", "read x", "n + 2"
+        computed = (
+            *("<<number>> % 4", "<<number>> // 2", "5 - <<number>>", "<<number>> + 1", "min <<number>> <<number>>"),
+            *("if <<test>> then <<number>> else <<number>>", "length <<list>>", "min 9 (length <<text>>)"),
+        )
+        return self.choice(size, *plain, *computed * (size > 0))
+
+    def list(self, size: int) -> str:
+        computed = (
+            *("range 0 (min 9 <<number>>)", "take <<number>> <<list>>", "drop <<number>> <<list>>", "last 3 <<list>>"),
+            *("filter (\\n. <<test>>) <<list>>", "<<list>> ++ [<<number>>]", "if <<test>> then <<list>> else <<list>>"),
+        )
+        return self.choice(size, "xs", "xs ++ [n]", "[]", "range 0 150", *computed * (size > 0))
+
+    def text(self, size: int) -> str:
+        computed = 'f"{<<text>>} and {<<list>>}"', "terse <<text>>", 'join "," (map show <<list>>)', "take 5 <<text>>"
+        return self.choice(size, "t", 't ++ "some more"', "t ++ terse t", *computed * (size > 0))
+
+    def test(self, size: int) -> str:
+        return self.choice(size, "vote n", "<<number>> < <<number>>", "<<number>> == <<number>>", "n < 30", "xs == []")
+
+    def state(self, size: int) -> str:
+        return self.choice(size, "<<number>>, <<list>>, <<text>>", "n + 1, xs, t")
+
+    def work(self, size: int) -> str:
+        def loop(bound: str, body: str) -> str:
+            return f"let (n, xs, t) = Y_{bound} (\\again (n, xs, t). {body}) <<state>> in <<work>>"
+
+        compound = (
+            "<<work>>; <<work>>",
+            "if <<test>> then <<work>> else <<work>>",
+            "map (\\n. <<work>>) <<list>>; ()",
+            "racy (pmap (\\n. <<work>>) <<list>>); ()",
+            "try (<<work>>; assert <<test>>) catch e -> (let t = e.message in <<work>>)",
+            "let (n, xs, t) = <<state>> in <<work>>",
+            loop("<<bound>>", "<<work>>; again <<state>>"),
+            loop("<<bound>>", "if <<test>> then again <<state>> else (<<work>>; <<state>>)"),
+            loop("<<bound>>", "let (n, xs, t) = again <<state>> in <<work>>; <<state>>"),
+            loop("5", "<<work>>; again (again <<state>>)"),
+            "let (n, xs, t) = fold (\\(_, xs, t) n. <<work>>; <<state>>) <<state>> <<list>> in <<work>>",
+            "let rec go n = if n < 1 then () else (<<work>>; go (n - 1)) in go (min 9 <<number>>)",
+        )
+        plain = "terse <<text>>; ()", "map terse xs; ()", "map vote (range 0 (min n 200)); ()", "write x <<number>>"
+        return self.choice(size, *plain, *compound * (3 if size > 1 else 0))
