@@ -1,4 +1,4 @@
-"""Where source text comes from: the user's files, and the standard library."""
+"""Reading the user's text files."""
 
 from itertools import islice
 from os import PathLike
@@ -7,10 +7,6 @@ from pathlib import Path
 from calculus import limits
 from calculus.diagnostics import did_you_mean, error
 from calculus.source import NOWHERE, Source, Span
-
-STANDARD = "std/"
-"""How the name of a standard module starts, as in `import "std/chat"`."""
-_FOLDER = Path(__file__).with_name("std")
 
 
 def read_source(path: str | PathLike[str] | int, wanted_at: Span = NOWHERE) -> Source:
@@ -37,10 +33,3 @@ def read_source(path: str | PathLike[str] | int, wanted_at: Span = NOWHERE) -> S
 
 def _near(missing: Path) -> str:
     return did_you_mean(missing.name, [path.name for path in islice(missing.parent.glob("*.*"), 1000)])
-
-
-def standard_source(name: str, wanted_at: Span = NOWHERE) -> Source:
-    modules = {STANDARD + path.stem: path for path in _FOLDER.glob("*.lampi")}
-    if name not in modules:
-        raise error("scope", f"the standard library has no `{name}`", wanted_at, did_you_mean(name, modules))
-    return Source(name, modules[name].read_text(encoding="utf-8"), library=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from itertools import count
 
 from attrs import define, evolve, field, frozen
@@ -10,7 +10,8 @@ from attrs import define, evolve, field, frozen
 from calculus import limits
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import did_you_mean, error
-from calculus.files import STANDARD, read_source, standard_source
+from calculus.files import read_source
+from calculus.library import PREFIX, Library, standard
 from calculus.memo import Memo
 from calculus.source import Source, Span
 from calculus.syntax import signatures as s
@@ -30,6 +31,9 @@ class Program:
     sources: tuple[Source, ...]
     """The user's own files, the one that was loaded first."""
     aliases: Mapping[str, s.Signature] = field(factory=dict)
+    library: Library = field(factory=standard)
+    modules: tuple[str, ...] = ()
+    """Those of the library that it imports, directly or not."""
 
     def __repr__(self) -> str:
         return f"<Program {self.sources[0].name}, {len(self.declarations):,} declarations>"
@@ -68,35 +72,34 @@ class Program:
         return body
 
 
-@cache
-def prelude() -> dict[str, t.Binding]:
-    """Every definition is a function, and has a name that no other has."""
-    declarations = parse(standard_source("std/prelude"))
-    assert isinstance(declarations, list)
-    return {bound_names(found.pattern)[0]: found for found in declarations if isinstance(found, t.Binding)}
-
-
-def load(source: Source | str, read: Reader = read_source, after: Program | None = None) -> Program:
+def load(
+    source: Source | str, read: Reader = read_source, after: Program | None = None, library: Library | None = None
+) -> Program:
     """Parse and link a program. `read` fetches its imports, and `after` holds earlier definitions, as in a REPL."""
     if isinstance(source, str):
         source = Source("<source>", source)
-    return link(parse(source), source, read, after)
+    return link(parse(source), source, read, after, library)
 
 
 @limits.deep()
 def link(
-    parsed: t.Term | list[t.Declaration], source: Source, read: Reader = read_source, after: Program | None = None
+    parsed: t.Term | list[t.Declaration],
+    source: Source,
+    read: Reader = read_source,
+    after: Program | None = None,
+    library: Library | None = None,
 ) -> Program:
     """`load`, for syntax that is already built. A lone term becomes `main`."""
-    linker = _Linker(read, [source])
-    scope = _Scope.fresh()
+    library = library or standard()
+    linker = _Linker(read, library, [source])
+    scope = _Scope.fresh(library)
     if after:
         linker.declarations += after.declarations
         scope.names |= {name: name for binding in after.bindings for name in bound_names(binding.pattern)}
         scope.aliases |= after.aliases
     linker.taken.update(scope.names)
     linker.file(parsed, source, scope, [os.path.realpath(source.name)])
-    return Program(tuple(linker.declarations), tuple(linker.sources), scope.aliases)
+    return Program(tuple(linker.declarations), tuple(linker.sources), scope.aliases, library, tuple(linker.modules))
 
 
 @define
@@ -109,8 +112,8 @@ class _Scope:
     exports: dict[str, str] = field(factory=dict)
 
     @staticmethod
-    def fresh() -> "_Scope":
-        return _Scope({name: name for name in (*BUILTINS, *prelude())}, dict(s.ALIASES))
+    def fresh(library: Library) -> "_Scope":
+        return _Scope({name: name for name in (*BUILTINS, *library.prelude)}, dict(s.ALIASES))
 
     def define(self, name: str, flat: str) -> None:
         self.names[name] = self.exports[name] = self.renamed[name] = flat
@@ -123,7 +126,9 @@ class _Linker:
     """Flattens files, each once. A definition that would hide a name from another file gets a primed name."""
 
     read: Reader
+    library: Library
     sources: list[Source]
+    modules: list[str] = field(factory=list)
     declarations: list[t.Binding | t.Claim] = field(factory=list)
     taken: set[str] = field(factory=set)
     done: dict[str, _Scope] = field(factory=dict)
@@ -174,10 +179,11 @@ class _Linker:
         self.declarations.append(evolve(declaration, pattern=_rename(declaration.pattern, scope.renamed), value=value))
 
     def module(self, wanted: t.Import, importer: Source, trail: list[str]) -> _Scope:
-        standard = wanted.path.startswith(STANDARD) and not wanted.path.endswith(".lampi")
-        path = wanted.path if standard else os.path.normpath(os.path.join(os.path.dirname(importer.name), wanted.path))
-        source = standard_source(path, wanted.span) if standard else self.read(path, wanted.span)
-        key = path if standard else os.path.realpath(path)
+        if wanted.path.startswith(PREFIX) and not wanted.path.endswith(".lampi"):
+            source, key = self.library.source(wanted.path, wanted.span), wanted.path
+        else:
+            path = os.path.normpath(os.path.join(os.path.dirname(importer.name), wanted.path))
+            source, key = self.read(path, wanted.span), os.path.realpath(path)
         if key in trail:
             cycle = " -> ".join(os.path.basename(step) for step in [*trail[trail.index(key) :], key])
             raise error(
@@ -185,11 +191,14 @@ class _Linker:
             )
         if len(trail) > limits.IMPORT_DEPTH:
             raise error("limit", f"imports are nested more than {limits.IMPORT_DEPTH} deep", wanted.span)
-        if not standard and all(known.name != source.name for known in self.sources):
+        if not source.library and all(known.name != source.name for known in self.sources):
             self.sources.append(source)
         if key not in self.done:
-            self.done[key] = _Scope.fresh()
-            self.file(_parse_standard(path) if standard else parse(source), source, self.done[key], [*trail, key])
+            self.done[key] = _Scope.fresh(self.library)
+            if source.library:
+                self.modules.append(key)
+            parsed = self.library.declarations(key) if source.library else parse(source)
+            self.file(parsed, source, self.done[key], [*trail, key])
         return self.done[key]
 
 
@@ -204,11 +213,6 @@ def _checked(declaration: t.Binding | t.Claim, scope: _Scope) -> t.Binding | t.C
     else:
         check_scope(t.Let(declaration, t.Lit(None)), scope.names)
     return declaration
-
-
-@cache
-def _parse_standard(module: str) -> t.Term | list[t.Declaration]:
-    return parse(standard_source(module))
 
 
 def _expand(node: N, aliases: Mapping[str, s.Signature]) -> N:

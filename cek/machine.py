@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from calculus import limits
 from calculus.diagnostics import Diagnostic, Label
+from calculus.library import Library
 from calculus.syntax import terms as t
 from calculus.syntax.walk import subterms
 from cek.engine import operations as op
@@ -47,6 +48,7 @@ class Machine(Core):
         choose: Callable[[int], int] | None = None,
         fine: bool = False,
         names: Mapping[str, Value] = _NONE,
+        library: Library | None = None,
     ) -> None:
         """`choose(n)` picks one of n processes or `select` arms; without it the leftmost goes first.
 

@@ -11,9 +11,9 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from calculus.check import admit, argument_types
+from calculus.data import literal
 from calculus.diagnostics import LampiError, error
 from calculus.program import Program
-from calculus.reduction.values import quote
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_pattern, show_signature, show_term
@@ -74,7 +74,7 @@ class _Example:
         return earlier[-1]
 
     def argument(self, name: str, signature: s.Signature) -> t.Term:
-        value = quote(self.value(signature))
+        value = literal(self.value(signature))
         self.told.append(f"{name} = {show_term(value)}")
         return value
 
@@ -124,7 +124,7 @@ def _identity(request: Ask | Use) -> object:
 
 
 def _brief(data: object) -> str:
-    return show_term(quote(data), _SHOWN)
+    return show_term(literal(data), _SHOWN)
 
 
 def _words(*programs: Program) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import Attribute, asdict, field, frozen
 
+from calculus.data import literal
 from calculus.diagnostics import error
 from calculus.program import Program
 from calculus.syntax import terms as t
@@ -94,7 +95,7 @@ class Options:
         """`main`, applied to the input if there is one."""
         span = program.main.pattern.span
         main = t.Var("main", span=span)
-        return main if self.input is None else t.App(main, _literal(self.input, main), span=span)
+        return main if self.input is None else t.App(main, literal(self.input, span), span=span)
 
     def machine(self, program: Program) -> Machine:
         choose = None
@@ -105,17 +106,7 @@ class Options:
         # A script is read in the order of the calls, which overlap would change.
         overlap = self.overlap and not self.untyped and self.engine != "recursive" and not self.answers
         term = program.around(self.main(program))
-        return Machine(term, engine=self.engine, overlap=overlap, max_steps=self.max_steps, choose=choose)
+        return Machine(term, self.engine, overlap, self.max_steps, choose, library=program.library)
 
     def ledger(self) -> Ledger:
         return Ledger(self.budget, self.max_in_flight)
-
-
-def _literal(data: Data, at: t.Term) -> t.Term:
-    if isinstance(data, dict):
-        return t.Record(tuple([(name, _literal(item, at)) for name, item in data.items()]), span=at.span)
-    if isinstance(data, list):
-        return t.List(tuple([_literal(item, at) for item in data]), span=at.span)
-    if isinstance(data, tuple):
-        return t.Tuple(tuple([_literal(item, at) for item in data]), span=at.span) if data else _literal(None, at)
-    return t.Lit(data, span=at.span)

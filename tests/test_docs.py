@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import lampi
 from calculus.builtins import AGENT_SETTINGS, BUILTINS, TOOL_SETTINGS
-from calculus.program import prelude
+from calculus.library import prelude
 from calculus.syntax.parser import parse
 from lampi.cli import main
 from tests.servers.provider import FakeProvider

@@ -28,8 +28,9 @@ from calculus.check.types import (
     resolve,
 )
 from calculus.diagnostics import Label, error
+from calculus.library import prelude
 from calculus.memo import Memo, in_library, mentioned
-from calculus.program import Program, prelude
+from calculus.program import Program
 from calculus.source import NOWHERE, Source, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t

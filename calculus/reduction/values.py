@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from calculus.builtins import BUILTINS
-from calculus.program import prelude
+from calculus.data import literal
+from calculus.library import prelude
 from calculus.reduction.beta import contract
 from calculus.reduction.substitution import free_variables, fresh, substitute
 from calculus.syntax import terms as t
@@ -25,7 +26,7 @@ class Stuck(Exception):
 
 
 def failure(kind: str, message: str = "") -> t.Term:
-    return t.App(t.Var("raise"), quote({"kind": kind, "message": message}))
+    return t.App(t.Var("raise"), literal({"kind": kind, "message": message}))
 
 
 def is_failure(term: t.Term) -> bool:
@@ -74,15 +75,6 @@ def _arity(head: t.Term) -> int:
             signature, count = signature.result, count + 1
         _ARITIES[head.name] = count
     return _ARITIES[head.name]
-
-
-def quote(data: Any) -> t.Term:
-    """Python data as a value."""
-    if isinstance(data, dict):
-        return t.Record(tuple((label, quote(item)) for label, item in data.items()))
-    if isinstance(data, list | tuple):
-        return (t.List if isinstance(data, list) else t.Tuple)(tuple(quote(item) for item in data))
-    return data if isinstance(data, t.Term) else t.Lit(data)
 
 
 def unquote(value: t.Term) -> Any:
@@ -162,7 +154,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
 
 def _compute(function: Callable[..., Any], arguments: Sequence[t.Term]) -> t.Term:
     try:
-        return quote(function(*map(unquote, arguments)))
+        return literal(function(*map(unquote, arguments)))
     except ZeroDivisionError:
         return failure("arithmetic")
     except TypeError:

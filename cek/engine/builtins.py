@@ -1,51 +1,13 @@
-"""Every builtin by name, and the kernel: the builtins that call functions, written in lampi for both engines."""
+"""Every builtin by name. Those that call functions go on in `std/kernel.lampi`."""
 
 from collections.abc import Callable
-from functools import cache
 from operator import itemgetter
 
-from calculus.program import prelude
-from calculus.source import Source
-from calculus.syntax import terms as t
-from calculus.syntax.parser import parse
-from calculus.syntax.scope import bound_names
 from cek.engine import agents
 from cek.engine.operations import Allocate, Ask, Close, Fork, Invoke, Read, Swap, Take, Write
 from cek.values.kinds import Cell, Channel, Primitive, Value, expect, known, number, whole
 from cek.values.lists import List
 from cek.values.primitives import PURE
-
-_KERNEL = r"""
-let rec change (cell, f) = let old = take' cell in if swap' cell (f old) old then () else change (cell, f)
-
-let talk (speaker, history, allowed, private) =
-  let outcome use failed text = {user_says text with role: "tool", answers: use.id, failed: failed} in
-  let grant use = try outcome use false (show (use' speaker use)) catch e -> outcome use true e.message in
-  let refuse use = outcome use true "Not run: no tool calls are left. Answer with what you have." in
-  let rec turn (added, left) =
-    let reply = ask' speaker (history ++ added) (left > 0) private in
-    case (at 0 reply.messages).uses of
-      [] -> {answer: reply.answer, messages: added ++ reply.messages},
-      uses ->
-        let results = map grant (take left uses) ++ map refuse (drop left uses) in
-        turn (added ++ reply.messages ++ results, left - length uses)
-    end in
-  turn ([], allowed)
-
-let consult (speaker, subject, allowed) = (talk (speaker, [user_says (show subject)], allowed, true)).answer
-
-let choose_plainly (f, options, subject) =
-  let choice = f subject in
-  if any (\option. option == choice) options then choice
-  else case filter (\option. signals option choice) options of
-    [option] -> option,
-    _ -> raise {kind: "invalid", message: f"{choice} is not one of {options}"}
-  end
-
-let converse_plainly (f, messages) =
-  let answer = f (join "\n\n" (map (\message. message.text) messages)) in
-  {answer: answer, messages: [assistant_says (show answer)]}
-"""
 
 only = itemgetter(0)
 
@@ -78,18 +40,6 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value]]] = {
     "use'": (2, agents.use),
 }
 BUILTINS = PURE | {name: Primitive(name, function, arity) for name, (arity, function) in _CONTROL.items()}
-
-
-def definition(name: str) -> t.Binding:
-    """A function of the prelude or the kernel."""
-    return prelude().get(name) or _kernel()[name]
-
-
-@cache
-def _kernel() -> dict[str, t.Binding]:
-    declarations = parse(Source("std/kernel", _KERNEL, library=True))
-    assert isinstance(declarations, list)
-    return {bound_names(found.pattern)[0]: found for found in declarations if isinstance(found, t.Binding)}
 
 
 def feed(primitive: Primitive, argument: Value) -> Value:

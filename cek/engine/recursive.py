@@ -11,12 +11,13 @@ from typing import Any, TypeAlias, assert_never
 
 from attrs import define
 
+from calculus.library import standard
 from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.walk import binders
 from cek.engine import agents
 from cek.engine import operations as op
-from cek.engine.builtins import BUILTINS, definition, feed, only
+from cek.engine.builtins import BUILTINS, feed, only
 from cek.engine.forms import matcher, no_match, strict
 from cek.engine.stepping import too_deep
 from cek.requests import Agent, Tool
@@ -178,7 +179,7 @@ def recursive(name: str, function: t.Lam, env: Env) -> Env:
 def library(name: str) -> Value:
     if name in BUILTINS:
         return BUILTINS[name]
-    function = definition(name).value
+    function = standard().definition(name).value
     assert isinstance(function, t.Lam)
     return Closure(function, None, None)  # it finds itself, like any other library function, by its name
 

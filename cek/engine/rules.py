@@ -6,11 +6,12 @@ from operator import itemgetter
 from typing import Any, assert_never
 
 from calculus import limits
+from calculus.library import standard
 from calculus.memo import Memo, in_library, mentioned
 from calculus.syntax import terms as t
 from cek.engine import operations as op
 from cek.engine.applications import Applications
-from cek.engine.builtins import BUILTINS, definition, only
+from cek.engine.builtins import BUILTINS, only
 from cek.engine.forms import Strict, matcher, no_match, strict
 from cek.engine.frames import About, Env, Frame, Rule, State, named, proceed
 from cek.engine.getters import either, on_integers
@@ -36,7 +37,7 @@ def library(name: str, fine: bool) -> Value:
     """A builtin, or a function of the prelude or the kernel."""
     if name in BUILTINS:
         return BUILTINS[name]
-    found = definition(name)
+    found = standard().definition(name)
     assert isinstance(found.value, t.Lam)
     return _Stager(fine).lam(found.value, Scope(Function()), name if found.recursive else "_").constant
 

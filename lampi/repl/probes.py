@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import LampiError, did_you_mean, error
-from calculus.program import prelude
+from calculus.library import prelude
 from calculus.source import Source
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t

@@ -16,7 +16,7 @@ from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.styles import Style
 
 from calculus.builtins import BUILTINS
-from calculus.program import prelude
+from calculus.library import prelude
 from calculus.syntax.terms import KEYWORDS
 from lampi.api_result import money
 from lampi.repl import shell as shell_commands

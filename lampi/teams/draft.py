@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from attrs import define, evolve, field
 
 from calculus.builtins import BUILTINS
-from calculus.diagnostics import error
+from calculus.data import literal
 from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -134,19 +134,9 @@ class Draft:
     def fields(self, **values: object) -> tuple[tuple[str, t.Term], ...]:
         return tuple((name, self.data(value)) for name, value in values.items() if value is not None)
 
-    def data(self, value: Any) -> t.Term:
+    def data(self, value: object) -> t.Term:
         """The term for a constant, or for a list, tuple or dict of constants and terms."""
-        if isinstance(value, t.Term):
-            return value
-        if isinstance(value, list):
-            return t.List(tuple([self.data(item) for item in value]), span=self.span)
-        if isinstance(value, tuple):
-            return t.Tuple(tuple([self.data(item) for item in value]), span=self.span)
-        if isinstance(value, dict):
-            return t.Record(tuple([(name, self.data(item)) for name, item in value.items()]), span=self.span)
-        if value is not None and not isinstance(value, str | int | float):
-            raise error("config", f"expected a text, a number or a bool, but found {value!r:.60}", self.span)
-        return t.Lit(value, span=self.span)
+        return literal(value, self.span)
 
     def placed(self, signature: s.Signature) -> s.Signature:
         return signature if signature.span.source is self.span.source else moved(signature, self.span)

@@ -10,7 +10,7 @@ from attrs import fields
 
 from calculus import limits
 from calculus.builtins import AGENT_SETTINGS, TOOL_SETTINGS
-from calculus.program import prelude
+from calculus.library import prelude
 from calculus.reduction.substitution import free_variables, substitute
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_program, show_term

@@ -5,8 +5,8 @@ from typing import Any, assert_never
 
 from hypothesis import strategies as st
 
+from calculus.data import literal
 from calculus.diagnostics import error
-from calculus.reduction.values import quote
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_signature
@@ -39,7 +39,7 @@ def values(signature: s.Signature, words: Sequence[str] = ()) -> st.SearchStrate
             row = st.tuples(*[values(item, words) for _, item in fields])
             return row.map(lambda items: dict(zip(labels, items, strict=True)))
         case s.CellOf(item):
-            return values(item, words).map(lambda value: call(t.Var("ref"), quote(value)))
+            return values(item, words).map(lambda value: call(t.Var("ref"), literal(value)))
         case s.ChanOf():
             return st.integers(0, 3).map(lambda capacity: t.Nu(t.Name("c"), t.Lit(capacity), t.Var("c")))
         case s.Arrow(argument, result):
@@ -71,6 +71,6 @@ def _is_data(signature: s.Signature) -> bool:
 def _function(results: list[Any]) -> t.Term:
     """A pure function, which picks a result by the hash of its argument."""
     if len(results) == 1:
-        return t.Lam(t.Name("_"), quote(results[0]))
+        return t.Lam(t.Name("_"), literal(results[0]))
     index = t.Binary("%", call(t.Var("hash"), t.Var("x")), t.Lit(len(results)))
-    return t.Lam(t.Name("x"), call(t.Var("at"), index, quote(results)))
+    return t.Lam(t.Name("x"), call(t.Var("at"), index, literal(results)))

@@ -7,8 +7,9 @@ from attrs import define, evolve, field
 from hypothesis import assume, reject
 from hypothesis import strategies as st
 
+from calculus.data import literal
 from calculus.reduction.processes import Configuration, endings
-from calculus.reduction.values import failure, is_failure, quote, show, unquote
+from calculus.reduction.values import failure, is_failure, show, unquote
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse_term
@@ -73,7 +74,7 @@ class World:
         assert isinstance(callee, t.Agent | t.Tool)
         signature = callee.answer if isinstance(callee, t.Agent) else callee.result
         reply = self.reply(callee.name, show(unquote(arguments[0])), signature)
-        return failure(reply.kind, reply.message) if isinstance(reply, Fault) else quote(reply.value)
+        return failure(reply.kind, reply.message) if isinstance(reply, Fault) else literal(reply.value)
 
 
 WORLDS = st.builds(World, st.integers(0, 99), st.booleans())

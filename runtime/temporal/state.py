@@ -11,7 +11,7 @@ from functools import lru_cache
 from attrs import define, field
 
 from calculus.diagnostics import Diagnostic, Label, error
-from calculus.files import STANDARD, standard_source
+from calculus.library import PREFIX, standard
 from calculus.program import Program, load
 from calculus.source import NOWHERE, Source, Span
 from cek.requests import Data
@@ -122,8 +122,8 @@ def error_from_data(data: list[Data], program: Program) -> Diagnostic:
     sources = {source.name: source for source in program.sources}
 
     def span(name: str, start: int, end: int) -> Span:
-        if name not in sources and name.startswith(STANDARD):
-            sources[name] = standard_source(name)
+        if name not in sources and name.startswith(PREFIX):
+            sources[name] = standard().source(name)
         return Span(sources[name], start, end) if name in sources else NOWHERE
 
     return Diagnostic(kind, message, tuple(Label(span(*place), text) for *place, text in places), hint)

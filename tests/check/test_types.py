@@ -2,7 +2,8 @@ import pytest
 
 from calculus.check import admit, argument_types, check, takes_input
 from calculus.diagnostics import LampiError
-from calculus.program import load, prelude
+from calculus.library import prelude
+from calculus.program import load
 from calculus.syntax.printer import show_signature
 from calculus.syntax.terms import App, Lit, Var
 

@@ -17,7 +17,7 @@ from calculus.check.flow.parallel import side_by_side
 from calculus.check.flow.run import Request, Run, Study
 from calculus.check.flow.usage import Place, Usage
 from calculus.check.flow.values import NOTHING, UNIT, UNKNOWN, Kind, Value
-from calculus.program import prelude
+from calculus.library import prelude
 from calculus.source import Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t

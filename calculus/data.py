@@ -1,0 +1,28 @@
+"""Plain data, which is all that passes between a program and the world, and the term that spells it."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from calculus.diagnostics import error
+from calculus.source import NOWHERE, Span
+from calculus.syntax import terms as t
+
+Data: TypeAlias = "bool | int | float | str | Sequence[Data] | Mapping[str, Data] | None"
+"""What JSON can hold. None is `()`. On its way into a program, a Python tuple stands for a tuple, and not a list."""
+
+
+def literal(data: object, span: Span = NOWHERE) -> t.Term:
+    """The term for some data. Any terms inside it are left as they are."""
+    if isinstance(data, t.Term):
+        return data
+    if isinstance(data, dict):
+        fields = [(label, literal(item, span)) for label, item in data.items()]
+        return t.Record(tuple(fields), span=span)
+    if isinstance(data, list):
+        return t.List(tuple([literal(item, span) for item in data]), span=span)
+    if isinstance(data, tuple):
+        items = [literal(item, span) for item in data]
+        return t.Tuple(tuple(items), span=span) if items else t.Lit(None, span=span)
+    if isinstance(data, str | int | float | None):
+        return t.Lit(data, span=span)
+    raise error("config", f"expected a text, a number or a bool, but found {data!r:.60}", span)

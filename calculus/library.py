@@ -1,0 +1,91 @@
+"""The code that ships with lampi and is written in lampi: the prelude, the kernel, and the modules to import.
+
+A recorded run keeps the library that it began with, so that it asks the same again after an upgrade. That is why a
+library is a value, and not only the folder `std`.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+from calculus.diagnostics import did_you_mean, error
+from calculus.source import NOWHERE, Source, Span
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse
+from calculus.syntax.scope import bound_names
+
+PREFIX = "std/"
+"""How the name of a module starts, as in `import "std/chat"`."""
+PRELUDE, KERNEL = "std/prelude", "std/kernel"
+
+
+class Library:
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        """From the name of each module to its source."""
+        self._sources = {name: Source(name, text, library=True) for name, text in texts.items()}
+        self._parsed: dict[str, list[t.Declaration]] = {}
+
+    def source(self, name: str, wanted_at: Span = NOWHERE) -> Source:
+        """Of a module that a program may import."""
+        modules = self._sources.keys() - {KERNEL}
+        if name not in modules:
+            raise error("scope", f"the standard library has no `{name}`", wanted_at, did_you_mean(name, modules))
+        return self._sources[name]
+
+    def declarations(self, name: str) -> list[t.Declaration]:
+        if name not in self._parsed:
+            parsed = parse(self._sources[name])
+            assert isinstance(parsed, list)
+            self._parsed[name] = parsed
+        return self._parsed[name]
+
+    def texts(self, modules: Iterable[str]) -> dict[str, str]:
+        """All that a program with these imports needs. `library_of` is the way back."""
+        return {name: self._sources[name].text for name in (PRELUDE, KERNEL, *modules)}
+
+    def has(self, name: str, text: str) -> bool:
+        return name in self._sources and self._sources[name].text == text
+
+    @cached_property
+    def prelude(self) -> dict[str, t.Binding]:
+        """Every definition is a function, and has a name that no other has."""
+        return self._definitions(PRELUDE)
+
+    @cached_property
+    def kernel(self) -> dict[str, t.Binding]:
+        """The bodies of the builtins that call functions. No program can name them."""
+        return self._definitions(KERNEL)
+
+    def definition(self, name: str) -> t.Binding:
+        """A function of the prelude or the kernel."""
+        return self.prelude.get(name) or self.kernel[name]
+
+    def _definitions(self, module: str) -> dict[str, t.Binding]:
+        bindings = [found for found in self.declarations(module) if isinstance(found, t.Binding)]
+        return {bound_names(binding.pattern)[0]: binding for binding in bindings}
+
+
+def read_modules(folder: Path) -> dict[str, str]:
+    return {PREFIX + path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.lampi"))}
+
+
+@cache
+def standard() -> Library:
+    """The library of this version of lampi."""
+    return Library(read_modules(Path(__file__).with_name("std")))
+
+
+def prelude() -> dict[str, t.Binding]:
+    return standard().prelude
+
+
+def library_of(texts: Mapping[str, str]) -> Library:
+    """The library that has these modules. Equal ones are one object, so what is staged for it is kept."""
+    if all(standard().has(name, text) for name, text in texts.items()):
+        return standard()
+    return _earlier(frozenset(texts.items()))
+
+
+@lru_cache(maxsize=8)
+def _earlier(modules: frozenset[tuple[str, str]]) -> Library:
+    return Library(dict(modules))
