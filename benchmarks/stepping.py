@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from lampi.repl.shell import Shell
-from lampi.trace.timeline import Timeline
+from lampi.viewer.timeline import Timeline
 from runtime.options import Options
 
 _FIB = "let rec fib n = if n < 2 then n else fib (n - 1) + fib (n - 2)"

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import lampi
 from lampi.trace import Trace
-from lampi.trace.page import page, write
+from lampi.viewer.page import page, write
 
 DOCS = Path(__file__).parent
 ANSWERS = {

@@ -17,7 +17,7 @@ _MODULES = {
         "aresume", "arun", "check", "load", "recording", "replay", "resume", "run",
     ],
     "lampi.batches": ["abatch", "batch"],
-    "lampi.cluster": ["Temporal"],
+    "lampi.temporal.cluster": ["Temporal"],
     "lampi.teams.agents": ["DocumentSearch", "Lam", "WebSearch"],
     "lampi.teams.channels": ["Channel", "Receive", "Send"],
     "lampi.teams.chats": [
@@ -29,7 +29,7 @@ _MODULES = {
     "lampi.teams.flow": ["AsyncPar", "Fst", "Guard", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole"],
     "lampi.teams.memory": ["Memory", "SharedMemory"],
     "lampi.teams.steps": ["Compose", "Tool"],
-    "runtime.prices": ["Usage"],
+    "runtime.models.prices": ["Usage"],
     "lampi.verifying": ["follow", "verify"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

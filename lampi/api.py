@@ -20,21 +20,22 @@ from calculus.source import Source, Span
 from cek.requests import FREE, Data
 from cek.values.kinds import Failure
 from cek.values.sizes import fit
-from lampi.api_result import Result
 from lampi.files import open_file, open_source
-from runtime.calls import Call, Reply
+from lampi.running.result import Result
 from runtime.driver import Ending
+from runtime.journal.records import Event, History
 from runtime.ledger import Ledger
+from runtime.models.calls import Call, Reply
 from runtime.options import Options
-from runtime.policy import Question, rates
-from runtime.python_tools import plain
-from runtime.records import Event, History
+from runtime.policy.policy import Question
+from runtime.policy.routes import rates
 from runtime.runs import Live, Run
+from runtime.tools.python import plain
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
-    from runtime.providers import Providers
-    from runtime.recording import Recording
+    from runtime.models.providers import Providers
+    from runtime.replay.recording import Recording
 
 __all__ = [
     "Call", "Event", "LampiError", "Question", "Reply", "Result",
@@ -134,7 +135,7 @@ def replay(run: str = "last") -> Result:
 
 def recording(run: str = "last", with_keys: bool = False) -> "Recording":
     """A recorded run's program, options and completions. `with_keys` restores any keys that they held."""
-    from runtime import journal
+    from runtime.journal import store as journal
 
     id = journal.find(_name(run))
     header, history, _ = journal.read(id, with_keys)
@@ -177,7 +178,7 @@ def start(source: Runnable, input: Data = None, **given: Unpack[RunOptions]) -> 
 
 
 def reopen(run: str, decision: Data = None, **given: Unpack[ResumeOptions]) -> Run:
-    from runtime.journal import Journal, find, home
+    from runtime.journal.store import Journal, find, home
 
     refuse_changes(given)
     journal, header, history = Journal.reopen(find(_name(run)))
@@ -227,7 +228,7 @@ def _name(run: object) -> str:
 
 
 def _recording(id: str, header: dict[str, Data], history: History) -> "Recording":
-    from runtime.recording import Recording
+    from runtime.replay.recording import Recording
 
     options = Options(**{**header["options"], **history.options})
     return Recording(id, program_from(header["sources"]), options, history, header["folder"])

@@ -12,11 +12,11 @@ from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
 from cek.requests import FREE, Data
 from lampi import api
-from lampi.api_result import Result
-from lampi.interrupts import blocking, gently
+from lampi.running.interrupts import blocking, gently
+from lampi.running.result import Result
 from runtime.driver import Ending
+from runtime.models.providers import Providers
 from runtime.options import Options
-from runtime.providers import Providers
 from runtime.runs import Run
 
 Listener: TypeAlias = Callable[[int, Result], object]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from calculus.diagnostics import printable
 from cek.requests import FREE
 from cek.values.data import to_json
-from lampi.api_result import money, spend
-from runtime.endpoints import redact, secrets
-from runtime.policy import Question
-from runtime.records import Event
+from lampi.costs import money, spend
+from runtime.journal.records import Event
+from runtime.keys import redact, secrets
+from runtime.policy.policy import Question
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

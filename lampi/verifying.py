@@ -5,7 +5,7 @@ from typing import Any
 
 from cek.machine import Machine
 from lampi.api import Runnable, program_of
-from lampi.api_result import Result
+from lampi.running.result import Result
 from proofs import explore
 from proofs.explore.stories import Story
 from runtime.driver import Ending

@@ -14,9 +14,9 @@ from attrs import define, evolve
 from calculus.diagnostics import Diagnostic, LampiError
 from cek.machine import Machine
 from cek.requests import Answer, Completion, Data, Request, Timer
+from runtime.journal.records import cost_to_data
 from runtime.ledger import Claim
-from runtime.policy import Effect, Invoke, Life, Policy, Question, Send, Sleep, Withdrawn
-from runtime.records import cost_to_data
+from runtime.policy.policy import Effect, Invoke, Life, Policy, Question, Send, Sleep, Withdrawn
 
 if TYPE_CHECKING:
     import asyncio

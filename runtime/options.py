@@ -12,9 +12,9 @@ from calculus.program import Program
 from calculus.syntax import terms as t
 from cek.machine import Machine
 from cek.requests import Data
-from runtime.endpoints import check_url
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
-from runtime.prices import Tariff, dollars
+from runtime.models.endpoints import check_url
+from runtime.models.prices import Tariff, dollars
 
 ENGINES = ("cek", "recursive", "adaptive")
 DEFAULT_ATTEMPTS = 4

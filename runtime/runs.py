@@ -14,18 +14,19 @@ from calculus.program import Program
 from cek.requests import Agent, Ask, Data, Use
 from runtime import preflight
 from runtime.driver import Driver, Ending
+from runtime.journal.records import Event, History, Log
 from runtime.ledger import Ledger
+from runtime.models.simulator import Simulator
 from runtime.options import Options
-from runtime.policy import Earlier, Policy, endpoint_of, tariff_of
-from runtime.python_tools import Function
-from runtime.records import Event, History, Log
-from runtime.simulator import Simulator
+from runtime.policy.policy import Earlier, Policy
+from runtime.policy.routes import endpoint_of, tariff_of
+from runtime.tools.python import Function
 from runtime.world import LocalWorld
 
 if TYPE_CHECKING:
-    from runtime.journal import Journal
-    from runtime.providers import Providers
-    from runtime.recording import Follower, Recording
+    from runtime.journal.store import Journal
+    from runtime.models.providers import Providers
+    from runtime.replay.recording import Follower, Recording
 
 _YOUNG_OBJECTS = 100_000
 
@@ -97,7 +98,7 @@ class Run:
         run._fork_from(fork)
         run.driver = Driver(options.machine(program), run.policy, run.world)
         if sources is not None:
-            from runtime.journal import Journal
+            from runtime.journal.store import Journal
 
             header = {
                 "sources": sources,
@@ -127,7 +128,7 @@ class Run:
 
     def take_up(self, changes: dict[str, Data], decision: Data) -> "Follower":
         """Bring a new machine to where the history ends. It touches neither the disk nor the world."""
-        from runtime.recording import Follower
+        from runtime.replay.recording import Follower
 
         options, history = self.options, self.policy.history
         if decision is not None and not history.asked:
@@ -147,7 +148,7 @@ class Run:
 
     def _catch_up(self, follower: "Follower", fork: Earlier | None = None) -> list[str]:
         """Follow the record. If a call's failure ended it, give that call and the others that nothing could catch."""
-        from runtime.recording import worth_retrying
+        from runtime.replay.recording import worth_retrying
 
         failed, fatal, dones = set(), [], self.policy.history.dones
         if self.simulator:
@@ -184,7 +185,7 @@ class Run:
 
     def _fork_from(self, earlier: "Recording | None") -> None:
         if earlier:
-            from runtime.recording import Reuse
+            from runtime.replay.recording import Reuse
 
             self.policy.fork = Reuse(earlier, self.options)
 

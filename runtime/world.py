@@ -12,17 +12,18 @@ from calculus.diagnostics import LampiError, error, install_hint
 from calculus.source import NOWHERE, Span
 from cek.requests import Answer, Completion, Data, Fault, Tool
 from cek.values.data import to_json
-from runtime.calls import Call, Reply
 from runtime.driver import Company, Ending
-from runtime.endpoints import Endpoint, redact, secrets
-from runtime.policy import Invoke, Question, Send, Sleep
-from runtime.python_tools import KEY, Function, Target, adapt, locate, plain
-from runtime.records import Log
+from runtime.journal.records import Log
+from runtime.keys import redact, secrets
+from runtime.models.calls import Call, Reply
+from runtime.models.endpoints import Endpoint
+from runtime.policy.policy import Invoke, Question, Send, Sleep
+from runtime.tools.python import KEY, Function, Target, adapt, locate, plain
 
 if TYPE_CHECKING:
-    from runtime.mcp_tools import Server
-    from runtime.providers import Providers
+    from runtime.models.providers import Providers
     from runtime.threads import Threads
+    from runtime.tools.mcp import Server
 
 _INSTANT, _PROOF = 0.0005, 16
 """A plain function that has taken under so many seconds so many times in a row counts as instant."""
@@ -71,7 +72,7 @@ class LocalWorld:
     def connect(self, endpoint: Endpoint, span: Span = NOWHERE) -> "Providers":
         providers = self.lent_providers or self._providers
         if providers is None:
-            from runtime.providers import Providers
+            from runtime.models.providers import Providers
 
             providers = self._providers = Providers(self.trusted)
         providers.connect(endpoint, span)
@@ -235,7 +236,7 @@ class LocalWorld:
             return python.fail(subject, problem)
 
     async def _mcp(self, target: Target, id: str, argument: Data) -> Completion:
-        from runtime.mcp_tools import Server
+        from runtime.tools.mcp import Server
 
         assert target.mcp
         key = target.folder, *target.mcp

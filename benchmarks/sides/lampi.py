@@ -23,7 +23,7 @@ from benchmarks.work import (
     transcript,
     wait,
 )
-from runtime.prices import Usage
+from runtime.models.prices import Usage
 
 COMMAND = Path(sys.executable).with_name("lampi")
 _PRICE = {"input": 0.1, "output": 0.5}

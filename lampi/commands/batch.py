@@ -12,13 +12,15 @@ from calculus.diagnostics import Diagnostic, error
 from calculus.program import Program
 from cek.requests import FREE, Data
 from cek.values.data import to_json
-from lampi.api_result import Result, money, spend
 from lampi.batches import Batch
-from lampi.commands.common import finish, say
-from lampi.interrupts import blocking
+from lampi.commands.common import finish
+from lampi.costs import money, spend
+from lampi.running.interrupts import blocking
+from lampi.running.result import Result
+from lampi.terminal import say
 
 if TYPE_CHECKING:
-    from lampi.cluster import Temporal
+    from lampi.temporal.cluster import Temporal
 
 _WORST_FIRST = ("failed", "deadlock", "rejected", "stopped", "ok")
 

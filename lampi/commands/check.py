@@ -4,7 +4,8 @@ import click
 
 from calculus.check import ASSUMED_TOKENS
 from lampi import api
-from lampi.commands.common import finish, json_option, price_option, reporting, say
+from lampi.commands.common import finish, json_option, price_option, reporting
+from lampi.terminal import say
 
 
 @click.command("check")

@@ -21,7 +21,7 @@ def cluster_options(command: Callable[..., None]) -> Callable[..., None]:
             if namespace or task_queue:
                 raise click.UsageError("--namespace and --task-queue go with --temporal")
             return command(cluster=None, **rest)
-        from lampi.cluster import Temporal
+        from lampi.temporal.cluster import Temporal
 
         with reporting(rest.get("as_json", False)):
             cluster = Temporal(temporal, namespace=namespace, **({"task_queue": task_queue} if task_queue else {}))

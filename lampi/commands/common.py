@@ -8,9 +8,9 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from calculus.diagnostics import Diagnostic, LampiError, printable
+from calculus.diagnostics import Diagnostic, LampiError
 from cek.values.data import to_json
-from runtime.endpoints import redact, secrets
+from lampi.terminal import say
 
 F = TypeVar("F", bound=Callable[..., Any])
 EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
@@ -36,11 +36,6 @@ def price_option(help: str) -> Callable[[F], F]:
         return given and {"input": given[0], "output": given[1]}
 
     return click.option("--price", nargs=2, metavar="IN OUT", callback=stated, help=help)
-
-
-def say(text: str, err: bool = False) -> None:
-    """Print for people. Nothing in the text can act on the terminal, and a remark (`err`) shows no key."""
-    click.echo(printable(redact(text, secrets()) if err else text), err=err)
 
 
 def finish(word: str, report: Mapping[str, object] | None = None) -> NoReturn:

@@ -5,7 +5,8 @@ from textwrap import indent
 import click
 
 from calculus.diagnostics import did_you_mean, error
-from lampi.commands.common import finish, json_option, reporting, say
+from lampi.commands.common import finish, json_option, reporting
+from lampi.terminal import say
 
 
 @click.command()

@@ -8,8 +8,9 @@ from calculus.reduction.beta import STRATEGIES, Strategy, beta_steps
 from calculus.reduction.normalizer import MAX_STEPS, NormalForm, normalize, out_of_steps, pure_term
 from calculus.syntax.printer import show_term
 from calculus.syntax.terms import Term
-from lampi.commands.common import finish, json_option, reporting, say
+from lampi.commands.common import finish, json_option, reporting
 from lampi.files import is_team
+from lampi.terminal import say
 
 _MAX_SUBSTITUTIONS = 1_000
 

@@ -35,7 +35,7 @@ def command(file: str | None, story: str | None, live: bool, echo: bool, **given
             mode = "live" if live else "simulated until :live"
             shell.screen.note(f"lampi {version('lampi')}. Agents are {mode}. :help lists the commands.")
         if story:
-            from lampi.trace.recorded import timeline_of_story
+            from lampi.viewer.recorded import timeline_of_story
             from proofs.explore.stories import Story
 
             if not file:

@@ -4,7 +4,7 @@ import click
 
 from lampi import api
 from lampi.commands.common import json_option, reporting
-from lampi.display_run import BLANK, report
+from lampi.commands.reports import BLANK, report
 
 
 @click.command("replay")

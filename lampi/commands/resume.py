@@ -10,13 +10,14 @@ from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
 from cek.requests import Data
 from lampi import api
-from lampi.cluster import Temporal, home_of
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import TEXT, reporting, say
-from lampi.display_run import BLANK, limit_options, report, watching
-from lampi.interrupts import blocking
-from runtime.python_tools import plain
+from lampi.commands.common import TEXT, reporting
+from lampi.commands.reports import BLANK, limit_options, report, watching
+from lampi.running.interrupts import blocking
+from lampi.temporal.cluster import Temporal, home_of
+from lampi.terminal import say
 from runtime.runs import Run
+from runtime.tools.python import plain
 
 
 @click.command("resume")

@@ -12,13 +12,14 @@ from calculus.source import Span
 from cek.requests import Data
 from lampi import api
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import TEXT, finish, reporting, say
-from lampi.display_run import BLANK, limit_options, report, watching
-from runtime.endpoints import DEFAULT_MODEL
+from lampi.commands.common import TEXT, finish, reporting
+from lampi.commands.reports import BLANK, limit_options, report, watching
+from lampi.terminal import say
+from runtime.models.endpoints import DEFAULT_MODEL
 from runtime.options import ENGINES
 
 if TYPE_CHECKING:
-    from lampi.cluster import Temporal
+    from lampi.temporal.cluster import Temporal
 
 
 @click.command("run")
@@ -90,7 +91,7 @@ def command(
 def _run_on(
     cluster: "Temporal", file: str, input: Data, options: dict[str, Any], detach: bool, quiet: bool, as_json: bool
 ) -> NoReturn:
-    from lampi.interrupts import blocking
+    from lampi.running.interrupts import blocking
 
     def tell(run: str) -> None:
         if not (quiet or as_json):

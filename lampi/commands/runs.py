@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 import click
 
-from lampi.api_result import cost_to_json, money
-from lampi.commands.common import finish, json_option, reporting, say
-from runtime import journal
+from lampi.commands.common import finish, json_option, reporting
+from lampi.costs import cost_to_json, money
+from lampi.terminal import say
+from runtime.journal import store as journal
 
 
 @click.command("runs")

@@ -5,8 +5,9 @@ import click
 from calculus.files import read_source
 from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_program
-from lampi.commands.common import reporting, say
+from lampi.commands.common import reporting
 from lampi.files import is_team
+from lampi.terminal import say
 
 _FLAGS = {"engine": "--engine", "budget": "--budget", "max_steps": "--max-steps"}
 

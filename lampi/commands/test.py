@@ -4,8 +4,9 @@ from textwrap import indent
 
 import click
 
-from lampi.commands.common import finish, json_option, reporting, say
+from lampi.commands.common import finish, json_option, reporting
 from lampi.files import open_file
+from lampi.terminal import say
 
 
 @click.command()

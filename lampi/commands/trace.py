@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import finish, json_option, reporting, say
+from lampi.commands.common import finish, json_option, reporting
+from lampi.terminal import say
 
 if TYPE_CHECKING:
-    from lampi.cluster import Temporal
-    from lampi.trace.timeline import Timeline
+    from lampi.temporal.cluster import Temporal
+    from lampi.viewer.timeline import Timeline
 
 
 @click.command("trace")
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 def command(run: str, html: str | None, check: bool, library: bool, as_json: bool, cluster: "Temporal | None") -> None:
     """Check a recorded run for conflicts, and open it in the stepper. RUN is an id, or `last`. Nothing is called."""
     from lampi.trace import Trace
-    from lampi.trace.conflicts import audit
+    from lampi.viewer.conflicts import audit
 
     with reporting(as_json, run=None, steps=None, conflicts=[]):
         trace = Trace(cluster.fetch(run) if cluster else run, library)

@@ -11,8 +11,9 @@ from typing import Any
 import click
 
 from calculus.diagnostics import error
-from lampi.commands.common import TEXT, finish, json_option, reporting, say
+from lampi.commands.common import TEXT, finish, json_option, reporting
 from lampi.files import open_file
+from lampi.terminal import say
 from proofs.explore import MAX_SECONDS, MAX_STEPS, verify
 from proofs.explore.stories import Story
 
@@ -61,7 +62,7 @@ def _progress() -> Callable[[int], None]:
 def _save(story: Story, file: str, path: str | None) -> str:
     try:
         if path is None:
-            from runtime.journal import home
+            from runtime.journal.store import home
 
             folder = home().with_name("stories")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

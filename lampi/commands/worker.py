@@ -10,11 +10,12 @@ import click
 
 from calculus.diagnostics import error
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import price_option, reporting, say
-from runtime.python_tools import Function, locate
+from lampi.commands.common import price_option, reporting
+from lampi.terminal import say
+from runtime.tools.python import Function, locate
 
 if TYPE_CHECKING:
-    from lampi.cluster import Temporal
+    from lampi.temporal.cluster import Temporal
     from runtime.temporal.client import Cluster
 
 
@@ -37,7 +38,7 @@ def command(cluster: "Temporal | None", files: tuple[str, ...], names: tuple[str
     """Serve runs from a Temporal cluster, with this machine's keys and only the tools given here."""
     if cluster is None:
         raise click.UsageError("say which cluster to serve: --temporal HOST:PORT")
-    from lampi.interrupts import blocking
+    from lampi.running.interrupts import blocking
 
     def ready(served: "Cluster") -> None:
         gc.freeze()  # the SDKs' objects never die, and searching them for garbage would stall every run

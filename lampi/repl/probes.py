@@ -17,9 +17,9 @@ from cek.requests import Answer, Ask, Data, Use
 from cek.values.data import Mismatch, decode, to_data, to_json
 from cek.values.kinds import Value, Wait
 from lampi.repl.session import PROMPT
-from lampi.trace.timeline import Timeline
-from runtime.calls import message
-from runtime.records import name_of
+from lampi.viewer.timeline import Timeline
+from runtime.identity import name_of
+from runtime.models.calls import message
 
 _STEPS = 1_000_000
 _HARMLESS = op.Read, op.Exit, op.EnterTry, op.LeaveTry

@@ -24,7 +24,7 @@ from calculus.syntax.printer import show_term
 from calculus.syntax.walk import call
 from lampi.repl.session import PROMPT, Definition, Scope, Session
 from runtime.options import Options
-from runtime.policy import rates
+from runtime.policy.routes import rates
 
 _REDUCTIONS, _LONGEST = 500, 5_000  # steps, and characters of a term, that `:normalize --steps` shows
 _SETTLED = WeakKeyDictionary[Definition, Scheme]()

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterable
 
-from lampi.commands.common import say
 from lampi.repl.shell import Shell
 from lampi.repl.syntax import in_open_text, unfinished
+from lampi.terminal import say
 
 
 def at_terminal() -> bool:

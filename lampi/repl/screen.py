@@ -15,10 +15,10 @@ from cek.scheduler.processes import DONE, Process
 from cek.values.kinds import Cell, Channel
 from lampi.repl.session import PROMPT
 from lampi.repl.syntax import COLOURS, tokens
-from lampi.trace.timeline import Event
-from lampi.trace.views import Row, Viewer, cost_of, meaning_of, rule_of, who
-from runtime.endpoints import redact, secrets
-from runtime.records import name_of
+from lampi.viewer.timeline import Event
+from lampi.viewer.views import Row, Viewer, cost_of, meaning_of, rule_of, who
+from runtime.identity import name_of
+from runtime.keys import redact, secrets
 
 _PIPED = 110  # columns, where there is no terminal to ask
 _MARGIN = 12

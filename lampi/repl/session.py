@@ -21,8 +21,8 @@ from calculus.syntax.scope import bound_names
 from calculus.syntax.walk import subterms
 from cek.engine.rules import library
 from cek.values.kinds import Closure, Value
-from lampi.trace.readback import glimpse
-from lampi.trace.timeline import Timeline
+from lampi.viewer.readback import glimpse
+from lampi.viewer.timeline import Timeline
 
 PROMPT = "<input>"
 """The name of whatever is typed, as a source."""

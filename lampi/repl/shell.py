@@ -13,7 +13,7 @@ from calculus.reduction.normalizer import normalize
 from calculus.syntax import terms as t
 from calculus.syntax.scope import bound_names
 from cek.requests import FREE
-from lampi.api_result import money
+from lampi.costs import money
 from lampi.files import open_file
 from lampi.repl import questions
 from lampi.repl.commands import Commands, split, whole_number
@@ -22,11 +22,11 @@ from lampi.repl.session import Entry, Session, entry_of
 from lampi.repl.stepper import Answerer, Stepper, make_up
 from lampi.repl.syntax import tokens
 from lampi.repl.world import World
-from lampi.trace.readback import source_of
-from lampi.trace.recorded import timeline_of_story
-from lampi.trace.timeline import Timeline
-from lampi.trace.views import Viewer, cost_of, in_own_code
-from runtime.endpoints import DEFAULT_MODEL
+from lampi.viewer.readback import source_of
+from lampi.viewer.recorded import timeline_of_story
+from lampi.viewer.timeline import Timeline
+from lampi.viewer.views import Viewer, cost_of, in_own_code
+from runtime.models.endpoints import DEFAULT_MODEL
 from runtime.options import Options
 
 command = Commands(":")
@@ -192,7 +192,7 @@ class Shell:
     @command("save", "FILE.html")
     def save(self, path: str) -> None:
         """write the last run as a page"""
-        from lampi.trace.page import page, write
+        from lampi.viewer.page import page, write
 
         if not self.session.last:
             raise error("config", "nothing has been run yet")

@@ -15,10 +15,10 @@ from cek.values.kinds import Cell, Channel, Value
 from lampi.repl import probes, stops
 from lampi.repl.commands import Commands, split, whole_number
 from lampi.repl.session import PROMPT
-from lampi.trace.readback import source_of
-from lampi.trace.timeline import SIMULATED, Origin, Stop, Timeline
-from lampi.trace.views import Viewer, at_effect, in_own_code
-from runtime.records import name_of
+from lampi.viewer.readback import source_of
+from lampi.viewer.timeline import SIMULATED, Origin, Stop, Timeline
+from lampi.viewer.views import Viewer, at_effect, in_own_code
+from runtime.identity import name_of
 
 if TYPE_CHECKING:
     from lampi.repl.shell import Shell

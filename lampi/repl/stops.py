@@ -12,8 +12,8 @@ from calculus.syntax.walk import children, subterms
 from cek.engine import operations as op
 from cek.engine.frames import Frame, about, frames, unwind
 from cek.scheduler.processes import DONE
-from lampi.trace.timeline import Stop, Timeline
-from lampi.trace.views import evaluated
+from lampi.viewer.timeline import Stop, Timeline
+from lampi.viewer.views import evaluated
 
 
 @frozen

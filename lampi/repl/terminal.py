@@ -18,13 +18,13 @@ from prompt_toolkit.styles import Style
 from calculus.builtins import BUILTINS
 from calculus.library import prelude
 from calculus.syntax.terms import KEYWORDS
-from lampi.api_result import money
+from lampi.costs import money
 from lampi.repl import shell as shell_commands
 from lampi.repl import stepper as stepper_commands
 from lampi.repl.commands import Commands
 from lampi.repl.shell import Shell
 from lampi.repl.syntax import COLOURS, in_open_text, tokens, unfinished
-from runtime.journal import home
+from runtime.journal.store import home
 
 _STYLE = Style.from_dict(
     {kind: "ansi" + colour.replace("_", "") for kind, colour in COLOURS.items()}

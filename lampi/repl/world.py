@@ -16,12 +16,14 @@ from cek.machine import SLICE, Machine
 from cek.requests import Ask, Completion, Data, Request, Use
 from cek.scheduler.state import Outcome
 from lampi.display import Display
-from lampi.trace.timeline import SIMULATED, Origin, Timeline
+from lampi.viewer.timeline import SIMULATED, Origin, Timeline
 from runtime.driver import Driver
+from runtime.identity import name_of
+from runtime.journal.records import Event, History, Log, Record
+from runtime.models.simulator import Simulator
 from runtime.options import Options
-from runtime.policy import Policy, endpoint_of
-from runtime.records import Event, History, Log, Record, name_of
-from runtime.simulator import Simulator
+from runtime.policy.policy import Policy
+from runtime.policy.routes import endpoint_of
 from runtime.world import LocalWorld
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 from calculus.diagnostics import error
 from calculus.syntax import signatures as s
 from calculus.syntax.parser import parse_signature
-from runtime.python_tools import KEY, describe
+from runtime.tools.python import KEY, describe
 
 Function = Callable[..., Any]
 UNIT = s.TupleOf(())

@@ -14,14 +14,15 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from calculus.diagnostics import LampiError, error
 from cek.requests import Data, Tool
-from runtime.calls import Call
-from runtime.endpoints import Endpoint, redact, secrets
-from runtime.prices import NO_CHARGE, Tariff, tariff
-from runtime.python_tools import Function, Target
-from runtime.records import completion_to_data
+from runtime.journal.records import completion_to_data
+from runtime.keys import redact, secrets
+from runtime.models.calls import Call
+from runtime.models.endpoints import Endpoint
+from runtime.models.prices import NO_CHARGE, Tariff, tariff
 from runtime.temporal import parcels
 from runtime.temporal.calls import PAYLOAD, too_large
 from runtime.temporal.state import decode, encode
+from runtime.tools.python import Function, Target
 from runtime.world import LocalWorld
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class Activities:
             self._served[_name(target)] = target.folder, tool
 
     def offer_documents(self, paths: Iterable[str | os.PathLike[str]]) -> None:
-        from runtime.search import find_passages
+        from runtime.search.documents import find_passages
 
         roots = [Path(path).resolve() for path in paths]
         for root in roots:
@@ -198,7 +199,7 @@ def _name(target: Target) -> str:
 
 def _may_search(path: Path, root: Path) -> bool:
     """Within a folder, a program may name only what a search of the whole folder would read."""
-    from runtime.search import SUFFIXES
+    from runtime.search.documents import SUFFIXES
 
     if path == root or not path.is_relative_to(root):
         return path == root

@@ -21,16 +21,18 @@ from temporalio.exceptions import ActivityError
 
 from calculus.diagnostics import LampiError, error
 from cek.requests import Agent, Ask, Data, Fault, Request, Timer, Tool, Use
-from runtime.calls import Reply
 from runtime.driver import Company
-from runtime.endpoints import Endpoint
+from runtime.identity import name_of
+from runtime.journal.records import completion_from_data
 from runtime.ledger import Claim
-from runtime.policy import Invoke, Life, Policy, Question, Send, Sleep, Withdrawn, endpoint_of
-from runtime.prices import Rates, Tariff
-from runtime.python_tools import Target
-from runtime.records import completion_from_data, name_of
+from runtime.models.calls import Reply
+from runtime.models.endpoints import Endpoint
+from runtime.models.prices import Rates, Tariff
+from runtime.policy.policy import Invoke, Life, Policy, Question, Send, Sleep, Withdrawn
+from runtime.policy.routes import endpoint_of
 from runtime.temporal.parcels import ADMIT, ASK, KEEP, USE
 from runtime.temporal.state import State, decode, encode
+from runtime.tools.python import Target
 
 PAYLOAD = 1_500_000
 """Compressed bytes in one request or result. At 2 MiB Temporal refuses a payload."""

@@ -18,7 +18,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from calculus.diagnostics import LampiError, error
-from runtime.records import Record
+from runtime.journal.records import Record
 from runtime.temporal import parcels
 from runtime.temporal.calls import too_large
 from runtime.temporal.parcels import RUNNING, Parcel

@@ -15,8 +15,8 @@ from calculus.library import PREFIX, standard
 from calculus.program import Program, load
 from calculus.source import NOWHERE, Source, Span
 from cek.requests import Data
-from runtime.journal import Packer
-from runtime.records import History, Record
+from runtime.journal.records import History, Record
+from runtime.journal.store import Packer
 
 SOURCE_CHARACTERS = 200_000
 """A worker must be able to parse a program within the two seconds that a workflow may go without yielding."""

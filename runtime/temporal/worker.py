@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio.worker import Worker
 
 from calculus.diagnostics import LampiError, error
-from runtime.endpoints import OFFICIAL, Endpoint
+from runtime.models.endpoints import OFFICIAL, Endpoint
 from runtime.temporal.activities import Activities
 from runtime.temporal.client import Cluster
 from runtime.temporal.workflow import RunWorkflow

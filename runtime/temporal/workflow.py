@@ -17,11 +17,12 @@ from cek.machine import Machine
 from cek.requests import Ask, Data
 from runtime import preflight
 from runtime.driver import Driver, Ending
+from runtime.identity import name_of
+from runtime.journal.records import History, Log, Record, cost_to_data
+from runtime.models.simulator import Simulator
 from runtime.options import Options
-from runtime.policy import Policy
-from runtime.recording import Follower
-from runtime.records import History, Log, Record, cost_to_data, name_of
-from runtime.simulator import Simulator
+from runtime.policy.policy import Policy
+from runtime.replay.recording import Follower
 from runtime.temporal.calls import BRIEF, PAYLOAD, Calls, end_task, too_large
 from runtime.temporal.parcels import CARRY, KEEP, RUNNING, WORKFLOW, Parcel, unwrap, wrap
 from runtime.temporal.state import CHUNK, State, chunked, decode, encode, error_to_data, program_in, split

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from lampi import Debate, DocumentSearch, Lam, LampiError, WebSearch
-from runtime.search import PASSAGE, find_passages
+from runtime.search.documents import PASSAGE, find_passages
 from tests.patterns.support import EXAMPLES, Model, use
 
 DOCUMENTS = {

@@ -7,7 +7,7 @@ from hypothesis import reject
 
 from calculus.program import load
 from lampi.cli import main
-from lampi.trace.rules import MEANINGS
+from lampi.viewer.rules import MEANINGS
 from proofs.laws import LAWS, Law
 from proofs.laws.census import census
 

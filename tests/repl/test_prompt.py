@@ -8,7 +8,7 @@ from calculus.check.inference import Inference
 from calculus.program import load
 from cek.machine import Machine
 from cek.simulation import finish
-from lampi.trace.readback import source_of
+from lampi.viewer.readback import source_of
 from tests.servers.provider import KEY, Say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

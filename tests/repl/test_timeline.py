@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from calculus.program import load
 from cek.machine import Machine
 from cek.simulation import finish, simulate
-from lampi.trace import timeline as timelines
-from lampi.trace.page import page
-from lampi.trace.rules import MEANINGS
-from lampi.trace.timeline import Timeline
-from lampi.trace.views import Viewer, rule_of
+from lampi.viewer import timeline as timelines
+from lampi.viewer.page import page
+from lampi.viewer.rules import MEANINGS
+from lampi.viewer.timeline import Timeline
+from lampi.viewer.views import Viewer, rule_of
 from proofs.generate.programs import programs
 
 

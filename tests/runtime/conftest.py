@@ -67,7 +67,7 @@ def write(tmp_path):
 @pytest.fixture
 def no_pauses(monkeypatch):
     """Retries do not wait. Gives the pauses that they would have made."""
-    from runtime import policy
+    from runtime.policy import policy
 
     pauses, real = [], policy.Policy._pause
     monkeypatch.setattr(policy.Policy, "_pause", lambda *arguments: pauses.append(real(*arguments)) or 0)

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import lampi
-from runtime import wire
-from runtime.policy import call_of, endpoint_of
+from runtime.models import wire
+from runtime.policy.policy import call_of
+from runtime.policy.routes import endpoint_of
 from tests.servers.llama import llama_server
 
 pytestmark = pytest.mark.model

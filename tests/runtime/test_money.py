@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lampi
-from runtime.endpoints import DEFAULT_MODEL, Endpoint
 from runtime.ledger import Ledger
+from runtime.models.endpoints import DEFAULT_MODEL, Endpoint
+from runtime.models.prices import Usage
 from runtime.options import Options
-from runtime.policy import rates
-from runtime.prices import Usage
+from runtime.policy.routes import rates
 from tests.servers.provider import KEY, Refuse, Say
 
 # Each call may cost $3, and costs $1 for each token of its reply.

@@ -14,7 +14,7 @@ from contextlib import closing
 import pytest
 
 import lampi
-from runtime import journal
+from runtime.journal import store as journal
 from tests.servers.provider import Refuse, Say
 
 NESTED = """
@@ -56,7 +56,7 @@ class World:
             await asyncio.sleep(0)
 
     async def model(self, call):
-        from runtime.prices import Usage
+        from runtime.models.prices import Usage
 
         self.calls.append((call.id, len(call.messages)))
         await self.delay()

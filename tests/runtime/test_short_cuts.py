@@ -4,7 +4,7 @@ import pytest
 
 import lampi
 from lampi import GroupChat, Lam, LampiError, Reply
-from runtime.prices import Usage
+from runtime.models.prices import Usage
 
 AGENT = "agent a {} "
 

@@ -12,7 +12,7 @@ from decimal import Decimal
 import pytest
 
 import lampi
-from lampi.cluster import Temporal
+from lampi.temporal.cluster import Temporal
 from tests.servers.provider import KEY, FakeProvider, Refuse, Say, echo
 from tests.temporal import support
 from tests.temporal.conftest import CALCULATOR, DECLARED

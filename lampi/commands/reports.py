@@ -1,0 +1,112 @@
+"""What `run`, `resume` and `replay` share: their options, and how they report."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn
+
+import click
+from attrs import evolve
+
+from calculus.diagnostics import Diagnostic
+from cek.requests import FREE, Data
+from cek.values.data import to_json
+from lampi.commands.common import F, finish, json_option, price_option
+from lampi.costs import cost_to_json, spend
+from lampi.display import Display
+from lampi.running.result import Result
+from lampi.terminal import say
+from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT
+from runtime.options import DEFAULT_ATTEMPTS
+
+BLANK = {"value": None, "store": {}, "cost": cost_to_json(FREE), "run": None}
+"""The JSON keys of a run that never began."""
+
+_WAYS_ON = {
+    "budget": "go on with `lampi resume {run} --budget USD`, giving the new total",
+    "steps": "go on with `lampi resume {run} --max-steps N`, giving the new total",
+    "approval": "decide with `lampi resume {run} --approve` or `--decline`",
+    "unknown": "find out whether it took effect; then `lampi resume {run}` with `--assume RESULT` if it did,\n"
+    "`--approve` to run it again, or `--decline` to let it fail",
+    "interrupted": "go on with `lampi resume {run}`",
+    "config": "once that is put right, go on with `lampi resume {run}`",
+    "provider": "`lampi resume {run}` tries this call again, and repeats no other",
+    "tool": "`lampi resume {run}` tries this call again, and repeats no other;\n"
+    "it asks first if the tool may have changed the world",
+}
+
+
+def limit_options(command: F) -> F:
+    """Those that `resume` may change."""
+    options = [
+        click.option("--budget", metavar="USD", help=f"The most that the run may spend.  [default: {DEFAULT_BUDGET}]"),
+        click.option("--max-steps", type=int, metavar="N", help="Stop after so many steps of the machine."),
+        click.option(
+            "--max-in-flight", type=int, metavar="N", help=f"Model calls at once.  [default: {DEFAULT_IN_FLIGHT}]"
+        ),
+        click.option(
+            "--attempts",
+            type=int,
+            metavar="N",
+            help=f"Tries of a call whose provider is busy.  [default: {DEFAULT_ATTEMPTS}]",
+        ),
+        click.option("--base-url", metavar="URL", help="The server for agents that name none."),
+        click.option(
+            "--trust",
+            metavar="URL",
+            multiple=True,
+            callback=lambda _, __, urls: urls or None,
+            help="Let the program send your key to this server.",
+        ),
+        price_option("Dollars for a million tokens, for --model and any model with no known price."),
+        click.option("--quiet", "-q", is_flag=True, help="Do not show calls as they happen."),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def watching(quiet: bool, simulated: bool) -> Iterator[dict[str, Any]]:
+    """The options that let a person follow a run, and answer it if they are at a terminal."""
+    display = Display(simulated)
+    at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    try:
+        with redirect_stdout(sys.stderr):  # what a tool prints is not the run's value
+            yield {"on_event": None if quiet else display, "approve": display.approve if at_terminal else None}
+    finally:
+        display.close()
+
+
+def report(result: Result, as_json: bool, summary: str | None = None) -> NoReturn:
+    error = result.error and _with_way_on(result.error, result)
+    if as_json:
+        finish(result.status, {**result.to_json(), "error": error and error.to_json()})
+    if error:
+        say(error.render("error" if result.status in ("failed", "rejected") else result.status), err=True)
+        for name, value in result.store.items() if result.status == "stopped" else ():
+            say(f"so far, {name} = {to_json(value)[:500]}", err=True)
+    else:
+        say(_shown(result.value))
+    if summary or result.cost != FREE or result.simulated:
+        say(f"{summary or spend(result.cost, result.simulated)}{f'; run {result.run}' if result.run else ''}", err=True)
+    finish(result.status)
+
+
+def _shown(value: Data) -> str:
+    """A text as it is, and anything else as JSON, which a terminal gets over several lines if it is long."""
+    if value is None or isinstance(value, str):
+        return "()" if value is None else value
+    text = to_json(value)
+    if sys.stdout.isatty() and isinstance(value, list | dict) and 100 < len(text) < 4000:
+        return json.dumps(value, ensure_ascii=False, indent=2)
+    return text
+
+
+def _with_way_on(error: Diagnostic, result: Result) -> Diagnostic:
+    kind = "unknown" if error.kind == "approval" and "outcome unknown" in error.message else error.kind
+    if result.run is None or kind not in _WAYS_ON:
+        return error
+    return evolve(error, hint=f"{error.hint}\n{_WAYS_ON[kind].format(run=result.run)}".strip())

@@ -1,0 +1,73 @@
+"""How a run ended."""
+
+from attrs import evolve, field, frozen
+
+from calculus.diagnostics import Diagnostic, LampiError, printable
+from calculus.program import Program
+from cek.requests import Cost, Data
+from cek.values.data import to_json
+from lampi.costs import cost_to_json, spend
+from runtime.driver import Ending
+from runtime.keys import redact, secrets
+from runtime.options import Options
+
+
+@frozen(repr=False, eq=False)
+class Result:
+    status: str
+    """`ok`, `failed`, `deadlock`, `stopped`, or `rejected` for a setting that was found wanting on the way."""
+    _value: Data
+    store: dict[str, Data]
+    error: Diagnostic | None
+    cost: Cost
+    run: str | None
+    """The id in the journal, if there is one."""
+    program: Program
+    options: Options
+    cause: BaseException | None = field(default=None)
+    """What the Python function raised, where that ended the run."""
+
+    @staticmethod
+    def of(
+        ending: Ending, store: dict[str, Data], cost: Cost, run: str | None, program: Program, options: Options
+    ) -> "Result":
+        error = ending.error and evolve(ending.error, message=redact(ending.error.message, secrets()))
+        return Result(ending.status, ending.value, store, error, cost, run, program, options)
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def simulated(self) -> bool:
+        return self.options.simulate
+
+    @property
+    def value(self) -> Data:
+        """Raises LampiError if the run did not end in one, so that a failure cannot pass for an answer."""
+        if self.error:
+            raise LampiError(self.error) from self.cause
+        return self._value
+
+    def to_json(self) -> dict[str, Data]:
+        return {
+            "status": self.status,
+            "value": self._value,
+            "store": self.store,
+            "error": self.error and self.error.to_json(),
+            "cost": cost_to_json(self.cost),
+            "run": self.run,
+            "simulated": self.simulated,
+        }
+
+    def __repr__(self) -> str:
+        end = f"{self.error.kind}: {self.error.message}" if self.error else to_json(self._value)
+        end = redact(end, secrets())
+        end = end if len(end) <= 300 else end[:300] + "…"
+        return f"<Result {self.status} {printable(end)}; {spend(self.cost, self.simulated)}>"
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        from lampi import trace
+
+        return trace.result_html(self)

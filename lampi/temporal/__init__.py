@@ -1,0 +1,1 @@
+"""Runs on Temporal, from the client's side."""

@@ -1,0 +1,202 @@
+"""A Temporal cluster, as a place to run programs and to serve them."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from importlib.util import find_spec
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from attrs import field, frozen
+
+from calculus.diagnostics import error, install_hint
+from cek.requests import Data
+from lampi import api
+from lampi.batches import Batch, Listener
+from lampi.running.interrupts import Work, blocking, gently
+from lampi.running.result import Result
+from runtime.journal import store as journal
+
+if TYPE_CHECKING:
+    from lampi.temporal.remote import Remote
+    from runtime.temporal.activities import Activities
+    from runtime.temporal.client import Cluster
+
+
+class WorkerOptions(TypedDict, total=False):
+    """docs/temporal.md explains each."""
+
+    tools: Mapping[str, Callable[..., Any]]
+    programs: Iterable[api.Runnable]
+    documents: Iterable[str | PathLike[str]]
+    trust: Iterable[str] | None
+    price: Mapping[str, Any] | None
+    allow_prices: bool
+    max_in_flight: int
+    heartbeat: float
+
+
+@frozen
+class Temporal:
+    """Each method is like the function of its name in `lampi`. Those that start with `a` are for an event loop."""
+
+    address: str
+    namespace: str | None = field(default=None, kw_only=True)
+    """By default, that of Temporal's own variables and configuration file."""
+    task_queue: str = field(factory=lambda: os.environ.get("TEMPORAL_TASK_QUEUE") or "lampi", kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if find_spec("temporalio") is None:
+            raise error("config", "running on Temporal needs a package", hint=install_hint("temporal"))
+
+    def run(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> Result:
+        return blocking(self.running(source, input, options), self._interrupted)
+
+    async def arun(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> Result:
+        return await gently(self.running(source, input, options))
+
+    def start(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> str:
+        """Start a run and give its id. `resume` waits for it."""
+        return blocking(lambda stop: self.astart(source, input, **options))
+
+    async def astart(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> str:
+        return (await self._start(source, input, options, asyncio.Event()))[1]
+
+    def resume(self, run: str, *, assume: Data = ..., **options: Unpack[api.ResumeOptions]) -> Result:
+        """Wait for a run. If it has stopped, let it go on first."""
+        return blocking(self.resuming(run, api.assumed(assume), options), self._interrupted)
+
+    async def aresume(self, run: str, *, assume: Data = ..., **options: Unpack[api.ResumeOptions]) -> Result:
+        return await gently(self.resuming(run, api.assumed(assume), options))
+
+    def batch(
+        self,
+        source: api.Runnable,
+        inputs: Iterable[Data],
+        *,
+        on_result: Listener | None = None,
+        **options: Unpack[api.RunOptions],
+    ) -> list[Result]:
+        work = partial(self.batching, Batch.of(source, inputs, options, on_result))
+        return blocking(work, lambda results: KeyboardInterrupt())
+
+    async def abatch(
+        self,
+        source: api.Runnable,
+        inputs: Iterable[Data],
+        *,
+        on_result: Listener | None = None,
+        **options: Unpack[api.RunOptions],
+    ) -> list[Result]:
+        return await gently(partial(self.batching, Batch.of(source, inputs, options, on_result)))
+
+    def fetch(self, run: str) -> str:
+        """Copy a run as it stands to the local journal, for `trace` and `replay`. Gives its id."""
+
+        async def work(stop: asyncio.Event) -> str:
+            remote = await self._remote(stop, {})
+            remote.copy(found := await remote.cluster.find(_whole(run), fresh=True))
+            return found.id
+
+        return blocking(work)
+
+    def serve(self, **options: Unpack[WorkerOptions]) -> None:
+        """Be a worker until Ctrl-C."""
+        blocking(self.serving(options))
+
+    async def aserve(self, **options: Unpack[WorkerOptions]) -> None:
+        """Be a worker until cancelled."""
+        await gently(self.serving(options))
+
+    def running(
+        self,
+        source: api.Runnable,
+        input: Data,
+        given: Mapping[str, Any],
+        on_start: Callable[[str], object] = lambda id: None,
+    ) -> Work[Result]:
+        async def work(stop: asyncio.Event) -> Result:
+            remote, id, execution = await self._start(source, input, given, stop)
+            on_start(id)
+            return remote.result(await remote.follow(id, execution))
+
+        return work
+
+    def resuming(self, run: str, decision: Data, given: Mapping[str, Any]) -> Work[Result]:
+        api.refuse_changes(given)
+
+        async def work(stop: asyncio.Event) -> Result:
+            return await (await self._remote(stop, given)).resume(_whole(run), decision)
+
+        return work
+
+    async def batching(self, batch: Batch, stop: asyncio.Event) -> list[Result]:
+        return await (await self._remote(stop, batch.given)).batch(batch)
+
+    def serving(self, given: Mapping[str, Any], on_ready: Callable[["Cluster"], object] = lambda _: None) -> Work[None]:
+        from runtime.temporal import worker
+
+        api.refuse_unknown(given, WorkerOptions.__annotations__)
+        activities, width = _activities(given), given.get("max_in_flight") or worker.DEFAULT_IN_FLIGHT
+
+        async def work(stop: asyncio.Event) -> None:
+            cluster = await self._connect()
+            await worker.serve(cluster, activities, width, stop, partial(on_ready, cluster))
+
+        return work
+
+    async def _start(
+        self, source: api.Runnable, input: Data, given: Mapping[str, Any], stop: asyncio.Event
+    ) -> tuple["Remote", str, str]:
+        from lampi.temporal.remote import new_state, sources_for
+
+        api.refuse_unknown(given, api.RunOptions.__annotations__)
+        program, id = api.program_of(source), journal.new_id()
+        state = new_state(sources_for(program), api.settle(program, input, given))
+        remote = await self._remote(stop, given)
+        return remote, id, await remote.cluster.start(id, state)
+
+    async def _remote(self, stop: asyncio.Event, given: Mapping[str, Any]) -> "Remote":
+        from lampi.temporal.remote import Remote, refuse_local
+
+        refuse_local(given)
+        return Remote(await self._connect(), stop, given)
+
+    async def _connect(self) -> "Cluster":
+        from runtime.temporal.client import Cluster
+
+        return await Cluster.connect(self.address, self.namespace, self.task_queue)
+
+    def _interrupted(self, result: Result) -> KeyboardInterrupt:
+        return KeyboardInterrupt(f'go on with lampi.Temporal("{self.address}").resume("{result.run}")')
+
+
+def home_of(run: str) -> Temporal | None:
+    """The cluster that a run in the local journal lives on, if it is only a copy."""
+    header = journal.header_of(journal.find(run))
+    return Temporal(header["temporal"], namespace=header["namespace"]) if header.get("temporal") else None
+
+
+def _whole(run: str) -> str:
+    """`last` and the ends of ids are looked up among the local copies."""
+    return run if journal.ID.fullmatch(run) else journal.find(run)
+
+
+def _activities(given: Mapping[str, Any]) -> "Activities":
+    from runtime import preflight
+    from runtime.models.prices import Tariff
+    from runtime.options import Options
+    from runtime.temporal.activities import DEFAULT_HEARTBEAT, Activities
+
+    checked = Options(trust=given.get("trust") or (), price=given.get("price"))
+    price = Tariff.stated(checked.price) if checked.price else None
+    heartbeat = given.get("heartbeat") or DEFAULT_HEARTBEAT
+    activities = Activities(checked.trust, price, given.get("allow_prices", False), heartbeat)
+    activities.offer_functions(given.get("tools", {}))
+    for source in given.get("programs", ()):
+        for tool in preflight.tools_in(api.program_of(source)):
+            activities.offer_declared(tool)
+    if documents := given.get("documents"):
+        activities.offer_documents([documents] if isinstance(documents, str | PathLike) else documents)
+    return activities

@@ -1,0 +1,11 @@
+"""Printing for people, in the commands and the REPL."""
+
+import click
+
+from calculus.diagnostics import printable
+from runtime.keys import redact, secrets
+
+
+def say(text: str, err: bool = False) -> None:
+    """Print for people. Nothing in the text can act on the terminal, and a remark (`err`) shows no key."""
+    click.echo(printable(redact(text, secrets()) if err else text), err=err)

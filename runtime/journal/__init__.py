@@ -1,0 +1,1 @@
+"""What a run writes down as it goes, and where that is kept."""
