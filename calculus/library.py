@@ -4,6 +4,7 @@ A recorded run keeps the library that it began with, so that it asks the same ag
 library is a value, and not only the folder `std`.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from calculus.syntax.scope import bound_names
 PREFIX = "std/"
 """How the name of a module starts, as in `import "std/chat"`."""
 PRELUDE, KERNEL = "std/prelude", "std/kernel"
+_DEFINED = re.compile(r"^(?:let rec|let|tool) (\w+)", re.MULTILINE)
 
 
 class Library:
@@ -55,6 +57,11 @@ class Library:
     def kernel(self) -> dict[str, t.Binding]:
         """The bodies of the builtins that call functions. No program can name them."""
         return self._definitions(KERNEL)
+
+    @cached_property
+    def homes(self) -> dict[str, str]:
+        """The module that defines each name, found without parsing them all."""
+        return {name: module for module, source in self._sources.items() for name in _DEFINED.findall(source.text)}
 
     def definition(self, name: str) -> t.Binding:
         """A function of the prelude or the kernel."""

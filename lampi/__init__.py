@@ -1,23 +1,21 @@
 """A small λ/π-calculus for multi-agent LLM programs that cannot race, deadlock or overspend.
 
-Each public name is imported when it is first used, so that the command line starts quickly.
+Each public name is imported when it is first used, so that the command line starts quickly. A type checker cannot
+follow that, so it is shown plain imports and no `__getattr__`. A test keeps the two lists the same.
 """
 
 import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 _MODULES = {
     "calculus.diagnostics": ["LampiError"],
     "calculus.reduction.normalizer": ["normalize"],
-    "lampi.api": [
-        "Call", "Event", "Question", "Reply", "Result",
-        "aresume", "arun", "check", "load", "recording", "replay", "resume", "run",
-    ],
+    "lampi.api": ["aresume", "arun", "check", "load", "recording", "replay", "resume", "run"],
     "lampi.batches": ["abatch", "batch"],
-    "lampi.temporal.cluster": ["Temporal"],
+    "lampi.running.result": ["Result"],
     "lampi.teams.agents": ["DocumentSearch", "Lam", "WebSearch"],
     "lampi.teams.channels": ["Channel", "Receive", "Send"],
     "lampi.teams.chats": [
@@ -29,24 +27,88 @@ _MODULES = {
     "lampi.teams.flow": ["AsyncPar", "Fst", "Guard", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole"],
     "lampi.teams.memory": ["Memory", "SharedMemory"],
     "lampi.teams.steps": ["Compose", "Tool"],
-    "runtime.models.prices": ["Usage"],
+    "lampi.temporal.cluster": ["Temporal"],
     "lampi.verifying": ["follow", "verify"],
+    "runtime.effects": ["Question"],
+    "runtime.journal.log": ["Event"],
+    "runtime.models.calls": ["Call", "Reply"],
+    "runtime.models.prices": ["Usage"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = sorted(_HOMES)
 
+if TYPE_CHECKING:
+    # isort: off
+    from calculus.diagnostics import LampiError as LampiError
+    from calculus.reduction.normalizer import normalize as normalize
+    from lampi.api import (
+        aresume as aresume,
+        arun as arun,
+        check as check,
+        load as load,
+        recording as recording,
+        replay as replay,
+        resume as resume,
+        run as run,
+    )
+    from lampi.batches import abatch as abatch, batch as batch
+    from lampi.running.result import Result as Result
+    from lampi.teams.agents import DocumentSearch as DocumentSearch, Lam as Lam, WebSearch as WebSearch
+    from lampi.teams.channels import Channel as Channel, Receive as Receive, Send as Send
+    from lampi.teams.chats import (
+        Consensus as Consensus,
+        Debate as Debate,
+        Dialogue as Dialogue,
+        DialogueSimulator as DialogueSimulator,
+        GroupChat as GroupChat,
+        PrisonersDilemma as PrisonersDilemma,
+        Vote as Vote,
+    )
+    from lampi.teams.coordinators import (
+        Chain as Chain,
+        FullyConnected as FullyConnected,
+        Hierarchy as Hierarchy,
+        Panel as Panel,
+        PhasedCoordinator as PhasedCoordinator,
+        SequentialCoordinator as SequentialCoordinator,
+        Star as Star,
+    )
+    from lampi.teams.flow import (
+        AsyncPar as AsyncPar,
+        Fst as Fst,
+        Guard as Guard,
+        Handoff as Handoff,
+        If as If,
+        Loop as Loop,
+        Pair as Pair,
+        Par as Par,
+        Route as Route,
+        Snd as Snd,
+        Whole as Whole,
+    )
+    from lampi.teams.memory import Memory as Memory, SharedMemory as SharedMemory
+    from lampi.teams.steps import Compose as Compose, Tool as Tool
+    from lampi.temporal.cluster import Temporal as Temporal
+    from lampi.verifying import follow as follow, verify as verify
+    from runtime.effects import Question as Question
+    from runtime.journal.log import Event as Event
+    from runtime.models.calls import Call as Call, Reply as Reply
+    from runtime.models.prices import Usage as Usage
+    # isort: on
 
-def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("lampi")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lampi' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(_HOMES[name]), name)
-    return found
+    __version__: str
+else:
+    __all__ = sorted(_HOMES)
 
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("lampi")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lampi' has no attribute {name!r}")
+        found = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return found
 
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__
 
 
 def _find_own_packages() -> None:

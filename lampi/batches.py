@@ -1,135 +1,27 @@
-"""One program over many inputs, with one budget."""
+"""Running one program over many inputs from Python."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, TypeAlias, Unpack
+from typing import Unpack
 
-from attrs import define
-
-from calculus.check import admit, takes_input
-from calculus.diagnostics import Diagnostic, LampiError, error
-from calculus.program import Program
-from cek.requests import FREE, Data
-from lampi import api
+from lampi.files import Runnable, program_of, rebuild
+from lampi.running.batches import Batch, Listener
 from lampi.running.interrupts import blocking, gently
+from lampi.running.options import RunOptions
 from lampi.running.result import Result
-from runtime.driver import Ending
-from runtime.models.providers import Providers
-from runtime.options import Options
-from runtime.runs import Run
-
-Listener: TypeAlias = Callable[[int, Result], object]
-"""Told of each input's index and result, as soon as its run ends."""
-_MOST_AT_ONCE = 128  # each run holds some open files
-
-
-@define
-class Batch:
-    program: Program
-    inputs: Sequence[Data | Diagnostic]
-    """A diagnostic stands for an input that could not be read."""
-    given: Mapping[str, Any]
-    options: Options
-    """The batch's own: its budget is for all the runs together."""
-    on_result: Listener
-
-    @staticmethod
-    def of(
-        source: api.Runnable, inputs: Iterable[Data], given: Mapping[str, Any], listener: Listener | None
-    ) -> "Batch":
-        """Raises LampiError for what is wrong whatever the input."""
-        api.refuse_unknown(given, api.RunOptions.__annotations__)
-        if isinstance(inputs, str | Mapping):
-            raise TypeError("the inputs of a batch are a list, with one item for each run")
-        program = api.program_of(source)
-        options = api.settle(program, None, {**given, "untyped": True})
-        if not given.get("untyped"):
-            admit(program)
-            if not takes_input(program):
-                hint = "write `let main input = …`"
-                raise error("config", "`main` takes no input, so there is no batch", program.main.pattern.span, hint)
-        return Batch(program, list(inputs), given, options, listener or (lambda index, result: None))
-
-    @property
-    def width(self) -> int:
-        return min(self.options.max_in_flight, _MOST_AT_ONCE, len(self.inputs))
-
-    async def each(self, one: Callable[[Data], Awaitable[Result]], stop: asyncio.Event) -> list[Result]:
-        """A result for every input, come what may to its run."""
-        results: dict[int, Result] = {}
-        waiting = enumerate(self.inputs)
-
-        async def work() -> None:
-            for index, input in waiting:
-                await asyncio.sleep(0)  # a simulated run never waits, and Ctrl-C needs its turn
-                try:
-                    if isinstance(input, Diagnostic):
-                        raise LampiError(input)
-                    if stop.is_set():
-                        raise error("interrupted", "the batch was interrupted before this input")
-                    results[index] = await one(input)
-                except LampiError as problem:
-                    results[index] = self.refused(problem.diagnostic)
-                self.on_result(index, results[index])
-
-        workers = [asyncio.create_task(work()) for _ in range(self.width)]
-        try:
-            await asyncio.gather(*workers)
-        except Exception:
-            stop.set()
-            await asyncio.gather(*workers, return_exceptions=True)
-            raise
-        return [results[index] for index in range(len(results))]
-
-    def refused(self, problem: Diagnostic, run: str | None = None) -> Result:
-        status = "stopped" if problem.kind == "interrupted" else "rejected"
-        return Result.of(Ending(status, error=problem), {}, FREE, run, self.program, self.options)
-
-    async def locally(self, stop: asyncio.Event) -> list[Result]:
-        lent = self.given.get("providers")
-        providers, running = lent or Providers(self.options.trusted), set[Run]()
-        # A run has no budget of its own, so resuming it cannot pass the batch's unless a new one is given.
-        shared = {"budget": 0, "ledger": self.given.get("ledger") or self.options.ledger(), "providers": providers}
-
-        async def one(input: Data) -> Result:
-            running.add(run := api.start(self.program, input, **{**self.given, **shared}))
-            try:
-                return api.result_of(run, await run.afinish())
-            finally:
-                running.remove(run)
-
-        async def interrupt() -> None:
-            await stop.wait()
-            for run in running:
-                run.driver.interrupt()
-
-        watching = asyncio.create_task(interrupt())
-        try:
-            return await self.each(one, stop)
-        finally:
-            watching.cancel()
-            if not lent:
-                await providers.close()
 
 
 def batch(
-    source: api.Runnable,
-    inputs: Iterable[Data],
-    *,
-    on_result: Listener | None = None,
-    **options: Unpack[api.RunOptions],
+    source: Runnable, inputs: Iterable[object], *, on_result: Listener | None = None, **options: Unpack[RunOptions]
 ) -> list[Result]:
     """Run a program on each input, several at once, under one budget. The results are in the order of the inputs."""
-    return blocking(Batch.of(source, inputs, options, on_result).locally, lambda results: KeyboardInterrupt())
+    work = Batch.of(program_of(source), inputs, options, on_result)
+    return blocking(partial(work.locally, rebuild), lambda results: KeyboardInterrupt())
 
 
 async def abatch(
-    source: api.Runnable,
-    inputs: Iterable[Data],
-    *,
-    on_result: Listener | None = None,
-    **options: Unpack[api.RunOptions],
+    source: Runnable, inputs: Iterable[object], *, on_result: Listener | None = None, **options: Unpack[RunOptions]
 ) -> list[Result]:
     """`batch`, on the caller's event loop."""
-    return await gently(partial(Batch.locally, Batch.of(source, inputs, options, on_result)))
+    work = Batch.of(program_of(source), inputs, options, on_result)
+    return await gently(partial(work.locally, rebuild))

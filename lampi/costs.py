@@ -2,7 +2,8 @@
 
 from decimal import Decimal
 
-from cek.requests import Cost, Data
+from calculus.data import Data
+from cek.requests import Cost
 
 
 def cost_to_json(cost: Cost) -> dict[str, Data]:

@@ -9,9 +9,9 @@ from calculus.diagnostics import printable
 from cek.requests import FREE
 from cek.values.data import to_json
 from lampi.costs import money, spend
-from runtime.journal.records import Event
+from runtime.effects import Question
+from runtime.journal.log import Event
 from runtime.keys import redact, secrets
-from runtime.policy.policy import Question
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -1,21 +1,38 @@
-"""Opening the file that a command or a caller names: lampi source, or a YAML team."""
+"""From what a user names to a `Program`: lampi source, a file of lampi or YAML, or the files of a recorded run."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from attrs import field, frozen
-
-from calculus.diagnostics import error
+from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
-from calculus.program import Program, Reader, load
+from calculus.program import Program, link, load
 from calculus.source import Source
+from lampi.running.sources import ORIGINS, Origin, from_text, is_team, printed
+from runtime.journal.header import StoredProgram
+
+Runnable: TypeAlias = str | Program | PathLike[str]
+"""A text is lampi source. A file is named by a `Path`, or opened with `load`."""
 
 
-@frozen
-class Loaded:
+class Loaded(NamedTuple):
     program: Program
-    options: dict[str, Any] = field(factory=dict)
-    """What a YAML team says of `engine`, `budget` and `max_steps`. The caller's own choices come first."""
+    options: Mapping[str, Any]
+    """Those that a YAML team states."""
+
+
+def program_of(source: Runnable) -> Program:
+    if isinstance(source, Program):
+        return source
+    if isinstance(source, PathLike):
+        return open_file(source).program
+    if isinstance(source, str):
+        return from_text(source)
+    problem = f"a program is a text, a Program or a Path, not a `{type(source).__name__}`"
+    if hasattr(source, "program"):
+        problem += "; a team has its own `run`, `check`, `verify` and `program`"
+    raise TypeError(problem)
 
 
 def open_file(path: str | PathLike[str]) -> Loaded:
@@ -25,14 +42,34 @@ def open_file(path: str | PathLike[str]) -> Loaded:
     return open_source(source)
 
 
-def open_source(source: Source, read: Reader = read_source) -> Loaded:
+def open_source(source: Source) -> Loaded:
     """`open_file`, for text that is already read. The source's name says which language it is in."""
-    if not is_team(source):
-        return Loaded(load(source, read))
-    from lampi.teams.loader import load_team
+    if is_team(source.name):
+        from lampi.teams.loader import translate
 
-    return Loaded(*load_team(source))
+        declarations, options = translate(source)
+        program, origin = link(declarations, source), Origin(options, declarations)
+    else:
+        program, origin = load(source), Origin()
+    ORIGINS[program] = origin
+    return Loaded(program, origin.options)
 
 
-def is_team(source: Source) -> bool:
-    return source.name.lower().endswith((".yml", ".yaml"))
+def rebuild(stored: StoredProgram) -> Program:
+    """A recorded program, with the library that it had.
+
+    A team is read from its YAML again, so that errors and traces point there. If it now comes to another program than
+    it did, as when a builder has a new prompt, the recorded translation counts.
+    """
+    if not is_team(stored.name):
+        return stored.load()
+    from lampi.teams.loader import translate
+
+    source, library = Source(*stored.files[0]), stored.library()
+    if stored.translation is None:
+        return link(translate(source, library)[0], source, library=library)
+    with suppress(LampiError):
+        declarations, _ = translate(source, library)
+        if printed(declarations) == stored.translation:
+            return link(declarations, source, library=library)
+    return stored.load()

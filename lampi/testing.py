@@ -1,7 +1,7 @@
 """For your own test suites. Nothing here calls a model or runs a tool: Hypothesis draws their answers."""
 
 from calculus.diagnostics import printable
-from lampi.api import Runnable, program_of
+from lampi.files import Runnable, program_of
 from proofs.claims import EXAMPLES, Effort, Finding, try_claim, try_equivalence, try_main
 from proofs.generate.programs import programs
 from proofs.generate.terms import lambda_terms, terms

@@ -1,330 +1,423 @@
-"""Drives a machine: gives each request its life, carries out what the lives need, and brings completions back.
+"""The driver: it takes requests from a machine, runs the policy's routine for each, and gives back the completions.
 
-Nothing here reads a clock or starts a thread, and asyncio is imported only once something has to wait.
+`pump` does all the work that needs no waiting, and `wait` starts what must be awaited and sleeps until there is more to
+pump. So a run that never waits never imports asyncio, and nothing here reads a clock or starts a thread.
+
+A request that is still wanted is in exactly one place:
+
+    `_queued`   the machine has issued it, and its routine is yet to start
+    `_held`     likewise, but it must not start, because the run is about to stop
+    `_jobs`     its routine has started. The job is `waiting` for one thing, or else its result is in `_inbox`
+    `_blocked`  its routine raised LampiError, as for want of money or an approval
+
+What always holds:
+
+- Routines and the machine move only in `pump` and `close`. A task that ends, or a claim that is granted, only adds to
+  `_inbox`. So the order of completions is the order of the records, and a replay can repeat it.
+- The log is flushed before any effect that blocks or is awaited, and before a long computation. So an answer is saved
+  before the next call starts. (An instant function that changes nothing may run before the flush.)
+- Every routine runs to its end. One that is no longer wanted has `Withdrawn` thrown into it, so it settles its claim.
+- While anything is blocked, nothing new starts except questions to a person, and the machine computes no further than a
+  completion takes it. The run stops once the calls in flight have ended, so their answers are kept.
 """
 
 from collections import deque
-from collections.abc import Awaitable, Iterable
-from enum import Enum
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from attrs import define, evolve
 
 from calculus.diagnostics import Diagnostic, LampiError
-from cek.machine import Machine
-from cek.requests import Answer, Completion, Data, Request, Timer
-from runtime.journal.records import cost_to_data
-from runtime.ledger import Claim
-from runtime.policy.policy import Effect, Invoke, Life, Policy, Question, Send, Sleep, Withdrawn
+from cek.requests import Answer, Completion, Request, Timer, Use
+from cek.scheduler.state import Outcome
+from runtime.effects import Await, CallModel, Effect, OtherWork, Routine, Sleep, Withdrawn, WorldEffect
+from runtime.ending import Ending
+from runtime.journal.log import Log
+from runtime.journal.records import Done, End, Spare, is_worth_keeping, mark
+from runtime.ledger import Claim, Ledger
+from runtime.loop import PrivateLoop
 
 if TYPE_CHECKING:
     import asyncio
 
 GRACE = 10.0
 """Seconds that a run waits, after a call's failure has ended it, for the replies that a resume would need."""
-_BURST = 500
+_BURST = 500  # routines moved by one `pump`, before others on the event loop get a turn
 
 
-class Company(Enum):
-    """What else goes on in a run, and would be held up by a call that blocks."""
+class Drivable(Protocol):
+    """The part of `cek.machine.Machine` that a driver uses."""
 
-    NONE = 0
-    CALLS = 1
-    TIMERS = 2
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def outcome(self) -> Outcome | None: ...
+
+    @property
+    def busy(self) -> bool: ...
+
+    def advance(self) -> list[Request]: ...
+
+    def complete(self, id: str, completion: Completion) -> None: ...
+
+    def take_withdrawn(self) -> list[str]: ...
+
+
+class Policy(Protocol):
+    """Decides what must happen to a request."""
+
+    log: Log
+    ledger: Ledger
+
+    def routine(self, request: Request) -> Routine: ...
 
 
 class World(Protocol):
-    def perform(self, effect: Send | Invoke | Sleep | Question, company: Company) -> Any:
-        """The effect's result; or a `functools.partial` that, called later, gives something to await for it."""
+    """Makes it happen."""
 
-
-class Ending(NamedTuple):
-    status: str
-    value: Data = None
-    error: Diagnostic | None = None
-    request: str | None = None
-    """The call whose failure ended the run."""
+    def perform(self, effect: WorldEffect, others: OtherWork) -> object:
+        """The effect's result, or an `Await` for it. A result that is an exception is raised in the routine."""
 
 
 @define(eq=False)
 class _Job:
     request: Request
-    life: Life
-    waiting: Any = None
-    """A claim, a partial that is yet to start, or a task. None while its result is in the inbox."""
+    routine: Routine
+    waiting: "Claim | Await | asyncio.Task[None] | None" = None
+    """An `Await` is yet to be started. None while the job moves, or its result is in the inbox."""
     effect: Effect | None = None
+    """The latest that had to be awaited."""
     started: bool = False
     """Whether the effect that it waits for has reached the world."""
     wanted: bool = True
 
 
 class Driver:
-    """Call `pump` and, while `must_wait`, `wait`, until `finished`, as `drive` does. Then `close`, come what may."""
+    """Call `drive` or `drive_blocking`, or loop over `turns`. Then `close`, come what may."""
 
-    def __init__(self, machine: Machine, policy: Policy, world: World, out: Iterable[Request] | None = None) -> None:
+    def __init__(self, machine: Drivable, policy: Policy, world: World, out: Iterable[Request] | None = None) -> None:
         """`out` holds the open requests of a machine that has already run."""
-        self.machine, self.policy, self.world = machine, policy, world
+        self._machine, self._policy, self._world = machine, policy, world
         self._log = policy.log
-        self._fresh: deque[Request] = deque()
-        self._unstarted: set[str] = set()  # those of `_fresh` and `_held` that are still wanted
+        self._queued: deque[Request] = deque()
         self._held: list[Request] = []
+        self._unstarted: set[str] = set()  # the ids in `_queued` and `_held` that have not been withdrawn
         self._jobs: dict[str, _Job] = {}
-        self._timers = 0  # how many of `_jobs` are only timers
-        self._inbox: deque[tuple[_Job, Any]] = deque()
-        self._launches: list[_Job] = []
-        self._cancelled: list[asyncio.Task[None]] = []
-        self._blocked: dict[str, Diagnostic] = {}  # requests that the run must stop for
-        self._waker: asyncio.Future[None] | None = None
-        self._closing = False
-        self._unborn = out is None  # the machine is yet to take its first step
-        self._admit(out or ())
+        self._timers = 0  # how many of `_jobs` are timers, which alone do not keep a run going
+        self._blocked: dict[str, Diagnostic] = {}
+        self._inbox: deque[tuple[_Job, object]] = deque()
+        self._to_launch: list[_Job] = []  # those that began to wait for an `Await` since the last `wait`
+        self._cancelled: list[asyncio.Task[None]] = []  # they may still be cleaning up
+        self._waker: asyncio.Future[None] | None = None  # what `wait` sleeps on
+        self._before_first_step = out is None
+        self._stopping = False
+        self._enqueue(out or ())
 
     @property
     def finished(self) -> bool:
-        if self._closing:
+        if self._stopping:
             return True
-        if self._unborn or self._inbox or len(self._jobs) > self._timers:
+        if self._before_first_step or self._inbox or len(self._jobs) > self._timers:
             return False
-        return self.machine.outcome is not None or (bool(self._blocked) and not self._fresh)
+        if self._machine.outcome is not None:
+            return True
+        return bool(self._blocked) and not self._queued
 
-    @property
-    def must_wait(self) -> bool:
-        return bool(self._jobs) and not self.finished
+    def turns(self, burst: int = _BURST) -> Iterator[None]:
+        """Pump until the run is finished. Between two pumps it yields, for the caller to `wait`."""
+        self._pump(burst)
+        while not self.finished:
+            yield
+            self._pump(burst)
 
-    def pump(self, burst: int = _BURST) -> None:
-        """Do some of the work that needs no waiting."""
-        machine, inbox, fresh = self.machine, self._inbox, self._fresh
-        if self._unborn:
-            self._unborn = False
-            self._advance()
-        for _ in range(burst):
-            if self._closing:
-                break
-            if inbox:
-                self._resume(*inbox.popleft())
-            elif fresh:
-                self._start(fresh.popleft())
-            else:
-                if machine.busy and not self._blocked and machine.outcome is None:
-                    self._log.flush()
-                    self._advance()
-                break
-        self._log.flush()
+    async def drive(self) -> None:
+        for _ in self.turns():
+            await self.wait()
+
+    def drive_blocking(self, loop: PrivateLoop, until: Callable[[], bool] = lambda: False) -> None:
+        """Pump in this thread, and use the loop only to wait."""
+        for _ in self.turns():
+            if until():
+                return
+            if self._jobs:
+                loop.run(self.wait())
 
     async def wait(self) -> None:
-        """Start what `pump` has asked for, and wait until there is more for it to do."""
+        """Start what the last pump asked for, and wait until there is more to pump."""
         import asyncio
 
-        if self._closing:
+        if self._stopping:
             return
         loop = asyncio.get_running_loop()
-        for job in self._launches:
-            if type(job.waiting) is partial:
+        for job in self._to_launch:
+            if isinstance(job.waiting, Await):
                 job.waiting = loop.create_task(self._await(job, job.waiting))
-        self._launches.clear()
-        if self._inbox or self._fresh or (self.machine.busy and not self._blocked) or not self._jobs:
+        self._to_launch.clear()
+        if self._inbox or self._queued or self._may_compute or not self._jobs:
             await asyncio.sleep(0)
         else:
             self._waker = waker = loop.create_future()
-            if not self._closing:
+            if not self._stopping:  # a signal may have come just now
                 await waker
 
-    def wake(self) -> None:
-        waker, self._waker = self._waker, None
-        if waker and not waker.done():
-            waker.set_result(None)
+    def stop(self) -> None:
+        """Start nothing more. For callers on the driver's own event loop."""
+        self._stopping = True
+        self._wake()
 
     def interrupt(self) -> None:
-        """Start nothing more. It may be called from a signal handler or another thread."""
-        self._closing = True
-        if (waker := self._waker) and not waker.get_loop().is_closed():
-            waker.get_loop().call_soon_threadsafe(self.wake)
-
-    async def drive(self) -> None:
-        self.pump()
-        while not self.finished:
-            await self.wait()
-            self.pump()
+        """`stop`, for a signal handler or another thread."""
+        self._stopping = True
+        waker = self._waker
+        if waker and not waker.get_loop().is_closed():
+            waker.get_loop().call_soon_threadsafe(self._wake)
 
     def close(self) -> Ending:
         """End the run wherever it stands, keeping every answer that has arrived."""
-        self._closing = True
-        self._withdraw_all()
+        self._stopping = True
+        self._withdraw(list(self._jobs))
         while self._inbox:
             job, result = self._inbox.popleft()
-            self._resume(job, Withdrawn(started=True) if isinstance(result, BaseException) else result)
+            self._move(job, Withdrawn(started=True) if isinstance(result, BaseException) else result)
         ending = self._ending()
-        error = ending.error and ending.error.to_json()
-        self._log.write("end", ending.status, error, cost_to_data(self._log.cost), self.machine.steps)
+        error = ending.error.to_json() if ending.error else None
+        self._log.write(End(ending.status, error, self._log.cost, self._machine.steps))
         self._log.flush()
         return ending
 
-    async def buried(self) -> None:
-        """Wait for the tasks that `close` has cancelled, so that none outlives the run."""
+    async def wait_for_cancelled(self) -> None:
+        """After `close`, so that no task outlives the run."""
         import asyncio
 
         await asyncio.gather(*self._cancelled, return_exceptions=True)
 
     def _ending(self) -> Ending:
-        if outcome := self.machine.outcome:
-            return Ending(outcome.status, outcome.value, outcome.error, outcome.request)
-        if not self._blocked:
+        if outcome := self._machine.outcome:
+            return Ending.of(outcome)
+        causes = list(self._blocked.values())
+        if not causes:
             return Ending("stopped", error=Diagnostic("interrupted", "the run was interrupted"))
         # One decision covers every call that waits for one, so all of them are shown.
-        asked = [cause for cause in self._blocked.values() if cause.kind == "approval"]
-        cause = asked[0] if asked else next(iter(self._blocked.values()))
-        if asked:
-            cause = evolve(cause, message="\n".join(each.message for each in asked))
-        return Ending("stopped" if cause.kind in ("budget", "approval") else "rejected", error=cause)
+        if asked := [cause for cause in causes if cause.kind == "approval"]:
+            return Ending("stopped", error=evolve(asked[0], message="\n".join(cause.message for cause in asked)))
+        return Ending("stopped" if causes[0].kind == "budget" else "rejected", error=causes[0])
 
-    def _admit(self, requests: Iterable[Request]) -> None:
-        for request in requests:
-            self._fresh.append(request)
-            self._unstarted.add(request.id)
+    # From the machine to the routines.
+
+    @property
+    def _may_compute(self) -> bool:
+        return self._machine.busy and not self._blocked
+
+    def _pump(self, burst: int) -> None:
+        inbox, queued = self._inbox, self._queued
+        if self._before_first_step:
+            self._before_first_step = False
+            self._advance()
+        for _ in range(burst):
+            if self._stopping:
+                break
+            if inbox:
+                self._move(*inbox.popleft())
+            elif queued:
+                self._start(queued.popleft())
+            else:
+                if self._may_compute:
+                    self._log.flush()
+                    self._advance()
+                break
+        self._log.flush()
 
     def _advance(self) -> None:
-        machine = self.machine
+        machine = self._machine
         if requests := machine.advance():
-            self._admit(requests)
+            self._enqueue(requests)
         if machine.outcome is not None:
-            return self._wind_down(patient=machine.outcome.request is not None and self._log.store is not None)
-        if withdrawn := machine.take_withdrawn():
+            self._wind_down(machine.outcome)
+        elif withdrawn := machine.take_withdrawn():
             self._withdraw(withdrawn)
 
-    def _wind_down(self, patient: bool) -> None:
-        self._fresh.clear()
-        jobs = self._jobs.values()
-        flying = [job for job in jobs if patient and isinstance(job.effect, Send) and job.started and job.waiting]
-        for job in flying:
-            job.wanted = False
-        self._withdraw([job.request.id for job in jobs if job.wanted])
-        if flying:
-            self._timers += 1
-            self._jobs[""] = job = _Job(Timer("", "", flying[0].request.span, GRACE), self._grace())
-            self._resume(job, None)
-
-    def _grace(self) -> Life:
-        yield Sleep(GRACE)
-        self._withdraw_all()
-        return Answer()
-
-    def _withdraw_all(self) -> None:
-        self._withdraw(list(self._jobs))
-
-    def _withdraw(self, ids: list[str]) -> None:
-        for id in ids:
-            self._unstarted.discard(id)
-            if job := self._jobs.get(id):
-                job.wanted = False
-        if not self._closing and any([self._blocked.pop(id, None) for id in ids]) and not self._blocked:  # noqa: C419
-            self._fresh += self._held
-            self._held.clear()
-        for id in ids:
-            job = self._jobs.get(id)
-            if job is None or job.waiting is None:
-                continue
-            waiting, job.waiting = job.waiting, None
-            if type(waiting) is Claim:
-                self.policy.ledger.abandon(waiting)
-            elif type(waiting) is not partial:
-                waiting.cancel()
-                self._cancelled.append(waiting)
-            self._inbox.append((job, Withdrawn(job.started)))
+    def _enqueue(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            self._queued.append(request)
+            self._unstarted.add(request.id)
 
     def _start(self, request: Request) -> None:
         if request.id not in self._unstarted:
             return
-        if self._blocked and not getattr(getattr(request, "tool", None), "approval", False):
-            return self._held.append(request)
+        if self._blocked and not (isinstance(request, Use) and request.tool.approval):
+            self._held.append(request)
+            return
         self._unstarted.remove(request.id)
-        self._timers += type(request) is Timer
-        self._jobs[request.id] = job = _Job(request, self.policy.life(request))
-        self._resume(job, None)
+        self._add_job(request, self._policy.routine(request))
 
-    def _resume(self, job: _Job, result: Any) -> None:
-        """Let a life go on until it has to wait."""
-        life = job.life
-        while True:
+    def _add_job(self, request: Request, routine: Routine) -> None:
+        if type(request) is Timer:
+            self._timers += 1
+        job = self._jobs[request.id] = _Job(request, routine)
+        self._move(job, None)
+
+    def _remove_job(self, job: _Job) -> None:
+        if type(job.request) is Timer:
+            self._timers -= 1
+        del self._jobs[job.request.id]
+
+    # From a routine to the world.
+
+    def _move(self, job: _Job, result: object) -> None:
+        """Give a routine the result of its last effect, and carry out its next ones until one has to wait."""
+        routine = job.routine
+        while job.waiting is None:
             job.started = False
             try:
-                effect = life.throw(result) if isinstance(result, BaseException) else life.send(result)
+                effect = routine.throw(result) if isinstance(result, BaseException) else routine.send(result)
             except StopIteration as end:
+                self._remove_job(job)
                 return self._complete(job, end.value)
-            except Withdrawn:
-                self._retire(job)
-                if not isinstance(job.request, Timer):
-                    self._log.tell("withdrawn", job.request)
-                return
-            except LampiError as problem:
-                self._retire(job)
-                if job.wanted:
-                    self._blocked[job.request.id] = problem.diagnostic
-                return
-            except BaseException:
-                self._retire(job)
-                raise
-            if not job.wanted:
-                result = Withdrawn(started=False)
-            elif isinstance(effect, Claim):
-                if (result := self.policy.ledger.claim(effect)) is None:
-                    job.waiting, effect.decided = effect, partial(self._deliver, job)
-                    return
-            else:
-                company = self._company()
-                try:
-                    if company is Company.NONE:
-                        self._log.flush()
-                    result = self.world.perform(effect, company)
-                except BaseException:
-                    self._inbox.append((job, Withdrawn(started=True)))
-                    raise
-                if type(result) is partial:
-                    job.waiting, job.effect = result, effect
-                    return self._launches.append(job)
+            except BaseException as problem:
+                self._remove_job(job)
+                return self._give_up(job, problem)
+            result = self._carry_out(job, effect) if job.wanted else Withdrawn(started=False)
 
-    def _company(self) -> Company:
+    def _carry_out(self, job: _Job, effect: Effect) -> object:
+        """The effect's result, unless the job is left `waiting` for it."""
+        if isinstance(effect, Claim):
+            granted = self._policy.ledger.claim(effect)
+            if granted is None:
+                job.waiting = effect
+                effect.decided = partial(self._deliver, job)
+            return granted
+        result = effect if isinstance(effect, Await) else self._perform(job, effect)
+        if isinstance(result, Await):
+            job.waiting, job.effect = result, effect
+            self._to_launch.append(job)
+        return result
+
+    def _perform(self, job: _Job, effect: WorldEffect) -> object:
+        others = self._other_work()
+        try:
+            if others is OtherWork.NONE:  # the world may block
+                self._log.flush()
+            return self._world.perform(effect, others)
+        except BaseException:  # as for Ctrl-C in a tool; `close` then lets the routine end
+            self._inbox.append((job, Withdrawn(started=True)))
+            raise
+
+    def _other_work(self) -> OtherWork:
         if self._timers:
-            return Company.TIMERS
+            return OtherWork.TIMERS
         if self._cancelled:
             self._cancelled = [task for task in self._cancelled if not task.done()]
-        others = len(self._jobs) > 1 or self._fresh or self.machine.busy or self._cancelled
-        return Company.CALLS if others else Company.NONE
+        if len(self._jobs) > 1 or self._queued or self._cancelled or self._machine.busy:
+            return OtherWork.CALLS
+        return OtherWork.NONE
 
-    async def _await(self, job: _Job, start: "partial[Awaitable[Any]]") -> None:
+    async def _await(self, job: _Job, start: Await) -> None:
         job.started = True
         try:
             result = await start()
         except Exception as problem:
             result = problem
-        if job.waiting is not None:
+        if job.waiting is not None:  # a function may swallow its cancellation
             self._deliver(job, result)
 
-    def _deliver(self, job: _Job, result: Any) -> None:
+    def _deliver(self, job: _Job, result: object) -> None:
         job.waiting = None
         self._inbox.append((job, result))
         if self._waker:
-            self.wake()
+            self._wake()
 
-    def _retire(self, job: _Job) -> None:
-        del self._jobs[job.request.id]
-        self._timers -= type(job.request) is Timer
+    def _wake(self) -> None:
+        waker, self._waker = self._waker, None
+        if waker and not waker.done():
+            waker.set_result(None)
+
+    # From a routine that has ended, back to the machine.
 
     def _complete(self, job: _Job, completion: Completion) -> None:
-        self._retire(job)
-        machine, request, log = self.machine, job.request, self._log
-        if type(request) is Timer and (self._blocked or not job.wanted):
-            # A stop must not reach the program as a timeout that it could catch.
-            if job.wanted:
-                self._unstarted.add(request.id)
-                self._held.append(evolve(request, seconds=0))
-                self._withdraw([id for id in self._jobs if id.startswith(f"{request.id}.")])  # their time is up
-        elif job.wanted:
-            if log.store:
-                log.completed("done", request, completion, machine.steps if machine.busy else None)
-            machine.complete(request.id, completion)
-            self._advance()
-        elif isinstance(completion, Answer) or completion.kind != "provider":
-            log.completed("spare", request, completion)
-        if log.on_event and not isinstance(request, Timer):
+        request, log = job.request, self._log
+        if isinstance(request, Timer):
+            if job.wanted and self._blocked:
+                self._hold_timeout(request)
+            elif job.wanted:
+                self._give(request, completion)
+            return
+        if job.wanted:
+            self._give(request, completion)
+        elif log.store and is_worth_keeping(completion):
+            log.write(Spare(request.id, mark(request), completion))
+        if log.on_event:
             log.tell_end(request, completion)
+
+    def _give(self, request: Request, completion: Completion) -> None:
+        machine = self._machine
+        if self._log.store:
+            self._log.write(Done(request.id, mark(request), completion, machine.steps if machine.busy else None))
+        machine.complete(request.id, completion)
+        self._advance()
+
+    def _hold_timeout(self, timer: Timer) -> None:
+        """A stop must not reach the program as a timeout that it could catch. Its calls are still cut off."""
+        self._unstarted.add(timer.id)
+        self._held.append(evolve(timer, seconds=0))
+        self._withdraw([id for id in self._jobs if id.startswith(f"{timer.id}.")])
+
+    def _give_up(self, job: _Job, problem: BaseException) -> None:
+        if isinstance(problem, Withdrawn):
+            if not isinstance(job.request, Timer):
+                self._log.tell("withdrawn", job.request)
+        elif not isinstance(problem, LampiError):
+            raise problem
+        elif job.wanted:
+            self._blocked[job.request.id] = problem.diagnostic
+
+    # Requests that are no longer wanted.
+
+    def _withdraw(self, ids: list[str]) -> None:
+        """All are marked first, since one claim that is given up may let the next be granted."""
+        jobs = [self._jobs[id] for id in ids if id in self._jobs]
+        for job in jobs:
+            job.wanted = False
+        self._unstarted.difference_update(ids)
+        if self._blocked and not self._stopping:
+            self._unblock(ids)
+        for job in jobs:
+            self._cancel(job)
+
+    def _unblock(self, ids: list[str]) -> None:
+        """If the program no longer wants any call that the run was to stop for, the run goes on."""
+        for id in ids:
+            self._blocked.pop(id, None)
+        if not self._blocked:
+            self._queued += self._held
+            self._held.clear()
+
+    def _cancel(self, job: _Job) -> None:
+        waiting, job.waiting = job.waiting, None
+        if waiting is None:
+            return
+        if isinstance(waiting, Claim):
+            self._policy.ledger.abandon(waiting)
+        elif not isinstance(waiting, Await):
+            waiting.cancel()
+            self._cancelled.append(waiting)
+        self._inbox.append((job, Withdrawn(job.started)))
+
+    def _wind_down(self, outcome: Outcome) -> None:
+        """If a call's failure ended a recorded run, the replies on their way get some time to arrive as spares."""
+        self._queued.clear()
+        jobs = self._jobs.values()
+        flying = []
+        if outcome.request is not None and self._log.store is not None:
+            flying = [job for job in jobs if isinstance(job.effect, CallModel) and job.started and job.waiting]
+        for job in flying:
+            job.wanted = False
+        self._withdraw([job.request.id for job in jobs if job.wanted])
+        if flying:
+            self._add_job(Timer("", "", flying[0].request.span, GRACE), self._grace())
+
+    def _grace(self) -> Routine:
+        yield Sleep(GRACE)
+        self._withdraw(list(self._jobs))
+        return Answer()

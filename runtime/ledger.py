@@ -12,7 +12,7 @@ DEFAULT_IN_FLIGHT = 32
 
 @define(eq=False)
 class Claim:
-    """A wish to start one call."""
+    """Asks for the money and the slot to start one call."""
 
     amount: Decimal
     """The most that it can cost."""

@@ -1,19 +1,18 @@
 """How a run is to go. It is recorded with the run, so it holds no key and no live object."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from attrs import Attribute, asdict, field, frozen
+from attrs import Attribute, asdict, evolve, field, frozen
 
-from calculus.data import literal
+from calculus.data import Data, literal
 from calculus.diagnostics import error
 from calculus.program import Program
 from calculus.syntax import terms as t
 from cek.machine import Machine
-from cek.requests import Data
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
-from runtime.models.endpoints import check_url
+from runtime.models import endpoints
 from runtime.models.prices import Tariff, dollars
 
 ENGINES = ("cek", "recursive", "adaptive")
@@ -31,7 +30,7 @@ def _urls(urls: Iterable[str]) -> tuple[str, ...]:
     return (urls,) if isinstance(urls, str) else tuple(urls)
 
 
-def _at_least(least: int) -> Any:
+def _at_least(least: int) -> Callable[[object, "Attribute[Any]", object], None]:
     def validate(_: object, option: "Attribute[Any]", value: object) -> None:
         if value is not option.default and (type(value) is not int or value < least):
             raise error("config", f"`{option.name}` must be a whole number of at least {least}, not {value!r}")
@@ -53,12 +52,14 @@ class Options:
     """For a simulation: by agent, a list of answers in order, or one answer for every call."""
     model: str | None = None
     """For agents that name none."""
+    default_model: str = field(factory=lambda: endpoints.DEFAULT_MODEL)
+    """For when `model` is None too. It is recorded, so that a run keeps its model after an upgrade."""
     own_model: bool = False
     """Whether a Python function answers for every model."""
     base_url: str | None = None
     trust: tuple[str, ...] = field(default=(), converter=_urls)
     """Servers that the program may name."""
-    price: Mapping[str, Data] | None = None
+    price: Mapping[str, object] | None = None
     """For `model`, and for any model with no known price."""
     budget: Decimal = field(default=DEFAULT_BUDGET, converter=_budget)
     max_in_flight: int = field(default=DEFAULT_IN_FLIGHT, validator=_at_least(1))
@@ -73,7 +74,7 @@ class Options:
             hint = "add `--simulate` (in Python, `simulate=True`)"
             raise error("config", "a script of answers is for a simulation", hint=hint)
         for url in self.trusted:
-            check_url(url)
+            endpoints.check_url(url)
         try:
             if self.price is not None:
                 Tariff.stated(self.price)
@@ -86,9 +87,12 @@ class Options:
         """The servers that the user has named."""
         return (*self.trust, self.base_url) if self.base_url else self.trust
 
+    def changed(self, changes: Mapping[str, Any]) -> "Options":
+        return evolve(self, **changes)
+
     def to_data(self) -> dict[str, Data]:
         """`Options(**data)` is the way back."""
-        price = self.price and {kind: str(amount) for kind, amount in self.price.items()}
+        price = {kind: str(amount) for kind, amount in self.price.items()} if self.price else None
         return {**asdict(self, recurse=False), "budget": str(self.budget), "price": price}
 
     def main(self, program: Program) -> t.Term:

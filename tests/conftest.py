@@ -1,9 +1,11 @@
 import os
+import re
 import signal
 from contextlib import ExitStack
 
 import pytest
 
+from calculus import library
 from tests.servers.provider import FakeProvider
 
 
@@ -33,3 +35,25 @@ def serve(monkeypatch):
             return server
 
         yield start
+
+
+@pytest.fixture
+def reword(monkeypatch):
+    """Gives a function that changes every prompt of the library that says "You"."""
+    from lampi.teams import steps
+
+    read = library.read_modules
+
+    def forget():
+        library.standard.cache_clear()
+        steps._loaded.cache_clear()
+
+    def reworded(folder):
+        return {name: re.sub(r"\bYou\b", "Thou", text) for name, text in read(folder).items()}
+
+    def reword():
+        monkeypatch.setattr(library, "read_modules", reworded)
+        forget()
+
+    yield reword
+    forget()

@@ -1,1 +1,1 @@
-"""One module for each subcommand, which it offers as `command`. `batch`, `cluster` and `common` serve those."""
+"""One module for each subcommand, which it offers as `command`. The other modules serve those."""

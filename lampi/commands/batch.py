@@ -6,16 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TextIO
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, error
 from calculus.program import Program
-from cek.requests import FREE, Data
+from cek.requests import FREE
 from cek.values.data import to_json
-from lampi.batches import Batch
 from lampi.commands.common import finish
 from lampi.costs import money, spend
+from lampi.files import rebuild
+from lampi.running.batches import Batch
 from lampi.running.interrupts import blocking
+from lampi.running.options import RunOptions
 from lampi.running.result import Result
 from lampi.terminal import say
 
@@ -25,24 +28,28 @@ if TYPE_CHECKING:
 _WORST_FIRST = ("failed", "deadlock", "rejected", "stopped", "ok")
 
 
-def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bool, given: dict[str, Any]) -> NoReturn:
+def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bool, given: RunOptions) -> NoReturn:
     numbers, inputs = _read(path)
-    out, statuses, early, cost, written = sys.stdout, Counter[str](), dict[int, Result](), FREE, 0
+    out = sys.stdout
+    statuses = Counter[str]()
+    early: dict[int, Result] = {}  # those that ended before an earlier one
+    cost, written = FREE, 0
 
     def on_result(index: int, result: Result) -> None:
         """Each line is written as soon as those before it have been."""
         nonlocal cost, written
-        early[index], cost = result, cost + result.cost
+        early[index] = result
+        cost += result.cost
         statuses[result.status] += 1
         while written in early:
             line = {"line": numbers[written], **early.pop(written).to_json()}
-            show(partial(print, to_json(line, ascii=True), file=out, flush=True))
+            progress.write(to_json(line, ascii=True))
             written += 1
-        advance(f"{_tally(statuses)}; {money(cost.usd)}")
+        progress.advance(f"{_tally(statuses)}; {money(cost.usd)}")
 
     batch = Batch.of(program, inputs, given, on_result)
-    with redirect_stdout(sys.stderr), _progress(len(inputs), quiet, out.isatty()) as (advance, show):
-        blocking(partial(cluster.batching, batch) if cluster else batch.locally)
+    with redirect_stdout(sys.stderr), _progress(len(inputs), quiet, out) as progress:
+        blocking(partial(cluster.batching, batch) if cluster else partial(batch.locally, rebuild))
     say(f"{_tally(statuses) or 'no inputs'}; {spend(cost, batch.options.simulate)}", err=True)
     finish(next((status for status in _WORST_FIRST if statuses[status]), "ok"))
 
@@ -51,7 +58,7 @@ def _tally(statuses: Counter[str]) -> str:
     return ", ".join(f"{statuses[status]:,} {status}" for status in reversed(_WORST_FIRST) if statuses[status])
 
 
-def _read(path: str) -> tuple[list[int], list[Data | Diagnostic]]:
+def _read(path: str) -> tuple[list[int], list[object]]:
     """The number and the value of each line that is not blank. The file may be far longer than a program."""
     try:
         with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
@@ -63,20 +70,27 @@ def _read(path: str) -> tuple[list[int], list[Data | Diagnostic]]:
     return list(lines), [_value(line, f"line {number} of {path}") for number, line in lines.items()]
 
 
-def _value(line: str, where: str) -> Data | Diagnostic:
+def _value(line: str, where: str) -> "Data | Diagnostic":
     try:
-        value = json.loads(line)
+        value: Data = json.loads(line)
     except (ValueError, RecursionError) as problem:
         cause = f"{problem.msg} at column {problem.colno}" if isinstance(problem, json.JSONDecodeError) else problem
         return Diagnostic("config", f"{where} is not JSON: {cause}", hint='write a text in quotes: "like this"')
     return () if value is None else value
 
 
+class _Progress(NamedTuple):
+    advance: Callable[[str], None]
+    """Counts one more run, and shows a note beside the bar."""
+    write: Callable[[str], None]
+    """Writes a line of output, without garbling a terminal that also shows the bar."""
+
+
 @contextmanager
-def _progress(total: int, quiet: bool, shared: bool) -> Iterator[tuple[Callable[[str], None], Callable[[Any], None]]]:
-    """A function that counts one more run, and one that writes a line without garbling a `shared` terminal."""
+def _progress(total: int, quiet: bool, out: TextIO) -> Iterator[_Progress]:
+    write = partial(print, file=out, flush=True)
     if quiet or not sys.stderr.isatty():
-        yield (lambda note: None), (lambda write: write())
+        yield _Progress(lambda note: None, write)
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -84,8 +98,6 @@ def _progress(total: int, quiet: bool, shared: bool) -> Iterator[tuple[Callable[
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=total)
-
-        def show(write: "partial[None]") -> None:
-            bar.console.out(*write.args, highlight=False) if shared else write()
-
-        yield (lambda note: bar.update(task, advance=1, description=note)), show
+        if out.isatty():
+            write = partial(bar.console.out, highlight=False)
+        yield _Progress(lambda note: bar.update(task, advance=1, description=note), write)

@@ -9,7 +9,7 @@ from calculus.reduction.normalizer import MAX_STEPS, NormalForm, normalize, out_
 from calculus.syntax.printer import show_term
 from calculus.syntax.terms import Term
 from lampi.commands.common import finish, json_option, reporting
-from lampi.files import is_team
+from lampi.running.sources import is_team
 from lampi.terminal import say
 
 _MAX_SUBSTITUTIONS = 1_000
@@ -29,7 +29,7 @@ def command(file: str, strategy: Strategy | None, trace: bool, max_steps: int | 
     """Print the β-normal form of a pure term."""
     with reporting(as_json, normal_form=None, steps=None):
         source = read_source(file)
-        if is_team(source):
+        if is_team(source.name):
             raise error("config", f"{file} is a team of agents, and only a pure term has a normal form")
         term = pure_term(source)
         try:

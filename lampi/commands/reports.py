@@ -4,17 +4,19 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 from attrs import evolve
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic
-from cek.requests import FREE, Data
+from cek.requests import FREE
 from cek.values.data import to_json
 from lampi.commands.common import F, finish, json_option, price_option
 from lampi.costs import cost_to_json, spend
 from lampi.display import Display
+from lampi.running.options import ResumeOptions
 from lampi.running.result import Result
 from lampi.terminal import say
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT
@@ -23,7 +25,7 @@ from runtime.options import DEFAULT_ATTEMPTS
 BLANK = {"value": None, "store": {}, "cost": cost_to_json(FREE), "run": None}
 """The JSON keys of a run that never began."""
 
-_WAYS_ON = {
+_HOW_TO_GO_ON = {
     "budget": "go on with `lampi resume {run} --budget USD`, giving the new total",
     "steps": "go on with `lampi resume {run} --max-steps N`, giving the new total",
     "approval": "decide with `lampi resume {run} --approve` or `--decline`",
@@ -69,7 +71,7 @@ def limit_options(command: F) -> F:
 
 
 @contextmanager
-def watching(quiet: bool, simulated: bool) -> Iterator[dict[str, Any]]:
+def watching(quiet: bool, simulated: bool) -> Iterator[ResumeOptions]:
     """The options that let a person follow a run, and answer it if they are at a terminal."""
     display = Display(simulated)
     at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
@@ -81,17 +83,19 @@ def watching(quiet: bool, simulated: bool) -> Iterator[dict[str, Any]]:
 
 
 def report(result: Result, as_json: bool, summary: str | None = None) -> NoReturn:
-    error = result.error and _with_way_on(result.error, result)
+    error = result.error and _with_how_to_go_on(result.error, result)
     if as_json:
         finish(result.status, {**result.to_json(), "error": error and error.to_json()})
     if error:
         say(error.render("error" if result.status in ("failed", "rejected") else result.status), err=True)
-        for name, value in result.store.items() if result.status == "stopped" else ():
-            say(f"so far, {name} = {to_json(value)[:500]}", err=True)
+        if result.status == "stopped":
+            for name, value in result.store.items():
+                say(f"so far, {name} = {to_json(value)[:500]}", err=True)
     else:
         say(_shown(result.value))
     if summary or result.cost != FREE or result.simulated:
-        say(f"{summary or spend(result.cost, result.simulated)}{f'; run {result.run}' if result.run else ''}", err=True)
+        summary = summary or spend(result.cost, result.simulated)
+        say(f"{summary}; run {result.run}" if result.run else summary, err=True)
     finish(result.status)
 
 
@@ -105,8 +109,8 @@ def _shown(value: Data) -> str:
     return text
 
 
-def _with_way_on(error: Diagnostic, result: Result) -> Diagnostic:
+def _with_how_to_go_on(error: Diagnostic, result: Result) -> Diagnostic:
     kind = "unknown" if error.kind == "approval" and "outcome unknown" in error.message else error.kind
-    if result.run is None or kind not in _WAYS_ON:
+    if result.run is None or kind not in _HOW_TO_GO_ON:
         return error
-    return evolve(error, hint=f"{error.hint}\n{_WAYS_ON[kind].format(run=result.run)}".strip())
+    return evolve(error, hint=f"{error.hint}\n{_HOW_TO_GO_ON[kind].format(run=result.run)}".strip())

@@ -2,18 +2,20 @@
 
 import json
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import click
 
 from calculus.diagnostics import error, quotes_hint
 from calculus.files import read_source
 from calculus.source import Span
-from cek.requests import Data
 from lampi import api
 from lampi.commands.cluster import cluster_options
 from lampi.commands.common import TEXT, finish, reporting
 from lampi.commands.reports import BLANK, limit_options, report, watching
+from lampi.files import rebuild
+from lampi.running import runs
+from lampi.running.options import RunOptions
 from lampi.terminal import say
 from runtime.models.endpoints import DEFAULT_MODEL
 from runtime.options import ENGINES
@@ -51,9 +53,10 @@ def command(
     detach: bool,
     quiet: bool,
     as_json: bool,
-    **options: Any,
+    **given: Any,
 ) -> None:
     """Check a program, then run it."""
+    options = cast(RunOptions, given)  # click's options have these names
     with reporting(as_json, **BLANK):
         if detach and (cluster is None or inputs is not None):
             hint = "a batch needs its client, which shares out the budget" if cluster else ""
@@ -76,20 +79,21 @@ def command(
             if input is not None:
                 raise error("config", "give INPUT or --input-file, not both")
             input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text
-        simulated = options["simulate"]
+        simulated = given["simulate"]
         if cluster:
             _run_on(cluster, file, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
-            run = api.start(api.load(file), input, answers=_script(answers), **watchers, **options)
-            result = api.finish(run)
+            run = runs.start(api.load(file), input, {**options, **watchers, "answers": _script(answers)}, rebuild)
+            result = runs.finish(run)
+        simulator = run.policy.simulator
         for name in run.options.answers or ():
-            if run.simulator and not run.simulator.asked[name]:
+            if simulator and not simulator.asked[name]:
                 say(f"note: the script has answers for `{name}`, but no agent of that name was asked", err=True)
     report(result, as_json)
 
 
 def _run_on(
-    cluster: "Temporal", file: str, input: Data, options: dict[str, Any], detach: bool, quiet: bool, as_json: bool
+    cluster: "Temporal", file: str, input: str | None, options: RunOptions, detach: bool, quiet: bool, as_json: bool
 ) -> NoReturn:
     from lampi.running.interrupts import blocking
 
@@ -98,16 +102,17 @@ def _run_on(
             say(f"started run {run}; `lampi resume {run} --temporal {cluster.address}` waits for it", err=True)
 
     if detach:
-        tell(run := cluster.start(api.load(file), input, **options))
+        run = cluster.start(api.load(file), input, **options)
+        tell(run)
         if not as_json:
             say(run)
         finish("ok", {"status": "running", **BLANK, "error": None, "run": run} if as_json else None)
     with watching(quiet=True, simulated=False) as watchers:
-        result = blocking(cluster.running(api.load(file), input, options | watchers, tell))
+        result = blocking(cluster.running(api.load(file), input, {**options, **watchers}, tell))
     report(result, as_json)
 
 
-def _script(path: str | None) -> Data:
+def _script(path: str | None) -> Any:
     if path is None:
         return None
     source = read_source(path)

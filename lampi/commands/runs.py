@@ -7,7 +7,7 @@ import click
 from lampi.commands.common import finish, json_option, reporting
 from lampi.costs import cost_to_json, money
 from lampi.terminal import say
-from runtime.journal import store as journal
+from runtime.journal import store
 
 
 @click.command("runs")
@@ -18,18 +18,18 @@ from runtime.journal import store as journal
 def command(delete: tuple[str, ...], days: float | None, everything: bool, as_json: bool) -> None:
     """List the recorded runs, newest last, or delete some."""
     with reporting(as_json):
-        ids = journal.run_ids()
+        ids = store.run_ids()
         if delete or days is not None:
-            doomed = [journal.find(name) for name in delete]
+            doomed = [store.find(name) for name in delete]
             if days is not None:
                 old = [id for id in ids if (datetime.now(UTC) - _started(id)).total_seconds() >= days * 86400]
-                doomed += [id for id in old if journal.summary(id).status != "running"]
+                doomed += [id for id in old if store.summary(id).status != "running"]
             for id in (doomed := list(dict.fromkeys(doomed))):
-                journal.delete(id)
+                store.delete(id)
                 if not as_json:
                     say(f"deleted {id}")
             finish("ok", {"status": "ok", "deleted": doomed} if as_json else None)
-        runs = [journal.summary(id) for id in (ids if everything or as_json else ids[-20:])]
+        runs = [store.summary(id) for id in (ids if everything or as_json else ids[-20:])]
     if as_json:
         listed = [
             {"run": run.id, "status": run.status, "program": run.program, "simulated": run.simulated}
@@ -38,7 +38,7 @@ def command(delete: tuple[str, ...], days: float | None, everything: bool, as_js
         ]
         finish("ok", {"status": "ok", "runs": listed})
     if not runs:
-        return say(f"no runs are recorded in {journal.home()}")
+        return say(f"no runs are recorded in {store.home()}")
     say(f"{'run':24}  {'status':8}  {'calls':>6}  {'spent':>11}  program")
     for run in runs:
         spent = "simulated" if run.simulated else money(run.cost.usd)

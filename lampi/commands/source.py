@@ -6,7 +6,7 @@ from calculus.files import read_source
 from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_program
 from lampi.commands.common import reporting
-from lampi.files import is_team
+from lampi.running.sources import is_team
 from lampi.terminal import say
 
 _FLAGS = {"engine": "--engine", "budget": "--budget", "max_steps": "--max-steps"}
@@ -18,7 +18,7 @@ def command(file: str) -> None:
     """Print a YAML team as lampi source, or a lampi file laid out afresh, without its comments."""
     with reporting(as_json=False):
         source = read_source(file)
-        if not is_team(source):
+        if not is_team(source.name):
             return say(show_program(parse(source)).rstrip("\n"))
         from calculus.program import link
         from lampi.teams.loader import translate

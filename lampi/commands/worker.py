@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -12,10 +12,11 @@ from calculus.diagnostics import error
 from lampi.commands.cluster import cluster_options
 from lampi.commands.common import price_option, reporting
 from lampi.terminal import say
-from runtime.tools.python import Function, locate
+from runtime.tools.locating import locate
+from runtime.tools.python import Function
 
 if TYPE_CHECKING:
-    from lampi.temporal.cluster import Temporal
+    from lampi.temporal.cluster import Temporal, WorkerOptions
     from runtime.temporal.client import Cluster
 
 
@@ -34,7 +35,9 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="The silence after which this worker counts as lost.  [default: 30]",
 )
-def command(cluster: "Temporal | None", files: tuple[str, ...], names: tuple[str, ...], **options: Any) -> None:
+def command(
+    cluster: "Temporal | None", files: tuple[str, ...], names: tuple[str, ...], **options: "Unpack[WorkerOptions]"
+) -> None:
     """Serve runs from a Temporal cluster, with this machine's keys and only the tools given here."""
     if cluster is None:
         raise click.UsageError("say which cluster to serve: --temporal HOST:PORT")
@@ -50,7 +53,8 @@ def command(cluster: "Temporal | None", files: tuple[str, ...], names: tuple[str
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job
         signal.signal(signal.SIGINT, signal.default_int_handler)
     with reporting(as_json=False):
-        options |= {"programs": map(Path, files), "tools": {name: _function(name) for name in names}}
+        options["programs"] = map(Path, files)
+        options["tools"] = {name: _function(name) for name in names}
         blocking(cluster.serving(options, ready))
 
 

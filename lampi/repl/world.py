@@ -1,33 +1,35 @@
-"""How the prompt's requests are carried out: by the runtime's own driver, under one budget for the whole session."""
+"""How the prompt's requests are carried out: by the runtime's own driver, under one budget for the whole session.
+
+The ledger, the log's cost and the open connections last as long as the session. A driver lasts for one input, or for
+one request while stepping, and is closed before the prompt returns. The timeline outlives it, so the driver is given a
+view of the timeline that it can let go of without ending the run.
+"""
 
 import os
 import signal
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import current_thread, main_thread
-from typing import TYPE_CHECKING
 
-from attrs import evolve
+from attrs import define, evolve
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, error
-from calculus.syntax import terms as t
-from cek.machine import SLICE, Machine
-from cek.requests import Ask, Completion, Data, Request, Use
+from cek.machine import SLICE
+from cek.requests import Ask, Completion, Request, Use
 from cek.scheduler.state import Outcome
 from lampi.display import Display
 from lampi.viewer.timeline import SIMULATED, Origin, Timeline
-from runtime.driver import Driver
+from runtime.driver import Drivable, Driver
 from runtime.identity import name_of
-from runtime.journal.records import Event, History, Log, Record
-from runtime.models.simulator import Simulator
+from runtime.journal.history import History
+from runtime.journal.log import Event, Log
+from runtime.journal.records import Done, Record
+from runtime.loop import PrivateLoop
 from runtime.options import Options
-from runtime.policy.policy import Policy
-from runtime.policy.routes import endpoint_of
-from runtime.world import LocalWorld
-
-if TYPE_CHECKING:
-    from runtime.threads import PrivateLoop
+from runtime.policy.standard import StandardPolicy
+from runtime.world import LiveObjects, LocalWorld
 
 
 class World:
@@ -35,15 +37,14 @@ class World:
         self.options = options
         self.ledger = options.ledger()
         self.log = Log(store=self._keep, on_event=self._hear)
-        self._display = Display(simulated=False)
-        self._local = LocalWorld(
-            self.log, trusted=options.trusted, approve=self._display.approve if at_terminal else None
-        )
-        self._driver: Driver | None = None
-        self._loop: PrivateLoop | None = None
         self.interrupted = False
         """Whether Ctrl-C has ever been pressed."""
-        self._unchecked = False
+        self._display = Display(simulated=False)
+        live = LiveObjects(approve=self._display.approve if at_terminal else None)
+        self._local = LocalWorld(live, self.log, os.getcwd(), options.trusted)
+        self._loop = PrivateLoop(self._interrupt)
+        self._driver: Driver | None = None
+        self._unchecked = self._stepping = False
         self._forget()
 
     def switch(self, simulate: bool, model: str | None = None) -> None:
@@ -56,17 +57,19 @@ class World:
 
     def run(self, timeline: Timeline, limit: int, checked: bool) -> Diagnostic | None:
         """Run a new timeline, with its calls side by side. Gives the reason if it stopped short of an outcome."""
-        self._unchecked = not checked
-        try:
-            return self._drive(_Leash(timeline, limit), None)
-        finally:
-            self._unchecked = False
+        self._unchecked, self._stepping = not checked, False
+        view = _UpToLimit(timeline, limit)
+        return self._drive(view, None, until=lambda: timeline.halted or view.at_limit)
 
     def answer(self, timeline: Timeline, request: Ask | Use) -> None:
         """Carry out one request. Raises LampiError if it cannot be."""
+        self._unchecked, self._stepping = False, True
         asked_before = self._done[request.id]  # on another way through the run, and so with another argument
         self._local.run = f"{self._key}.{asked_before}" if asked_before else self._key
-        if (problem := self._drive(_Errand(timeline), [request])) and not timeline.halted:
+        if timeline.halted:
+            return
+        problem = self._drive(_OneCompletion(timeline), [request], until=lambda: timeline.halted)
+        if problem and not timeline.halted:
             raise LampiError(problem)
 
     @contextmanager
@@ -74,7 +77,7 @@ class World:
         """Let Ctrl-C halt a timeline between steps, where no answer can be lost. A second one is not held back."""
 
         def interrupt(*_: object) -> None:
-            urgent = timeline.halted or self._local.calling
+            urgent = timeline.halted or self._local.caller.blocking
             timeline.halted = self.interrupted = True
             self._interrupt()
             if urgent:
@@ -92,53 +95,40 @@ class World:
                 signal.signal(signal.SIGINT, before)
 
     def close(self) -> None:
-        if self._loop:
+        if self._loop.started:
             self._loop.run(self._local.close())
             self._loop.close()
 
     def _forget(self) -> None:
         self._key = self._local.run = os.urandom(8).hex()
-        self._history, self._done = History(), Counter[str]()
-        self._bodies: dict[str, list[Data]] = defaultdict(list)
+        self._history = History()
+        self._done = Counter[str]()  # how often each request has been carried out
+        self._bodies: dict[str, list[Data]] = defaultdict(list)  # what the open requests have sent
 
-    def _drive(self, machine: "_Leash", out: list[Request] | None) -> Diagnostic | None:
-        simulator = Simulator(self.options) if self.options.simulate else None
-        policy = Policy(self.options, self.ledger, self.log, self._history, prepare=self._prepare, simulate=simulator)
-        driver = self._driver = Driver(machine, policy, self._local, out)
+    def _drive(self, view: Drivable, out: list[Request] | None, until: Callable[[], bool]) -> Diagnostic | None:
+        policy = StandardPolicy(self.options, self.ledger, self.log, self._history, prepare=self._prepare)
+        driver = self._driver = Driver(view, policy, self._local, out)
         try:
-            while not driver.finished and not machine.timeline.halted:
-                driver.pump()
-                if machine.tired:
-                    break
-                if driver.must_wait:
-                    self._private_loop().run(driver.wait())
+            if until():
+                driver.stop()
+            driver.drive_blocking(self._loop, until)
         finally:
             self._driver = None
             ending = driver.close()
             self._display.close()
-            if self._loop:
-                self._loop.run(driver.buried())
-        return None if machine.outcome else ending.error
+            if self._loop.started:
+                self._loop.run(driver.wait_for_cancelled())
+        return None if view.outcome else ending.error
 
     def _interrupt(self) -> None:
         if self._driver:
             self._driver.interrupt()
 
-    def _private_loop(self) -> "PrivateLoop":
-        if self._loop is None:
-            from runtime.threads import PrivateLoop
-
-            self._loop = PrivateLoop(self._interrupt)
-        return self._loop
-
     def _prepare(self, request: Ask | Use) -> None:
         if self._unchecked and not (isinstance(request, Use) and request.tool.readonly):
             problem = f"this input did not pass the checks, so `{name_of(request)}` was not called"
             raise error("config", problem, request.span)
-        if isinstance(request, Use):
-            self._local.bind(request.tool)
-        else:
-            self._local.connect(endpoint_of(request.agent, self.options), request.agent.span)
+        self._local.prepare(self.options, request)
 
     def _origin(self, request: Request) -> Origin:
         if not isinstance(request, Ask):
@@ -149,58 +139,74 @@ class World:
     def _hear(self, event: Event) -> None:
         if event.kind == "call" and event.data and event.data not in self._bodies[event.id]:
             self._bodies[event.id].append(event.data)
-        stepping = self._driver and isinstance(self._driver.machine, _Errand)
-        if not self.options.simulate and not (stepping and event.kind in ("answer", "result", "fault")):
-            self._display(event)
-        elif not self.options.simulate:
+        if self.options.simulate:
+            return
+        if self._stepping and event.kind in ("answer", "result", "fault"):  # the stepper shows these itself
             self._display.close()
             self._display = Display(simulated=False)
+        else:
+            self._display(event)
 
     def _keep(self, records: list[Record]) -> None:
         """Remember what is unfinished, so that a tool that was cut off is not run again unasked."""
-        history = self._history
         for record in records:
-            if record[0] != "done":
-                history.add(record)
-                continue
-            self._done[id := record[1]] += 1
-            history.begun.discard(id)
-            for table in history.slips, history.costs, history.decisions:
-                table.pop(id, None)
+            if isinstance(record, Done):
+                self._done[record.id] += 1
+                self._history.forget(record.id)
+            else:
+                self._history.add(record)
 
 
-class _Leash(Machine):
-    """What the driver holds in place of a timeline, so that it can let go without ending the run."""
+@define
+class _UpToLimit:
+    """A timeline that pauses at a position. The machine's own limit on steps would end its run for good."""
 
-    def __init__(self, timeline: Timeline, limit: int = 0) -> None:
-        super().__init__(t.Lit(None))
-        self.timeline, self.limit = timeline, limit
+    timeline: Timeline
+    limit: int
+
+    @property
+    def at_limit(self) -> bool:
+        return self.timeline.position >= self.limit and self.timeline.outcome is None
+
+    @property
+    def steps(self) -> int:
+        return self.timeline.steps
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.timeline.outcome
 
     @property
     def busy(self) -> bool:
-        return self.timeline.busy and not self.tired
+        return self.timeline.busy and not self.at_limit
 
-    @property
-    def tired(self) -> bool:
-        return self.timeline.position >= self.limit and self.timeline.outcome is None
-
-    def advance(self, steps: int = SLICE, to_request: bool = False) -> list[Request]:
-        requests = self.timeline.advance(max(0, min(steps, self.limit - self.timeline.position)))
-        self.outcome, self.withdrawn = self.timeline.outcome, self.timeline.take_withdrawn()
-        return [] if self.tired else requests
+    def advance(self) -> list[Request]:
+        left = max(0, self.limit - self.timeline.position)
+        requests = self.timeline.advance(min(SLICE, left))
+        return [] if self.at_limit else requests
 
     def complete(self, id: str, completion: Completion) -> None:
         self.timeline.complete(id, completion)
 
+    def take_withdrawn(self) -> list[str]:
+        return self.timeline.take_withdrawn()
 
-class _Errand(_Leash):
-    """A run that is over with its first completion."""
 
-    busy = tired = False
+@define
+class _OneCompletion:
+    """A run that is over with its first completion, which it passes on to a timeline."""
 
-    def advance(self, steps: int = SLICE, to_request: bool = False) -> list[Request]:
+    timeline: Timeline
+    outcome: Outcome | None = None
+    steps: int = 0
+    busy: bool = False
+
+    def advance(self) -> list[Request]:
         return []
 
     def complete(self, id: str, completion: Completion) -> None:
         self.timeline.complete(id, completion)
         self.outcome = Outcome("ok")
+
+    def take_withdrawn(self) -> list[str]:
+        return []

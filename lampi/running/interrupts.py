@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias, TypeVar
 
-from runtime.threads import PrivateLoop
+from runtime.loop import PrivateLoop
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[asyncio.Event], Coroutine[Any, Any, T]]
@@ -23,10 +23,17 @@ async def gently(work: Work[T]) -> T:
 
 def blocking(work: Work[T], interrupted: Callable[[T], BaseException] | None = None) -> T:
     """For synchronous code. After Ctrl-C it raises what `interrupted` makes of the result, or else gives the result."""
-    stop, results, loops = asyncio.Event(), list[T](), list[asyncio.AbstractEventLoop]()
+    stop = asyncio.Event()
+    results: list[T] = []
+    running: asyncio.AbstractEventLoop | None = None
+
+    def stop_from_another_thread() -> None:
+        if running:
+            running.call_soon_threadsafe(stop.set)
 
     async def main() -> None:
-        loops.append(asyncio.get_running_loop())
+        nonlocal running
+        running = asyncio.get_running_loop()
         task = asyncio.create_task(work(stop))
         try:
             results.append(await asyncio.shield(task))
@@ -34,7 +41,7 @@ def blocking(work: Work[T], interrupted: Callable[[T], BaseException] | None = N
             stop.set()
             results.append(await task)
 
-    loop = PrivateLoop(lambda: [running.call_soon_threadsafe(stop.set) for running in loops])
+    loop = PrivateLoop(stop_from_another_thread)
     try:
         loop.run(main())
     finally:

@@ -1,13 +1,18 @@
 """How a run ended."""
 
+from contextlib import suppress
+from typing import Any
+
 from attrs import evolve, field, frozen
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, printable
 from calculus.program import Program
-from cek.requests import Cost, Data
+from cek.requests import Cost
 from cek.values.data import to_json
 from lampi.costs import cost_to_json, spend
-from runtime.driver import Ending
+from lampi.running.recordings import open_recording
+from runtime.ending import Ending
 from runtime.keys import redact, secrets
 from runtime.options import Options
 
@@ -17,7 +22,7 @@ class Result:
     status: str
     """`ok`, `failed`, `deadlock`, `stopped`, or `rejected` for a setting that was found wanting on the way."""
     _value: Data
-    store: dict[str, Data]
+    store: dict[str, Any]
     error: Diagnostic | None
     cost: Cost
     run: str | None
@@ -43,13 +48,13 @@ class Result:
         return self.options.simulate
 
     @property
-    def value(self) -> Data:
+    def value(self) -> Any:
         """Raises LampiError if the run did not end in one, so that a failure cannot pass for an answer."""
         if self.error:
             raise LampiError(self.error) from self.cause
         return self._value
 
-    def to_json(self) -> dict[str, Data]:
+    def to_json(self) -> dict[str, Any]:
         return {
             "status": self.status,
             "value": self._value,
@@ -68,6 +73,15 @@ class Result:
 
     def _repr_html_(self) -> str:
         """For notebooks."""
-        from lampi import trace
+        from lampi.viewer import notebook
 
-        return trace.result_html(self)
+        facts, trace = [spend(self.cost, self.simulated)], ""
+        if self.run:
+            facts.append(f"run {self.run}")
+            with suppress(LampiError):  # the run may have been deleted
+                trace = notebook.folded_trace(open_recording(self.run, lambda stored: self.program))
+        if self.error:
+            text = self.error.render(self.status)
+        else:
+            text = self._value if isinstance(self._value, str) else to_json(self._value)
+        return notebook.summary(self.status, facts, text, trace)

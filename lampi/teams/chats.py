@@ -1,13 +1,14 @@
 """Builders for patterns in which members talk to each other."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from attrs import converters, define, field
 
 from calculus.diagnostics import did_you_mean, error
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from lampi.running.options import RunOptions
 from lampi.teams import functions
 from lampi.teams.agents import Condition, Lam, alone, assistant, seeing, verdict
 from lampi.teams.draft import Draft
@@ -146,7 +147,9 @@ class DialogueSimulator:
     The options are those of `lampi.run`.
     """
 
-    def __init__(self, agents: Members, selection_function: Scheduler = "round_robin", **options: Any) -> None:
+    def __init__(
+        self, agents: Members, selection_function: Scheduler = "round_robin", **options: Unpack[RunOptions]
+    ) -> None:
         team, select = team_of(agents), selection_function
         self.agents = list(team.values())
         self.transcript: list[dict[str, Any]] = []

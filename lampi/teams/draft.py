@@ -1,18 +1,21 @@
-"""The program that a team becomes, while it is being put together."""
+"""The program that a team becomes, while it is being put together.
 
-import re
+Definitions are added in the order in which they are first needed, each once, under a name that nothing else has. So the
+same team always gives the same program, and no builder's name can hide one of the library or of another builder.
+"""
+
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from importlib.resources import files
 from typing import Any, Protocol
 
 from attrs import define, evolve, field
 
 from calculus.builtins import BUILTINS
 from calculus.data import literal
+from calculus.diagnostics import error
+from calculus.library import PRELUDE, Library, standard
 from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -27,21 +30,11 @@ class Notes(Hashable, Protocol):
         """A memory, as `std/memory` means it."""
 
 
-@cache
-def _library() -> dict[str, str]:
-    """The module that defines each name of the standard library, found without parsing them all."""
-    return {
-        name: "std/" + path.name.removesuffix(".lampi")
-        for path in (files("calculus") / "std").iterdir()
-        if path.name.endswith(".lampi")
-        for name in re.findall(r"^(?:let rec|let|tool) (\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
-    }
-
-
 @define
 class Draft:
     span: Span = NOWHERE
     """The place that new terms get: in a YAML team, that of the part being built."""
+    library: Library = field(factory=standard)
     memory: Notes | None = None
     """What the agents being built are wrapped in."""
     functions: dict[str, Callable[..., Any]] = field(factory=dict)
@@ -49,8 +42,11 @@ class Draft:
     _modules: dict[str, None] = field(factory=dict)
     _definitions: list[t.Declaration] = field(factory=list)
     _defined: dict[Hashable, str] = field(factory=dict)
-    _taken: set[str] = field(factory=lambda: {*_BINDERS, *BUILTINS, *t.KEYWORDS, *_library()})
+    _taken: set[str] = field(init=False)
     _repeats: Counter[str] = field(factory=Counter)
+
+    def __attrs_post_init__(self) -> None:
+        self._taken = {*_BINDERS, *BUILTINS, *t.KEYWORDS, *self.library.homes}
 
     def program(self, team: t.Term) -> list[t.Declaration]:
         """The declarations whose `main` applies a term to its input."""
@@ -61,15 +57,17 @@ class Draft:
     @contextmanager
     def within(self, span: Span, memory: Notes | None) -> Iterator[None]:
         before = self.span, self.memory
-        self.span, self.memory = self.span if span is NOWHERE else span, memory
+        if span is not NOWHERE:
+            self.span = span
+        self.memory = memory
         try:
             yield
         finally:
             self.span, self.memory = before
 
-    def fresh(self, wish: str) -> str:
-        """A variable's name that is like the wish, and that nothing else has."""
-        stem = "".join(char if ("_" + char).isidentifier() else "_" for char in wish).strip("_")
+    def fresh(self, wanted: str) -> str:
+        """A variable's name that is like the wanted one, and that nothing else has."""
+        stem = "".join(char if ("_" + char).isidentifier() else "_" for char in wanted).strip("_")
         stem = unicodedata.normalize("NFC", stem)
         if not stem.isidentifier() or stem.startswith(("λ", "ν", "Y_")) or stem == "Y":
             stem = "the_" + stem
@@ -80,36 +78,41 @@ class Draft:
         self._taken.add(name)
         return name
 
-    def define(self, key: Hashable, wish: str, make: Callable[[str], t.Term]) -> t.Term:
+    def define(self, key: Hashable, wanted: str, make: Callable[[str], t.Term]) -> t.Term:
         """The variable of a top-level definition, which is made once for each key. `make` is told its name."""
         if key not in self._defined:
-            name = self.fresh(wish)
+            name = self.fresh(wanted)
             self._definitions.append(t.Binding(t.Name(name, span=self.span), make(name), span=self.span))
             self._defined[key] = name
         return self.var(self._defined[key])
 
-    def tool(self, key: Hashable, wish: str, takes: s.Signature, gives: s.Signature, **settings: Any) -> t.Term:
+    def tool(self, key: Hashable, wanted: str, takes: s.Signature, gives: s.Signature, **settings: Any) -> t.Term:
         """A tool's variable. Its `python` setting may be a live function."""
 
         def make(name: str) -> t.Term:
             if callable(settings.get("python")):
-                self.functions[name], settings["python"] = settings["python"], name
-            fields = self.fields(name=None if name == wish else wish, **settings)
+                self.functions[name] = settings["python"]
+                settings["python"] = name
+            fields = self.fields(name=None if name == wanted else wanted, **settings)
             return t.Tool(name, self.placed(takes), self.placed(gives), fields, span=self.span)
 
-        return self.define(key, wish, make)
+        return self.define(key, wanted, make)
 
-    def cell(self, key: Hashable, wish: str, value: object = None, holds: s.Signature | None = None) -> t.Term:
+    def cell(self, key: Hashable, wanted: str, value: object = None, holds: s.Signature | None = None) -> t.Term:
         holds = holds and self.placed(holds)
-        return self.define(key, wish, lambda name: t.Shared(name, self.data(value), holds, span=self.span))
+        return self.define(key, wanted, lambda name: t.Shared(name, self.data(value), holds, span=self.span))
 
     def var(self, name: str) -> t.Term:
         return t.Var(name, span=self.span)
 
     def use(self, name: str, *arguments: object) -> t.Term:
         """A builtin or a function of the library, applied to some arguments."""
-        if name not in BUILTINS and _library()[name] != "std/prelude":
-            self._modules[_library()[name]] = None
+        if name not in BUILTINS:
+            module = self.library.homes.get(name)
+            if module is None:  # only in the library of an earlier run
+                raise error("scope", f"the library has no `{name}`", self.span)
+            if module != PRELUDE:
+                self._modules[module] = None
         return self.apply(self.var(name), *arguments)
 
     def apply(self, function: t.Term, *arguments: object) -> t.Term:

@@ -8,7 +8,8 @@ from typing import Any
 from calculus.diagnostics import error
 from calculus.syntax import signatures as s
 from calculus.syntax.parser import parse_signature
-from runtime.tools.python import KEY, describe
+from runtime.tools.hints import describe
+from runtime.tools.python import KEY
 
 Function = Callable[..., Any]
 UNIT = s.TupleOf(())

@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from calculus import limits
 from calculus.diagnostics import Label, LampiError, did_you_mean, error
-from calculus.program import Program, link
+from calculus.library import Library, standard
 from calculus.source import NOWHERE, Source
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -23,16 +23,11 @@ from lampi.teams.steps import Compose, Step, Tool, label
 from runtime.options import ENGINES
 
 
-def load_team(source: Source) -> tuple[Program, dict[str, Any]]:
-    """The program, and the options of its `runtime` block."""
-    declarations, options = translate(source)
-    return link(declarations, source), options
-
-
 @limits.deep()
-def translate(source: Source) -> tuple[list[t.Declaration], dict[str, Any]]:
+def translate(source: Source, library: Library | None = None) -> tuple[list[t.Declaration], dict[str, object]]:
+    """The declarations that a team stands for, and the options of its `runtime` block."""
     root = read(source)
-    draft = Draft(root.span)
+    draft = Draft(root.span, library or standard())
     team = _step(root, _Context(), "assistant", also=("runtime", "defaults"))
     options = _runtime(root.entries()["runtime"][1]) if "runtime" in root.entries() else {}
     return draft.program(team.build(draft)), options

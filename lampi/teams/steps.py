@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache, reduce
 from inspect import Parameter
 from math import isfinite
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from attrs import define, field
 
@@ -16,13 +16,17 @@ from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_program
+from lampi.running import runs
+from lampi.running.options import CheckOptions, ResumeOptions, RunOptions, VerifyOptions, assumed
+from lampi.running.result import Result
+from lampi.running.sources import from_stored, from_text
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.functions import Function
+from runtime.runs import Run
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
-    from lampi.api import Result
     from proofs.explore import Verdict
 
 Part: TypeAlias = "Step | Function"
@@ -88,40 +92,32 @@ class Step(ABC):
     def __rrshift__(self, before: Function) -> "Compose":
         return Compose(before, self)
 
-    def __call__(self, input: Any = None, **options: Any) -> Any:
+    def __call__(self, input: object = None, **options: Unpack[RunOptions]) -> Any:
         """The value of a run. Takes the options of `lampi.run`. What a Python function raised is raised again."""
         result = self.run(input, **options)
         if result.error and result.error.kind == "tool" and result.cause:
             raise result.cause
         return self.shaped(result.value)
 
-    def run(self, input: Any = None, **options: Any) -> "Result":
-        from lampi.api import run
+    def run(self, input: object = None, **options: Unpack[RunOptions]) -> Result:
+        return runs.unless_interrupted(runs.finish(self._start(input, options)))
 
-        program, options = self._prepared(options)
-        return run(program, () if input is None else input, **options)
+    async def arun(self, input: object = None, **options: Unpack[RunOptions]) -> Result:
+        return await runs.afinish(self._start(input, options))
 
-    async def arun(self, input: Any = None, **options: Any) -> "Result":
-        from lampi.api import arun
-
-        program, options = self._prepared(options)
-        return await arun(program, () if input is None else input, **options)
-
-    def resume(self, run: str = "last", **options: Any) -> "Result":
+    def resume(self, run: str = "last", *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
         """Go on with a run of this team, lending it the Python functions again."""
-        from lampi.api import resume
+        _, own_functions = self._drafted()
+        options["tools"] = {**own_functions, **(options.get("tools") or {})}
+        return runs.unless_interrupted(runs.finish(runs.reopen(run, assumed(assume), options, from_stored)))
 
-        return resume(run, **self._prepared(options)[1])
+    def verify(self, input: str | None = None, **options: Unpack[VerifyOptions]) -> "Verdict":
+        from proofs.explore import verify
 
-    def verify(self, input: str | None = None, **options: Any) -> "Verdict":
-        from lampi.verifying import verify
+        return verify(self.program(), input=input, **options)
 
-        return verify(self.program(), input, **options)
-
-    def check(self, input: Any = "", **options: Any) -> "Report":
-        from lampi.api import check
-
-        return check(self.program(), input, **options)
+    def check(self, input: object = "", **options: Unpack[CheckOptions]) -> "Report":
+        return runs.check(self.program(), input, **options)
 
     def source(self) -> str:
         """The team as lampi source."""
@@ -132,19 +128,17 @@ class Step(ABC):
 
     @limits.deep()
     def _drafted(self) -> tuple[str, dict[str, Function]]:
+        """Its source, and the Python functions behind its tools."""
         draft = Draft()
         return show_program(draft.program(self.build(draft))), draft.functions
 
-    def _prepared(self, options: dict[str, Any]) -> tuple[Program, dict[str, Any]]:
-        text, live = self._drafted()
-        return _loaded(text), options | {"tools": live | dict(options.get("tools") or {})}
+    def _start(self, input: object, options: RunOptions) -> Run:
+        text, own_functions = self._drafted()
+        options["tools"] = {**own_functions, **(options.get("tools") or {})}
+        return runs.start(_loaded(text), () if input is None else input, options, from_stored)
 
 
-@lru_cache(maxsize=64)
-def _loaded(text: str) -> Program:
-    from lampi.api import program_of
-
-    return program_of(text)
+_loaded = lru_cache(maxsize=64)(from_text)
 
 
 def step_of(part: Part) -> Step:

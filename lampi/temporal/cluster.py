@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.util import find_spec
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from attrs import field, frozen
 
 from calculus.diagnostics import error, install_hint
-from cek.requests import Data
-from lampi import api
-from lampi.batches import Batch, Listener
+from lampi.files import Runnable, program_of
+from lampi.running.batches import Batch, Listener
 from lampi.running.interrupts import Work, blocking, gently
+from lampi.running.options import ResumeOptions, RunOptions, assumed, refuse_changes, refuse_unknown, settle
 from lampi.running.result import Result
-from runtime.journal import store as journal
+from runtime.journal import store
+from runtime.journal.header import Header
+from runtime.journal.records import Decision
 
 if TYPE_CHECKING:
     from lampi.temporal.remote import Remote
@@ -27,11 +29,11 @@ if TYPE_CHECKING:
 class WorkerOptions(TypedDict, total=False):
     """docs/temporal.md explains each."""
 
-    tools: Mapping[str, Callable[..., Any]]
-    programs: Iterable[api.Runnable]
+    tools: Mapping[str, Callable[..., object]]
+    programs: Iterable[Runnable]
     documents: Iterable[str | PathLike[str]]
     trust: Iterable[str] | None
-    price: Mapping[str, Any] | None
+    price: Mapping[str, object] | None
     allow_prices: bool
     max_in_flight: int
     heartbeat: float
@@ -50,53 +52,55 @@ class Temporal:
         if find_spec("temporalio") is None:
             raise error("config", "running on Temporal needs a package", hint=install_hint("temporal"))
 
-    def run(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> Result:
+    def run(self, source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> Result:
         return blocking(self.running(source, input, options), self._interrupted)
 
-    async def arun(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> Result:
+    async def arun(self, source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> Result:
         return await gently(self.running(source, input, options))
 
-    def start(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> str:
+    def start(self, source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> str:
         """Start a run and give its id. `resume` waits for it."""
         return blocking(lambda stop: self.astart(source, input, **options))
 
-    async def astart(self, source: api.Runnable, input: Data = None, **options: Unpack[api.RunOptions]) -> str:
-        return (await self._start(source, input, options, asyncio.Event()))[1]
+    async def astart(self, source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> str:
+        _, id, _ = await self._start(source, input, options, asyncio.Event())
+        return id
 
-    def resume(self, run: str, *, assume: Data = ..., **options: Unpack[api.ResumeOptions]) -> Result:
+    def resume(self, run: str, *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
         """Wait for a run. If it has stopped, let it go on first."""
-        return blocking(self.resuming(run, api.assumed(assume), options), self._interrupted)
+        return blocking(self.resuming(run, assumed(assume), options), self._interrupted)
 
-    async def aresume(self, run: str, *, assume: Data = ..., **options: Unpack[api.ResumeOptions]) -> Result:
-        return await gently(self.resuming(run, api.assumed(assume), options))
+    async def aresume(self, run: str, *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
+        return await gently(self.resuming(run, assumed(assume), options))
 
     def batch(
         self,
-        source: api.Runnable,
-        inputs: Iterable[Data],
+        source: Runnable,
+        inputs: Iterable[object],
         *,
         on_result: Listener | None = None,
-        **options: Unpack[api.RunOptions],
+        **options: Unpack[RunOptions],
     ) -> list[Result]:
-        work = partial(self.batching, Batch.of(source, inputs, options, on_result))
+        work = partial(self.batching, Batch.of(program_of(source), inputs, options, on_result))
         return blocking(work, lambda results: KeyboardInterrupt())
 
     async def abatch(
         self,
-        source: api.Runnable,
-        inputs: Iterable[Data],
+        source: Runnable,
+        inputs: Iterable[object],
         *,
         on_result: Listener | None = None,
-        **options: Unpack[api.RunOptions],
+        **options: Unpack[RunOptions],
     ) -> list[Result]:
-        return await gently(partial(self.batching, Batch.of(source, inputs, options, on_result)))
+        return await gently(partial(self.batching, Batch.of(program_of(source), inputs, options, on_result)))
 
     def fetch(self, run: str) -> str:
         """Copy a run as it stands to the local journal, for `trace` and `replay`. Gives its id."""
 
         async def work(stop: asyncio.Event) -> str:
             remote = await self._remote(stop, {})
-            remote.copy(found := await remote.cluster.find(_whole(run), fresh=True))
+            found = await remote.cluster.find(_whole(run), fresh=True)
+            remote.copy(found)
             return found.id
 
         return blocking(work)
@@ -111,9 +115,9 @@ class Temporal:
 
     def running(
         self,
-        source: api.Runnable,
-        input: Data,
-        given: Mapping[str, Any],
+        source: Runnable,
+        input: object,
+        given: RunOptions,
         on_start: Callable[[str], object] = lambda id: None,
     ) -> Work[Result]:
         async def work(stop: asyncio.Event) -> Result:
@@ -123,22 +127,27 @@ class Temporal:
 
         return work
 
-    def resuming(self, run: str, decision: Data, given: Mapping[str, Any]) -> Work[Result]:
-        api.refuse_changes(given)
+    def resuming(self, run: str, decision: Decision | None, given: ResumeOptions) -> Work[Result]:
+        refuse_changes(given)
 
         async def work(stop: asyncio.Event) -> Result:
-            return await (await self._remote(stop, given)).resume(_whole(run), decision)
+            remote = await self._remote(stop, given)
+            return await remote.resume(_whole(run), decision)
 
         return work
 
     async def batching(self, batch: Batch, stop: asyncio.Event) -> list[Result]:
-        return await (await self._remote(stop, batch.given)).batch(batch)
+        from lampi.temporal.batches import RemoteBatch
 
-    def serving(self, given: Mapping[str, Any], on_ready: Callable[["Cluster"], object] = lambda _: None) -> Work[None]:
+        remote = await self._remote(stop, batch.given)
+        return await RemoteBatch(remote, batch).run()
+
+    def serving(self, given: WorkerOptions, on_ready: Callable[["Cluster"], object] = lambda _: None) -> Work[None]:
         from runtime.temporal import worker
 
-        api.refuse_unknown(given, WorkerOptions.__annotations__)
-        activities, width = _activities(given), given.get("max_in_flight") or worker.DEFAULT_IN_FLIGHT
+        refuse_unknown(given, WorkerOptions)
+        activities = _activities(given)
+        width = given.get("max_in_flight") or worker.DEFAULT_IN_FLIGHT
 
         async def work(stop: asyncio.Event) -> None:
             cluster = await self._connect()
@@ -147,17 +156,19 @@ class Temporal:
         return work
 
     async def _start(
-        self, source: api.Runnable, input: Data, given: Mapping[str, Any], stop: asyncio.Event
+        self, source: Runnable, input: object, given: RunOptions, stop: asyncio.Event
     ) -> tuple["Remote", str, str]:
-        from lampi.temporal.remote import new_state, sources_for
+        """Gives the run's id and that of its first execution."""
+        from lampi.temporal.remote import program_to_send
+        from runtime.temporal.state import State
 
-        api.refuse_unknown(given, api.RunOptions.__annotations__)
-        program, id = api.program_of(source), journal.new_id()
-        state = new_state(sources_for(program), api.settle(program, input, given))
+        refuse_unknown(given, RunOptions)
+        program, id = program_of(source), store.new_id()
+        state = State(Header(program_to_send(program), settle(program, input, given).to_data()))
         remote = await self._remote(stop, given)
         return remote, id, await remote.cluster.start(id, state)
 
-    async def _remote(self, stop: asyncio.Event, given: Mapping[str, Any]) -> "Remote":
+    async def _remote(self, stop: asyncio.Event, given: ResumeOptions) -> "Remote":
         from lampi.temporal.remote import Remote, refuse_local
 
         refuse_local(given)
@@ -174,16 +185,16 @@ class Temporal:
 
 def home_of(run: str) -> Temporal | None:
     """The cluster that a run in the local journal lives on, if it is only a copy."""
-    header = journal.header_of(journal.find(run))
-    return Temporal(header["temporal"], namespace=header["namespace"]) if header.get("temporal") else None
+    header = store.header_of(store.find(run))
+    return Temporal(header.temporal, namespace=header.namespace) if header.temporal else None
 
 
 def _whole(run: str) -> str:
     """`last` and the ends of ids are looked up among the local copies."""
-    return run if journal.ID.fullmatch(run) else journal.find(run)
+    return run if store.ID.fullmatch(run) else store.find(run)
 
 
-def _activities(given: Mapping[str, Any]) -> "Activities":
+def _activities(given: WorkerOptions) -> "Activities":
     from runtime import preflight
     from runtime.models.prices import Tariff
     from runtime.options import Options
@@ -195,7 +206,7 @@ def _activities(given: Mapping[str, Any]) -> "Activities":
     activities = Activities(checked.trust, price, given.get("allow_prices", False), heartbeat)
     activities.offer_functions(given.get("tools", {}))
     for source in given.get("programs", ()):
-        for tool in preflight.tools_in(api.program_of(source)):
+        for tool in preflight.tools_in(program_of(source)):
             activities.offer_declared(tool)
     if documents := given.get("documents"):
         activities.offer_documents([documents] if isinstance(documents, str | PathLike) else documents)

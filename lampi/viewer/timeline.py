@@ -5,22 +5,24 @@ Going back is a rewind to a checkpoint and a replay of those, so it never asks t
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from math import inf
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+from calculus.data import Data
 from calculus.reduction.substitution import free_variables
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
 from cek.engine import operations as op
 from cek.machine import SLICE, Machine, Snapshot
-from cek.requests import Ask, Completion, Data, Request, Timer, Use
+from cek.requests import Ask, Completion, Request, Timer
 from cek.scheduler.processes import Process, descendants
 from cek.values.kinds import Cell, Channel, Value
 from lampi.viewer.readback import library_name
+from runtime.replay.fingerprint import is_same_call
 
 Stop: TypeAlias = Callable[[], object]
 """Looks at the timeline after a move, and says whether to stay there."""
@@ -34,7 +36,7 @@ class Origin(NamedTuple):
     """Where a completion came from."""
 
     label: str
-    bodies: Callable[[], list[Data]] = list
+    bodies: Callable[[], Sequence[Data]] = list
     """Gives what a provider was sent for it: the first attempt, then each repair."""
     real: bool = False
     """Whether a model was really asked."""
@@ -167,8 +169,10 @@ class Timeline(Machine):
 
     def recall(self, request: Request) -> Delivery | None:
         """The latest real answer to the same call, on this way through the run or on one that was left."""
-        earlier = reversed(self._answers.get(request.id, ()))
-        return next((found for found in earlier if _essence(found.request) == _essence(request)), None)
+        for earlier in reversed(self._answers.get(request.id, ())):
+            if is_same_call(earlier.request, request):
+                return earlier
+        return None
 
     # What a driver calls. Each of these is a decision, and ends any future that was known.
 
@@ -379,10 +383,3 @@ class Timeline(Machine):
 def runs_apart(process: Process) -> bool:
     """Whether it is an agent's loop with its tools, which its parent does not wait for."""
     return process.join is not None and process.join.deliver is not None
-
-
-def _essence(request: Request) -> object:
-    if isinstance(request, Ask):
-        agent = request.agent
-        return agent.name, agent.system, agent.model, request.answer, request.may_use_tools, [*request.messages]
-    return (request.tool.name, request.argument) if isinstance(request, Use) else None

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NoReturn, assert_never
 
+from calculus.data import Data
 from calculus.syntax import signatures as s
-from cek.requests import Data
 from cek.values.data import Mismatch, decode
+from runtime.models.calls import Schema
 
 _WRAPPER = "answer"
 _TYPES = {"Text": "string", "Number": "number", "Int": "integer", "Bool": "boolean"}
@@ -55,7 +56,7 @@ def answer_schema(signature: s.Signature) -> dict[str, Data]:
     return schema(signature if isinstance(signature, s.RecordOf) else s.RecordOf(((_WRAPPER, signature),)))
 
 
-def is_closed(part: Data) -> bool:
+def is_closed(part: Schema) -> bool:
     """Whether a schema leaves nothing open, as structured output demands."""
     inner = [
         *part.get("properties", {}).values(),
@@ -105,8 +106,10 @@ def _candidates(signature: s.Signature, text: str) -> list[Data]:
         if whole is text or not isinstance(value, str | list | dict):
             return [value]
     shapes = (dict, list) if isinstance(signature, s.ListOf | s.TupleOf | s.Variable) else (dict,)
-    found = [value for value in _bracketed(text, list in shapes) if isinstance(value, shapes)]
-    return found or ([text] if isinstance(signature, s.OneOf) else [])
+    found: list[Data] = [value for value in _bracketed(text, list in shapes) if isinstance(value, shapes)]
+    if not found and isinstance(signature, s.OneOf):
+        return [text]
+    return found
 
 
 def _bracketed(text: str, lists_count: bool) -> Iterator[Data]:

@@ -1,15 +1,26 @@
 """One attempt at a model, and what came of it. Both are plain data, so they can be stored or sent to a worker."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict
 
 from attrs import define, field
 
 from cek.engine.agents import says
-from cek.requests import Data, Message
+from cek.requests import Message
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import Usage
 
 NOTHING = Usage()
+Schema: TypeAlias = Mapping[str, Any]
+"""A JSON schema. The user's own model function reads it, so its parts are not narrowed."""
+
+
+class DeclaredTool(TypedDict):
+    """A tool, as a model is told of it."""
+
+    name: str
+    description: str
+    parameters: Schema
 
 
 @define
@@ -23,10 +34,9 @@ class Call:
     messages: Sequence[Message]
     max_tokens: int
     temperature: float | None = None
-    tools: Sequence[Mapping[str, Data]] = ()
-    """Each has a `name`, a `description` and the JSON schema of its `parameters`."""
+    tools: Sequence[DeclaredTool] = ()
     may_use_tools: bool = False
-    schema: Mapping[str, Data] | None = None
+    schema: Schema | None = None
     """The JSON schema of a typed answer."""
 
     @property
@@ -34,15 +44,16 @@ class Call:
         """The text of the last message."""
         return str(self.messages[-1]["text"]) if self.messages else ""
 
-    def to_data(self) -> list[Data]:
+    def to_data(self) -> list[Any]:
         return [
             self.id, self.agent, list(self.endpoint), self.system, [dict(message) for message in self.messages],
             self.max_tokens, self.temperature, list(self.tools), self.may_use_tools, self.schema,
         ]  # fmt: skip
 
     @staticmethod
-    def from_data(data: Sequence[Data]) -> "Call":
-        return Call(data[0], data[1], Endpoint(*data[2]), *data[3:])
+    def from_data(data: Sequence[Any]) -> "Call":
+        id, agent, endpoint, *rest = data
+        return Call(id, agent, Endpoint(*endpoint), *rest)
 
 
 @define
@@ -62,13 +73,14 @@ class Reply:
     """The seconds that the server asked for before another attempt."""
     seconds: float = field(default=0.0, eq=False)
 
-    def to_data(self) -> list[Data]:
-        usage = self.usage and list(self.usage)
+    def to_data(self) -> list[Any]:
+        usage = list(self.usage) if self.usage else None
         return [self.text, list(self.uses), self.stop, usage, self.opaque, self.wait, self.seconds]
 
     @staticmethod
-    def from_data(data: Sequence[Data]) -> "Reply":
-        return Reply(data[0], data[1], data[2], data[3] and Usage(*data[3]), *data[4:])
+    def from_data(data: Sequence[Any]) -> "Reply":
+        text, uses, stop, usage, *rest = data
+        return Reply(text, uses, stop, Usage(*usage) if usage else None, *rest)
 
 
 def message(role: str, text: str, uses: Sequence[Mapping[str, str]] = (), opaque: str = "") -> Message:

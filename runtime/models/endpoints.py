@@ -21,9 +21,8 @@ class Endpoint(NamedTuple):
     """None leaves the choice to the environment of the process that makes the call."""
 
     @staticmethod
-    def of(model: str | None, base_url: str | None = None) -> "Endpoint":
+    def of(model: str, base_url: str | None = None) -> "Endpoint":
         """`anthropic:` or `openai:` before a name picks the format. Otherwise only `claude…` is Anthropic's."""
-        model = model or DEFAULT_MODEL
         prefix, _, name = model.partition(":")
         if prefix in OFFICIAL and name:
             return Endpoint(prefix, name, base_url)

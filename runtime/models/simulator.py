@@ -1,38 +1,42 @@
 """Answers for a run that calls no model: from a script, a seed, or the rule of `cek.simulation`."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from attrs import define, field
 
+from calculus.data import Data
 from calculus.diagnostics import error
 from calculus.syntax.signatures import TEXT
-from cek.requests import Answer, Ask, Completion, Data, Fault
+from cek.requests import Answer, Ask, Completion, Fault
 from cek.simulation import ONE_CALL, simulate
 from cek.values.data import Mismatch, decode, to_json
 from runtime.models.calls import message
-from runtime.options import Options
 
 
 @define
 class Simulator:
-    options: Options
+    script: Mapping[str, Data]
+    """By agent: a list of answers in order, or one answer for every call."""
+    seed: int | None
     asked: Counter[str] = field(factory=Counter)
     """How often each agent has been asked."""
 
-    def __call__(self, ask: Ask) -> Completion:
-        script, name = self.options.answers, ask.agent.name
-        if script and name in script:
+    def answer(self, ask: Ask) -> Completion:
+        name = ask.agent.name
+        if name in self.script:
+            entries, turn = self.script[name], self.asked[name]
             self.asked[name] += 1
-            if not isinstance(script[name], list):
-                return _scripted(ask, script[name])
-            if self.asked[name] <= len(script[name]):
-                return _scripted(ask, script[name][self.asked[name] - 1])
-        if self.options.seed is None or ask.answer is None:
+            if not isinstance(entries, list):
+                return _scripted(ask, entries)
+            if turn < len(entries):
+                return _scripted(ask, entries[turn])
+        if self.seed is None or ask.answer is None:
             return simulate(ask)
         from random import Random
 
         # Seeded by the call's place, so that no answer depends on the schedule, on overlap or on a resume.
-        return simulate(ask, Random(f"{self.options.seed} {ask.id}").randrange)
+        return simulate(ask, Random(f"{self.seed} {ask.id}").randrange)
 
 
 def _scripted(ask: Ask, entry: Data) -> Completion:
@@ -43,8 +47,8 @@ def _scripted(ask: Ask, entry: Data) -> Completion:
         if isinstance(entry, dict) and "$tool" in entry:
             if not ask.may_use_tools:
                 raise ValueError("it can call no tool here")
-            use = {"id": f"use_{len(ask.messages)}", "name": str(entry["$tool"])}
-            use["arguments"] = to_json(entry.get("arguments", {}))
+            arguments = to_json(entry.get("arguments", {}))
+            use = {"id": f"use_{len(ask.messages)}", "name": str(entry["$tool"]), "arguments": arguments}
             return Answer(None, ONE_CALL, message("assistant", "", [use]))
         decode(ask.answer or TEXT, entry)
     except (Mismatch, ValueError) as problem:

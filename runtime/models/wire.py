@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from zlib import crc32
 
-from cek.requests import Data, Message
+from calculus.data import Data
+from cek.requests import Message
 from cek.values.data import to_json
 from runtime.models.answers import is_closed
 from runtime.models.calls import Call, message
@@ -26,9 +27,11 @@ def body(call: Call) -> dict[str, Data]:
 def most_input_tokens(call: Call) -> int:
     """No tokeniser makes more tokens than bytes. Providers add some framing, and a preamble for tools and schemas."""
     request = body(call)
+    messages = request["messages"]
+    assert isinstance(messages, list)
     size = len(to_json(request).encode(errors="replace"))
     preamble = _PREAMBLE if call.tools or call.schema else 0
-    return size + _FRAMING + _MESSAGE_FRAMING * len(request["messages"]) + preamble
+    return size + _FRAMING + _MESSAGE_FRAMING * len(messages) + preamble
 
 
 def wire_name(name: str) -> str:
@@ -47,8 +50,9 @@ def _system(call: Call) -> str:
     """The schema is also said in words, because some servers ignore the structured form."""
     if call.schema is None:
         return _clean(call.system)
-    wish = f"Give your answer as one JSON object that fits this schema:\n{json.dumps(call.schema, ensure_ascii=False)}"
-    return _clean(f"{call.system}\n\n{wish}".lstrip())
+    schema = json.dumps(call.schema, ensure_ascii=False)
+    instruction = f"Give your answer as one JSON object that fits this schema:\n{schema}"
+    return _clean(f"{call.system}\n\n{instruction}".lstrip())
 
 
 def _conversation(call: Call) -> list[Message]:
@@ -99,7 +103,7 @@ def _paired(call: Call) -> Iterator[Message]:
 
 
 def _arguments(text: str) -> str:
-    """Servers refuse a history in which a model's own slip is not a JSON object."""
+    """Servers refuse a history in which a model's own mistake is not a JSON object."""
     try:
         if isinstance(value := json.loads(text), dict):
             return _clean(json.dumps(value, ensure_ascii=False, allow_nan=False))
@@ -150,7 +154,8 @@ def _anthropic(call: Call) -> dict[str, Data]:
 
 
 def _openai(call: Call) -> dict[str, Data]:
-    messages: list[Data] = [{"role": "system", "content": system}] if (system := _system(call)).strip() else []
+    system = _system(call)
+    messages: list[dict[str, Data]] = [{"role": "system", "content": system}] if system.strip() else []
     for role, run in groupby(_conversation(call), lambda said: said["role"]):
         turns = list(run)
         if role == "tool":
@@ -171,12 +176,14 @@ def _openai(call: Call) -> dict[str, Data]:
     if not re.match(r"gpt-\d|o\d", call.endpoint.model):  # other servers may know only the older name
         request["max_tokens"] = call.max_tokens
     if call.tools:
-        request["tools"] = [
-            {"type": "function", "function": {**tool, "name": wire_name(tool["name"])}} for tool in call.tools
+        functions: list[Data] = [
+            {"name": wire_name(tool["name"]), "description": tool["description"], "parameters": tool["parameters"]}
+            for tool in call.tools
         ]
+        request["tools"] = [{"type": "function", "function": function} for function in functions]
         if not call.may_use_tools:
             request["tool_choice"] = "none"
     if call.schema and is_closed(call.schema):
-        structure = {"name": "answer", "strict": True, "schema": call.schema}
+        structure: Data = {"name": "answer", "strict": True, "schema": call.schema}
         request["response_format"] = {"type": "json_schema", "json_schema": structure}
     return request

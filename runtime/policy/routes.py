@@ -12,8 +12,10 @@ from runtime.options import Options
 
 
 def endpoint_of(agent: Agent, options: Options) -> Endpoint:
-    endpoint = Endpoint.of(agent.model or options.model, agent.base_url)
-    if options.base_url and not agent.base_url and Endpoint.of(options.model or agent.model)[0] == endpoint.provider:
+    """The run's `base_url` is for agents that name no server, and that speak the format of the run's own `model`."""
+    endpoint = Endpoint.of(agent.model or options.model or options.default_model, agent.base_url)
+    same_format = not options.model or Endpoint.of(options.model).provider == endpoint.provider
+    if options.base_url and not agent.base_url and same_format:
         return endpoint._replace(base_url=options.base_url)
     return endpoint
 
@@ -25,9 +27,12 @@ def tariff_of(agent: Agent, options: Options, listed: Callable[[Endpoint], Tarif
         except ValueError as problem:
             raise error("config", f"the price of `{agent.name}`: {problem}", agent.span) from None
     endpoint = endpoint_of(agent, options)
-    if options.price and (options.own_model or agent.model in (None, options.model) or not listed(endpoint)):
+    is_the_runs_model = options.own_model or agent.model in (None, options.model)
+    if options.price and (is_the_runs_model or not listed(endpoint)):
         return Tariff.stated(options.price)
-    if found := NO_CHARGE if options.own_model else listed(endpoint):
+    if options.own_model:
+        return NO_CHARGE
+    if found := listed(endpoint):
         return found
     hint = (
         f"state it in dollars for a million tokens, by adding this to `{agent.name}`:\n"

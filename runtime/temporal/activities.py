@@ -5,29 +5,39 @@ import json
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from attrs import Factory, define, field
+from attrs import define, field
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
+from calculus.data import Data
 from calculus.diagnostics import LampiError, error
-from cek.requests import Data, Tool
-from runtime.journal.records import completion_to_data
+from cek.requests import Answer, Completion, Fault, Tool
+from runtime.effects import Await, OtherWork
+from runtime.journal.codec import encode_completion
+from runtime.journal.log import Log
 from runtime.keys import redact, secrets
 from runtime.models.calls import Call
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import NO_CHARGE, Tariff, tariff
 from runtime.temporal import parcels
-from runtime.temporal.calls import PAYLOAD, too_large
-from runtime.temporal.state import decode, encode
-from runtime.tools.python import Function, Target
-from runtime.world import LocalWorld
+from runtime.temporal.admission import Verdict
+from runtime.temporal.payloads import PAYLOAD, Refusal, decode, encode, too_large
+from runtime.tools.python import Function
+from runtime.tools.target import Target
+from runtime.world import LiveObjects, LocalWorld
 
 T = TypeVar("T")
 DEFAULT_HEARTBEAT = 30.0
 _DOCUMENTS = "runtime.search:find_passages"
+
+
+class _Served(NamedTuple):
+    folder: str | None = None
+    declaration: Tool | None = None
+    """If the worker was given one, a program may claim no more for the tool than this does."""
 
 
 @define
@@ -40,25 +50,26 @@ class Activities:
     heartbeat: float = DEFAULT_HEARTBEAT
     """Seconds of silence after which this worker counts as lost."""
     _functions: dict[str, Function] = field(factory=dict, init=False)
-    _served: dict[str, tuple[str | None, Tool | None]] = field(factory=dict, init=False)
-    """By what a program would write: the tool's folder, and its declaration if the worker was given one."""
-    world: LocalWorld = field(
-        init=False,
-        default=Factory(lambda self: LocalWorld(trusted=self.trust, tools=self._functions), takes_self=True),
-    )
+    _served: dict[str, _Served] = field(factory=dict, init=False)
+    """By what a program would write."""
+    world: LocalWorld = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.world = LocalWorld(LiveObjects(tools=self._functions), Log(), os.getcwd(), self.trust)
+        self.world.caller.may_block = False
 
     def offer_functions(self, functions: Mapping[str, Function]) -> None:
         if _DOCUMENTS in functions:
             hint = "start the worker with `--documents PATH`"
             raise error("config", f"`{_DOCUMENTS}` would let a program read any file", hint=hint)
         self._functions |= functions
-        self._served |= dict.fromkeys(functions, (None, None))
+        self._served |= dict.fromkeys(functions, _Served())
 
     def offer_declared(self, tool: Tool) -> None:
         if tool.python != _DOCUMENTS:
-            self.world.bind(tool)
-            target = Target.of(tool, self.world.folder)
-            self._served[_name(target)] = target.folder, tool
+            self.world.tools.bind(tool)
+            target = Target.of(tool, self.world.tools.folder)
+            self._served[_name(target)] = _Served(target.folder, tool)
 
     def offer_documents(self, paths: Iterable[str | os.PathLike[str]]) -> None:
         from runtime.search.documents import find_passages
@@ -74,24 +85,25 @@ class Activities:
                     raise PermissionError(f"{path} is not among the documents that the worker was started with")
             return find_passages(paths, query, limit)
 
-        self._functions[_DOCUMENTS], self._served[_DOCUMENTS] = find, (None, None)
+        self._functions[_DOCUMENTS] = find
+        self._served[_DOCUMENTS] = _Served()
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.admit, self.ask, self.use, self.keep, self.carry]
 
     @activity.defn(name=parcels.ADMIT)
-    async def admit(self, wishes: list[str]) -> list[dict[str, Any]]:
+    async def admit(self, inquiries: list[str]) -> list[Verdict]:
         """For each model or tool: a refusal, or the terms on which it is served."""
-        verdicts = []
-        for wish in wishes:
-            kind, subject, *claims = json.loads(wish)
+        verdicts: list[Verdict] = []
+        for inquiry in inquiries:
+            kind, subject, *claims = json.loads(inquiry)
             try:
                 if kind == "tool":
                     self._admit_tool(Target(*subject), *claims)
                 tiers = self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
                 verdicts.append({"heartbeat": self.heartbeat, "tariff": tiers})
             except LampiError as problem:
-                verdicts.append(_refusal(problem))
+                verdicts.append({**_refusal(problem)})
         return verdicts
 
     @activity.defn(name=parcels.ASK)
@@ -112,7 +124,7 @@ class Activities:
             completion = await self._beating(self._invoke(target, id, argument))
         except LampiError as problem:
             return encode(_refusal(problem))
-        return _result(f"the result of `{target.name}`", completion_to_data(completion))
+        return _result(f"the result of `{target.name}`", encode_completion(completion))
 
     @activity.defn(name=parcels.KEEP)
     async def keep(self, key: str = "", index: int = 0, page: bytes = b"") -> None:
@@ -130,9 +142,13 @@ class Activities:
             raise ApplicationError(f"cannot read the run's record: {problem}", non_retryable=lost) from None
         await self._beating(parcels.post(client, info.workflow_id, info.workflow_run_id, parcel, pages))
 
-    async def _invoke(self, target: Target, id: str, argument: Data) -> Any:
-        self.world.run = activity.info().workflow_id or ""  # for the idempotency key, which is made before any wait
-        return await self.world.invoke(target, id, argument)
+    async def _invoke(self, target: Target, id: str, argument: Data) -> Completion:
+        tools, run = self.world.tools, activity.info().workflow_id or ""
+        pending = tools.call(tools.find(target), run, id, argument, OtherWork.CALLS, readonly=False)
+        assert isinstance(pending, Await)  # since nothing may block here
+        completion = await pending()
+        assert isinstance(completion, Answer | Fault)
+        return completion
 
     async def _beating(self, work: Awaitable[T]) -> T:
         """Heartbeats tell Temporal that this worker lives, and bring word that a call is no longer wanted."""
@@ -176,7 +192,7 @@ class Activities:
 
     def _admit_tool(self, target: Target, readonly: bool, idempotent: bool, approval: bool) -> None:
         self._own(target)
-        if own := self._served[_name(target)][1]:
+        if own := self._served[_name(target)].declaration:
             if own.approval and not approval:
                 raise error("config", f"the worker runs `{target.name}` only with `approval: true`")
             if (readonly and not own.readonly) or (idempotent and not (own.idempotent or own.readonly)):
@@ -187,10 +203,12 @@ class Activities:
 
     def _own(self, target: Target) -> Target:
         if (name := _name(target)) not in self._served:
-            way = "--documents PATH" if name == _DOCUMENTS else "--tools FILE" if target.mcp else f"--tool {name}"
+            way = "--tools FILE" if target.mcp else f"--tool {name}"
+            if name == _DOCUMENTS:
+                way = "--documents PATH"
             problem = f"the tool `{target.name}` needs `{name}`, which the worker was not started with"
             raise error("config", problem, hint=f"start the workers with `{way}`")
-        return target._replace(folder=self._served[name][0])
+        return target._replace(folder=self._served[name].folder)
 
 
 def _name(target: Target) -> str:
@@ -207,20 +225,22 @@ def _may_search(path: Path, root: Path) -> bool:
     return not hidden and (path.is_dir() or path.suffix.lower() in SUFFIXES)
 
 
-def _refusal(problem: LampiError, started: bool = False) -> dict[str, Data]:
+def _refusal(problem: LampiError, started: bool = False) -> Refusal:
     found = problem.diagnostic
     return {"kind": found.kind, "message": redact(found.message, secrets()), "hint": found.hint, "started": started}
 
 
-def _result(what: str, data: Data) -> bytes:
+def _result(what: str, data: object) -> bytes:
     payload = encode(_redacted(data, list(secrets())))
     return payload if len(payload) <= PAYLOAD else encode(_refusal(too_large(what, len(payload)), started=True))
 
 
-def _redacted(data: Data, keys: list[str]) -> Data:
+def _redacted(data: object, keys: list[str]) -> object:
     """No key of this worker may enter a history, whatever a tool or a model says."""
     if isinstance(data, dict):
         return {redact(name, keys): _redacted(item, keys) for name, item in data.items()}
-    if isinstance(data, list | tuple):
-        return (list if isinstance(data, list) else tuple)([_redacted(item, keys) for item in data])
+    if isinstance(data, list):
+        return [_redacted(item, keys) for item in data]
+    if isinstance(data, tuple):
+        return tuple([_redacted(item, keys) for item in data])
     return redact(data, keys) if isinstance(data, str) else data

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from attrs import define, field
+from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -20,10 +21,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from calculus.diagnostics import LampiError, error
 from runtime.journal.records import Record
 from runtime.temporal import parcels
-from runtime.temporal.calls import too_large
+from runtime.temporal.execution import FIRST_TASK_TIMEOUT, RECORD
 from runtime.temporal.parcels import RUNNING, Parcel
-from runtime.temporal.state import State, chunked, join
-from runtime.temporal.workflow import FIRST_TASK_TIMEOUT, RECORD
+from runtime.temporal.payloads import too_large
+from runtime.temporal.state import Report, State, chunked, join
 
 ANSWER_SECONDS = 10.0
 """How long the server may take over one request."""
@@ -41,9 +42,15 @@ class Found(NamedTuple):
     id: str
     execution: str
     state: State
-    """It has no ending while the run goes on."""
+    """It has no report while the run goes on."""
     open: bool
     """Whether the execution is still there to take signals."""
+
+    @property
+    def report(self) -> Report:
+        """Of a run that is known to have ended or stopped."""
+        assert self.state.report
+        return self.state.report
 
 
 @define
@@ -104,7 +111,7 @@ class Cluster:
                     id=id,
                     task_queue=self.task_queue,
                     task_timeout=FIRST_TASK_TIMEOUT,
-                    static_summary=os.path.basename(state.header["sources"][0][0])[:100],
+                    static_summary=os.path.basename(state.header.program.name)[:100],
                     rpc_timeout=_timeout(),
                 )
             except WorkflowAlreadyStartedError:
@@ -114,7 +121,7 @@ class Cluster:
         return handle.result_run_id
 
     async def resume(self, found: Found, records: list[Record]) -> str:
-        """Add some records to a run that has an ending, and let it go on. Gives the execution to wait for."""
+        """Add some records to a run that has ended or stopped, and let it go on. Gives the execution to wait for."""
         if not found.open:
             found.state.chunks += chunked(records)
             return await self.start(found.id, found.state)
@@ -131,18 +138,20 @@ class Cluster:
             about = await self.client.get_workflow_handle(id).describe(rpc_timeout=_timeout())
             if about.workflow_type != parcels.WORKFLOW:
                 raise error("config", f"the workflow {id} is no run of lampi")
-            self.task_queue, handle = about.task_queue, self.client.get_workflow_handle(id, run_id=about.run_id)
+            self.task_queue = about.task_queue
+            handle = self.client.get_workflow_handle(id, run_id=about.run_id)
             if about.status != WorkflowExecutionStatus.RUNNING:
                 found = await self._closed(id, about.run_id)
                 return found if isinstance(found, Found) and not found.open else await self.find(id, fresh)
             events = handle.fetch_history_events()
-            [parcel] = await self._decode((await anext(events)).workflow_execution_started_event_attributes.input)
+            first = await anext(events)
+            [parcel] = await self._decode(first.workflow_execution_started_event_attributes.input)
             state = await self._open(id, parcel, about.run_id, parcel.get("source"))
             idle = parcel["status"] != RUNNING
             while idle and (event := await anext(events, None)):
                 idle = event.workflow_execution_signaled_event_attributes.signal_name != "resume"
             if not idle:
-                state.ending = None
+                state.report = None
                 with suppress(RPCError, WorkflowQueryFailedError):
                     if fresh and (blob := await handle.query("so_far", rpc_timeout=_timeout())):
                         state = State.from_bytes(blob)
@@ -150,7 +159,8 @@ class Cluster:
 
     async def wait(self, id: str, execution: str, stop: asyncio.Event) -> Found:
         """Until the run ends or stops. When `stop` is set, it is asked to stop."""
-        ending, watching = asyncio.create_task(self._ending(id, execution)), asyncio.create_task(self._watch(id, stop))
+        ending = asyncio.create_task(self._ending(id, execution))
+        watching = asyncio.create_task(self._watch(id, stop))
         try:
             await asyncio.wait([ending, watching], return_when=asyncio.FIRST_COMPLETED)
             return ending.result() if ending.done() else await watching
@@ -177,10 +187,8 @@ class Cluster:
         closing = WorkflowHistoryEventFilterType.CLOSE_EVENT
         handle = self.client.get_workflow_handle(id, run_id=execution)
         event = await anext(handle.fetch_history_events(wait_new_event=True, event_filter_type=closing))
-        new, failure = (
-            event.workflow_execution_continued_as_new_event_attributes,
-            (event.workflow_execution_failed_event_attributes.failure),
-        )
+        new = event.workflow_execution_continued_as_new_event_attributes
+        failure = event.workflow_execution_failed_event_attributes.failure
         for payloads in (
             new.input,
             event.workflow_execution_completed_event_attributes.result,
@@ -233,7 +241,7 @@ class Cluster:
             raise error("config", f"the run {id} has not yet arrived in full")
         return State.from_bytes(parcels.unwrap(parcel, pages))
 
-    async def _decode(self, payloads: Any) -> list[Any]:
+    async def _decode(self, payloads: Payloads) -> list[Parcel]:
         return await self.client.data_converter.decode(payloads.payloads)
 
     def _no_worker(self, queue: str) -> LampiError:

@@ -39,10 +39,8 @@ async def gather(client: Client, id: str, execution: str, parcel: Parcel) -> dic
     pages: dict[int, bytes] = {}
     if parcel["pages"]:
         async for event in client.get_workflow_handle(id, run_id=execution).fetch_history_events():
-            signal, activity = (
-                event.workflow_execution_signaled_event_attributes,
-                event.activity_task_scheduled_event_attributes,
-            )
+            signal = event.workflow_execution_signaled_event_attributes
+            activity = event.activity_task_scheduled_event_attributes
             if signal.signal_name == "page" or (activity.activity_type.name == KEEP and activity.input.payloads):
                 key, index, page = await client.data_converter.decode(signal.input.payloads or activity.input.payloads)
                 if key == parcel["key"]:

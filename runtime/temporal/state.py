@@ -1,39 +1,39 @@
 """What a run carries from one workflow execution to the next, and to its client.
 
-A machine cannot be stored, so the state is the run's records, from which the machine is made again.
+A machine cannot be stored, so the state is the run's header and records, from which the machine is made again.
 """
 
-import json
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import lru_cache
+from typing import Any, NamedTuple
 
-from attrs import define, field
+from attrs import define, field, frozen
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label, error
-from calculus.library import PREFIX, standard
-from calculus.program import Program, load
+from calculus.program import Program
 from calculus.source import NOWHERE, Source, Span
-from cek.requests import Data
-from runtime.journal.records import History, Record
-from runtime.journal.store import Packer
+from cek.requests import Cost
+from runtime.effects import Question
+from runtime.journal import codec
+from runtime.journal.header import Header, StoredProgram
+from runtime.journal.history import History
+from runtime.journal.records import Record
+from runtime.temporal.payloads import decode, encode
 
 SOURCE_CHARACTERS = 200_000
 """A worker must be able to parse a program within the two seconds that a workflow may go without yielding."""
 CHUNK = 500  # records
 
 
-def encode(data: Data) -> bytes:
-    text = json.dumps(Packer().pack(data), ensure_ascii=False, separators=(",", ":"))
-    return zlib.compress(text.encode(errors="surrogatepass"), 1)
+def chunked(records: Sequence[Record]) -> list[bytes]:
+    stored = [codec.encode(record) for record in records]
+    return [encode(stored[at : at + CHUNK]) for at in range(0, len(stored), CHUNK)]
 
 
-def decode(blob: bytes) -> Data:
-    return Packer().unpack(json.loads(zlib.decompress(blob).decode(errors="surrogatepass")))
-
-
-def chunked(records: list[Record]) -> list[bytes]:
-    return [encode(records[at : at + CHUNK]) for at in range(0, len(records), CHUNK)]
+def records_in(chunk: bytes) -> list[Record]:
+    return [codec.decode(stored) for stored in decode(chunk)]
 
 
 def join(parts: list[bytes]) -> bytes:
@@ -48,10 +48,77 @@ def split(blob: bytes) -> Iterator[bytes]:
         yield blob[start:at]
 
 
+class Problem(NamedTuple):
+    """A diagnostic that can travel, because it names its sources and does not hold them."""
+
+    kind: str
+    message: str
+    hint: str
+    labels: list[list[Any]]
+    """Each is the name of a source, a start, an end and a text."""
+
+    @staticmethod
+    def of(diagnostic: Diagnostic) -> "Problem":
+        labels = [[label.span.source.name, label.span.start, label.span.end, label.text] for label in diagnostic.labels]
+        return Problem(diagnostic.kind, diagnostic.message, diagnostic.hint, labels)
+
+    def within(self, program: StoredProgram) -> Diagnostic:
+        sources = {name: Source(name, text, library=True) for name, text in program.library_texts().items()}
+        sources |= {source.name: source for source in program_in(program).sources}
+        labels = [
+            Label(Span(sources[name], start, end) if name in sources else NOWHERE, text)
+            for name, start, end, text in self.labels
+        ]
+        return Diagnostic(self.kind, self.message, tuple(labels), self.hint)
+
+
+@frozen(kw_only=True)
+class Report:
+    """How a run ended or why it stopped, with all that its client needs and has no machine to work out."""
+
+    status: str
+    value: Data
+    error: Problem | None
+    store: dict[str, Data]
+    cost: Cost
+    time: float
+    questions: Sequence[Question]
+    """Those that wait for a person."""
+    needs: Decimal
+    """The dollars that the dearest call which the budget refused could cost."""
+
+    def stopped_for(self, kind: str) -> bool:
+        return self.status == "stopped" and self.error is not None and self.error.kind == kind
+
+    def to_data(self) -> dict[str, object]:
+        return {
+            "status": self.status,
+            "value": self.value,
+            "error": list(self.error) if self.error else None,
+            "store": self.store,
+            "cost": codec.encode_cost(self.cost),
+            "time": self.time,
+            "questions": [list(question) for question in self.questions],
+            "needs": str(self.needs),
+        }
+
+    @staticmethod
+    def from_data(data: Mapping[str, Any]) -> "Report":
+        return Report(
+            status=data["status"],
+            value=data["value"],
+            error=Problem(*data["error"]) if data["error"] else None,
+            store=data["store"],
+            cost=codec.decode_cost(data["cost"]),
+            time=data["time"],
+            questions=[Question(*fields) for fields in data["questions"]],
+            needs=Decimal(data["needs"]),
+        )
+
+
 @define
 class State:
-    header: dict[str, Data]
-    """As in a journal: `sources`, `folder` and `options`."""
+    header: Header
     chunks: list[bytes] = field(factory=list)
     """The records, in encoded lists that are each quick to read."""
     timers: dict[str, float] = field(factory=dict)
@@ -60,70 +127,45 @@ class State:
     """The attempts that open requests have used."""
     work: int = 0
     """What its requests add to the machine's steps, as a measure of the time that making the machine again takes."""
-    ending: dict[str, Data] | None = None
-    """`status`, `value`, `error`, `store`, `cost`, `time`, the `questions` that wait for a person, and the dollars that
-    the call which the budget refused `needs`."""
-    _header: bytes = field(default=b"", init=False, repr=False)  # it may be large, and never changes
+    report: Report | None = None
+    """None while the run goes on."""
+    _header_bytes: bytes = field(default=b"", init=False, repr=False)  # it may be large, and never changes
 
     @property
     def size(self) -> int:
-        """In bytes, without the ending."""
-        self._header = self._header or encode(self.header)
-        return len(self._header) + sum(map(len, self.chunks))
+        """In bytes, without the report."""
+        return len(self._encoded_header()) + sum(map(len, self.chunks))
 
     def to_bytes(self) -> bytes:
-        rest = encode([self.timers, self.failures, self.work, self.ending])
-        return join([self._header or encode(self.header), rest, *self.chunks])
+        report = self.report.to_data() if self.report else None
+        return join([self._encoded_header(), encode([self.timers, self.failures, self.work, report]), *self.chunks])
 
     @staticmethod
     def from_bytes(blob: bytes) -> "State":
         header, rest, *chunks = split(blob)
-        state = State(decode(header), chunks, *decode(rest))
-        state._header = header
+        timers, failures, work, report = decode(rest)
+        state = State(Header.from_data(decode(header)), chunks, timers, failures, work)
+        state.report = Report.from_data(report) if report else None
+        state._header_bytes = header
         return state
 
     def records(self) -> list[Record]:
-        return [record for chunk in self.chunks for record in decode(chunk)]
+        return [record for chunk in self.chunks for record in records_in(chunk)]
 
     def history(self) -> History:
-        history = History()
-        for record in self.records():
-            history.add(record)
-        return history
+        return History.of(self.records())
 
-
-def program_in(sources: list[list[str]]) -> Program:
-    """The program in some lampi sources. An import can name only one of them, never a file of this machine."""
-    return _program(tuple((name, text) for name, text in sources))
+    def _encoded_header(self) -> bytes:
+        self._header_bytes = self._header_bytes or encode(self.header.to_data())
+        return self._header_bytes
 
 
 @lru_cache(maxsize=64)
-def _program(sources: tuple[tuple[str, str], ...]) -> Program:
-    if sum(len(text) for _, text in sources) > SOURCE_CHARACTERS:
+def program_in(stored: StoredProgram) -> Program:
+    """The client sends the library too, so that has the same limit as the user's own text."""
+    own = sum(len(text) for _, text in stored.files) + len(stored.translation or "")
+    library = sum(map(len, stored.library_texts().values()))
+    if max(own, library) > SOURCE_CHARACTERS:
         problem = f"a program on Temporal has at most {SOURCE_CHARACTERS:,} characters"
         raise error("limit", problem, hint="give long texts as its input")
-    files = {name: Source(name, text) for name, text in sources}
-
-    def read(path: str, wanted_at: Span) -> Source:
-        if path not in files:
-            raise error("config", f"{path} was not sent with the program", wanted_at)
-        return files[path]
-
-    return load(files[sources[0][0]], read)
-
-
-def error_to_data(diagnostic: Diagnostic) -> list[Data]:
-    places = [[label.span.source.name, label.span.start, label.span.end, label.text] for label in diagnostic.labels]
-    return [diagnostic.kind, diagnostic.message, diagnostic.hint, places]
-
-
-def error_from_data(data: list[Data], program: Program) -> Diagnostic:
-    kind, message, hint, places = data
-    sources = {source.name: source for source in program.sources}
-
-    def span(name: str, start: int, end: int) -> Span:
-        if name not in sources and name.startswith(PREFIX):
-            sources[name] = standard().source(name)
-        return Span(sources[name], start, end) if name in sources else NOWHERE
-
-    return Diagnostic(kind, message, tuple(Label(span(*place), text) for *place, text in places), hint)
+    return stored.load()

@@ -14,7 +14,7 @@ from runtime.temporal.client import Cluster
 from runtime.temporal.workflow import RunWorkflow
 
 DEFAULT_IN_FLIGHT = 200
-_FAREWELL = timedelta(minutes=15)
+_SHUTDOWN_GRACE = timedelta(minutes=15)
 _WORKFLOW_TASKS = 8  # they share one interpreter, and each must yield within two seconds
 
 
@@ -35,7 +35,7 @@ async def serve(
         max_concurrent_workflow_tasks=_WORKFLOW_TASKS,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(5, activities.heartbeat)),
         max_heartbeat_throttle_interval=timedelta(seconds=min(2, activities.heartbeat / 3)),
-        graceful_shutdown_timeout=_FAREWELL,
+        graceful_shutdown_timeout=_SHUTDOWN_GRACE,
     )
     running, stopping = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
     try:

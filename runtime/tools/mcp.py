@@ -3,19 +3,22 @@
 import asyncio
 import json
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from calculus.data import Data
 from calculus.diagnostics import did_you_mean, error
-from cek.requests import Data
-from runtime.tools.python import Target
+from runtime.tools.target import Target
 
 START_SECONDS, CALL_SECONDS = 120, 600
 
 
 class Server:
+    """One task owns the connection. It sets `_ready` once there is a `_client`, or a `_problem` that says why not."""
+
     def __init__(self, command: list[str], folder: str | None) -> None:
         self._shown = " ".join(command)
         self._parameters = StdioServerParameters(command=command[0], args=command[1:], cwd=folder)
@@ -60,26 +63,30 @@ class Server:
             raise error("config", f"the MCP server `{self._shown}` has no tool `{name}`", hint=hint)
 
     async def call(self, target: Target, argument: Data) -> Data:
-        """An argument that is not a record fills the server's parameters in order."""
         assert self._client
-        schema = self._schemas[target.name]
-        if not isinstance(target.shape, list):
-            names = [*schema.get("properties", ())] or ["input"]
-            if target.shape is None:
-                argument = {(schema.get("required") or names)[0]: argument}
-            else:
-                argument = dict(zip(names, argument or (), strict=False))
-        result = await self._client.call_tool(target.name, argument)
+        result = await self._client.call_tool(target.name, self._arguments(target, argument))
         text = "\n".join(block.text for block in result.content if block.type == "text")
         if result.is_error:
             raise RuntimeError(text)
-        data = result.structured_content
+        data: Data = result.structured_content
         if target.gives == "text":
             return text if text or data is None else json.dumps(data, ensure_ascii=False)
         if data is None:
             return json.loads(text) if text else None
-        wrapped = target.gives != "record" and isinstance(data, dict) and data.keys() == {"result"}
-        return data["result"] if wrapped else data
+        if target.gives != "record" and isinstance(data, Mapping) and data.keys() == {"result"}:
+            return data["result"]
+        return data
+
+    def _arguments(self, target: Target, argument: Data) -> dict[str, Data]:
+        """An argument that is not a record fills the server's parameters in order."""
+        if isinstance(argument, dict) and isinstance(target.shape, list):
+            return argument
+        schema = self._schemas[target.name]
+        names = [*schema.get("properties", ())] or ["input"]
+        if target.shape is None:
+            return {(schema.get("required") or names)[0]: argument}
+        items = argument if isinstance(argument, list | tuple) else ()
+        return dict(zip(names, items, strict=False))
 
     async def close(self) -> None:
         self._unwanted.set()

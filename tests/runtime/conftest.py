@@ -67,8 +67,8 @@ def write(tmp_path):
 @pytest.fixture
 def no_pauses(monkeypatch):
     """Retries do not wait. Gives the pauses that they would have made."""
-    from runtime.policy import policy
+    from runtime.policy.models import ModelPolicy
 
-    pauses, real = [], policy.Policy._pause
-    monkeypatch.setattr(policy.Policy, "_pause", lambda *arguments: pauses.append(real(*arguments)) or 0)
+    pauses, real = [], ModelPolicy._pause
+    monkeypatch.setattr(ModelPolicy, "_pause", lambda *arguments: pauses.append(real(*arguments)) or 0)
     return pauses

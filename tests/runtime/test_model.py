@@ -6,7 +6,7 @@ import pytest
 
 import lampi
 from runtime.models import wire
-from runtime.policy.policy import call_of
+from runtime.models.prompts import call_of
 from runtime.policy.routes import endpoint_of
 from tests.servers.llama import llama_server
 

@@ -15,6 +15,7 @@ import pytest
 
 import lampi
 from runtime.journal import store as journal
+from runtime.journal.packer import Packer
 from tests.servers.provider import Refuse, Say
 
 NESTED = """
@@ -399,27 +400,6 @@ def test_a_resume_is_the_program_that_was_started(serve, cli, write):
     assert "p.lampi has changed" in resumed.stderr
 
 
-def test_a_resume_stops_before_spending_if_the_library_has_changed(serve, monkeypatch):
-    from calculus import files, program
-
-    server = serve(["one", Refuse(400)])
-    real = files.standard_source
-
-    def library(prompt):
-        from calculus.source import Source
-
-        source = Source("std/mine", f'agent a {{ system: "{prompt}" }}', library=True)
-        monkeypatch.setattr(program, "standard_source", lambda name, *at: source if "mine" in name else real(name, *at))
-        program._parse_standard.cache_clear()
-
-    library("Old.")
-    lampi.run('import "std/mine"\nlet main = a (a "x")')
-    library("New.")
-    with pytest.raises(lampi.LampiError, match="`a` is now asked something else"):
-        lampi.resume()
-    assert len(server.requests) == 2
-
-
 def test_a_program_built_in_python_is_journalled():
     from calculus.program import link
     from calculus.source import Source
@@ -440,7 +420,7 @@ def test_more_steps_go_on_from_a_step_limit():
 def test_every_value_survives_the_journal():
     long = "a text that is long enough to be shared \ud800"
     values = [(), (1, (2.5, [None])), {"#": 1}, {"(": [long]}, {"{": {"+": long}}, {}, 10**5000, -(10**400), long, True]
-    writer, reader = journal.Packer(), journal.Packer()
+    writer, reader = Packer(), Packer()
     assert reader.unpack(writer.pack(values)) == values
     reader.catch_up()
     assert reader.pack(long) == writer.pack(long) == {"#": 0}
@@ -515,12 +495,13 @@ def test_no_call_is_made_that_could_not_be_recorded(write, monkeypatch):
 
 
 def test_a_full_disk_stops_the_run_with_a_clear_error():
-    from lampi import api
+    from lampi.files import program_of, rebuild
+    from lampi.running import runs
 
-    run = api.start(PIPELINE, "x", model=lambda call: call.agent * 50_000)
+    run = runs.start(program_of(PIPELINE), "x", {"model": lambda call: call.agent * 50_000}, rebuild)
     run._journal._connection.execute("pragma max_page_count = 40")
     with pytest.raises(lampi.LampiError, match="full"):
-        api.finish(run)
+        runs.finish(run)
     assert lampi.resume(model=lambda call: call.text[:1] + call.agent).value == "ac"
 
 

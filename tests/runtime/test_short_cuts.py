@@ -71,4 +71,7 @@ def test_the_journal_gives_back_each_calls_cost_and_adds_little_to_a_reply(usage
     history = lampi.recording(result.run).history
     assert (history.cost, len(history.dones)) == (result.cost, 300)
     assert lampi.replay(result.run).value == result.value
-    assert (home / "runs" / result.run / "journal.sqlite").stat().st_size < 300 * (380 if price else 290)
+    no_turns = GroupChat([Lam("a"), Lam("b")], 0).run("t", model=model, price=price)
+    whole, header = ((home / "runs" / each.run / "journal.sqlite").stat().st_size for each in (result, no_turns))
+    assert whole - header < 300 * (365 if price else 275)
+    assert header < 20_000

@@ -14,7 +14,7 @@ import pytest
 
 import lampi
 from calculus.syntax.printer import show_signature
-from runtime.tools.python import describe
+from runtime.tools.hints import describe
 from tests.servers.provider import Say
 
 CALCULATOR = json.dumps([sys.executable, str(Path(__file__).parents[1] / "servers/calculator.py")])

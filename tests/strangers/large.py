@@ -4,7 +4,7 @@ import sys
 
 import lampi
 from calculus.syntax.printer import show_program
-from lampi.api import program_of
+from lampi.files import program_of
 
 PROGRAMS = {
     "stages": ("let next x = x + 1\nlet main = (" + " >> ".join(["next"] * 10_000) + ") 0", 10_000),

@@ -91,7 +91,7 @@ def test_a_long_computation_yields(cluster):
 
 
 def test_a_computation_too_long_to_redo_is_stopped(serve_here, limits):
-    limits("workflow.STEPS_A_SECOND", 5_000)
+    limits("execution.STEPS_A_SECOND", 5_000)
     cluster = serve_here()
     result = cluster.run(AGENT + 'let rec f n = f (n + 1)\nlet main = f (length (a "x"))', overlap=False)
     assert result.error.kind == "limit" and "more than a worker could redo" in result.error.message
@@ -101,7 +101,7 @@ def test_a_computation_too_long_to_redo_is_stopped(serve_here, limits):
 def test_a_step_that_never_yields_is_reported(serve_here, limits):
     limits("client._TASK_ATTEMPTS", 2)
     limits("client._CHECK_SECONDS", 0.1)
-    limits("workflow.program_in", lambda sources: [time.sleep(0.1) for _ in range(100)])
+    limits("execution.program_in", lambda stored: [time.sleep(0.1) for _ in range(100)])
     cluster = serve_here()
     run = cluster.start("1 + 1")
     with pytest.raises(lampi.LampiError, match="no worker can get past one step"):
@@ -113,8 +113,8 @@ def test_a_step_that_never_yields_is_reported(serve_here, limits):
 
 
 def test_a_record_too_large_to_carry_is_stopped(serve_here, limits, keyed):
-    limits("calls._EVENTS", 30)
-    limits("workflow.RECORD", 3000)
+    limits("gate._EVENTS", 30)
+    limits("execution.RECORD", 3000)
     keyed.script = lambda seen: noise(1000, seen.text)
     result = serve_here().run(AGENT + 'let main = fold (\\x _. a x) "go" (range 0 20)')
     assert "the record of the run takes" in result.error.message and 0 < result.cost.calls < 20
@@ -123,7 +123,7 @@ def test_a_record_too_large_to_carry_is_stopped(serve_here, limits, keyed):
 
 def test_nothing_changes_when_a_run_continues_as_new(serve_here, limits, keyed):
     """Each execution here has room for about one round of calls."""
-    limits("calls._EVENTS", 10)
+    limits("gate._EVENTS", 10)
     noted, tries = [], Counter()
 
     def script(seen):
@@ -151,8 +151,8 @@ def test_nothing_changes_when_a_run_continues_as_new(serve_here, limits, keyed):
 
 
 def test_an_approval_outlasts_a_full_history(serve_here, limits):
-    limits("calls._EVENTS", 12)
-    limits("calls._PENDING", 1)
+    limits("gate._EVENTS", 12)
+    limits("gate._PENDING", 1)
     asked, noted = [], []
     cluster = serve_here(tools={"note": lambda number: noted.append(number) or number})
     source = 'tool note : Int -> Int { python: "note", approval: true }\nlet main = pmap note (range 0 4)'
@@ -161,7 +161,7 @@ def test_an_approval_outlasts_a_full_history(serve_here, limits):
 
 
 def test_a_script_of_answers_keeps_its_place(serve_here, limits):
-    limits("workflow.STEPS_A_SECOND", 100)
+    limits("execution.STEPS_A_SECOND", 100)
     cluster, answers = serve_here(), [str(number) for number in range(20)]
     result = cluster.run(AGENT + "let main = map a (range 0 20)", simulate=True, answers={"a": answers})
     assert result.value == answers and support.executions(cluster, result.run) > 1

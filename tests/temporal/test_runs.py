@@ -218,17 +218,18 @@ def test_a_program_cannot_name_other_code(cluster, tmp_path, declaration, compla
 
 
 def test_a_program_cannot_import_the_workers_files(cluster, folder):
+    from runtime.journal.header import Header, StoredProgram
     from runtime.options import Options
     from runtime.temporal.client import Cluster
     from runtime.temporal.state import State
 
     async def submit():
-        sources = [[str(folder / "mine.lampi"), 'import "tools.lampi"\nlet main = 1']]
+        program = StoredProgram(((str(folder / "mine.lampi"), 'import "tools.lampi"\nlet main = 1'),), None)
         raw = await Cluster.connect(cluster.address, None, "lampi")
-        execution = await raw.start("import", State({"sources": sources, "options": Options().to_data()}))
-        return (await raw.wait("import", execution, asyncio.Event())).state.ending
+        execution = await raw.start("import", State(Header(program, Options().to_data())))
+        return (await raw.wait("import", execution, asyncio.Event())).report
 
-    assert "was not sent with the program" in asyncio.run(submit())["error"][1]
+    assert "was not recorded with the program" in asyncio.run(submit()).error.message
 
 
 def test_a_program_can_neither_steer_the_key_nor_set_its_price(cluster, provider):
@@ -300,3 +301,10 @@ def test_a_wait_ends_when_the_workers_have_gone_and_the_run_is_kept(address, mon
     monkeypatch.setattr(client, "_CHECK_SECONDS", 0.1)
     with pytest.raises(lampi.LampiError, match=f"(?s)no worker serves.*the run is kept.*{run}"):
         cluster.resume(run)
+
+
+def test_a_worker_uses_the_library_that_the_run_began_with(cluster, provider, reword):
+    reword()  # in this process only
+    source = 'import "std/chat"\nlet main = group_chat {chatting with turns: 1} [member "ann" (Lam("a", "A."))] "t"'
+    assert cluster.run(source).ok
+    assert "Thou" in provider.requests[-1].text

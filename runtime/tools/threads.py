@@ -1,13 +1,12 @@
-"""Threads for Python functions that block, and an event loop for callers that have none to lend."""
+"""Threads for Python functions that block."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from queue import SimpleQueue
 from threading import Semaphore, Thread
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 MOST_THREADS = 1024
@@ -50,33 +49,3 @@ class Threads:
     def close(self) -> None:
         for _ in range(self._count):
             self._work.put(None)
-
-
-class PrivateLoop:
-    """Runs coroutines for synchronous code, even where that code was itself called from a loop, as in a notebook."""
-
-    def __init__(self, interrupt: Callable[[], object]) -> None:
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._interrupt = interrupt
-        try:
-            self._nested = bool(asyncio.get_running_loop())
-        except RuntimeError:
-            self._nested = False
-
-    def run(self, coroutine: Coroutine[Any, Any, object]) -> None:
-        context = copy_context()
-        self._aside(lambda: self._runner.run(coroutine, context=context))
-
-    def close(self) -> None:
-        self._aside(self._runner.close)
-
-    def _aside(self, work: Callable[[], object]) -> None:
-        if not self._nested:
-            work()
-            return
-        with ThreadPoolExecutor(1) as helper:
-            try:
-                helper.submit(work).result()
-            except KeyboardInterrupt:
-                self._interrupt()
-                raise

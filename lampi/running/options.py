@@ -1,0 +1,160 @@
+"""The keyword arguments of `run` and `resume`, and the `Options` and live objects that they come to."""
+
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from calculus import check as checker
+from calculus.data import Data
+from calculus.diagnostics import LampiError, did_you_mean, error
+from calculus.limits import DATA_DEPTH
+from calculus.program import Program
+from cek.values.kinds import Failure
+from cek.values.sizes import fit
+from lampi.running.sources import ORIGINS, Origin
+from runtime.effects import Question
+from runtime.journal.log import Event
+from runtime.journal.records import Assume
+from runtime.ledger import Ledger
+from runtime.models.calls import Call
+from runtime.options import Options
+from runtime.replay.recording import Recording
+from runtime.tools.python import plain
+from runtime.world import LiveObjects
+
+if TYPE_CHECKING:
+    from runtime.models.providers import Providers
+
+_LIVE = ("tools", "approve", "on_event", "ledger", "providers")
+
+
+class ResumeOptions(TypedDict, total=False):
+    """What may change when a run is resumed. None means that it is not given."""
+
+    model: str | Callable[[Call], object] | None
+    budget: Decimal | float | str | None
+    max_steps: int | None
+    max_in_flight: int | None
+    attempts: int | None
+    base_url: str | None
+    trust: Iterable[str] | None
+    price: Mapping[str, object] | None
+    tools: Mapping[str, Callable[..., object]] | None
+    approve: Callable[[Question], object] | None
+    on_event: Callable[[Event], object] | None
+    ledger: Ledger | None
+    providers: "Providers | None"
+
+
+class RunOptions(ResumeOptions, total=False):
+    """docs/python.md explains each."""
+
+    simulate: bool | None
+    answers: Mapping[str, object] | None
+    engine: str | None
+    seed: int | None
+    overlap: bool | None
+    untyped: bool | None
+    journal: bool | None
+    fork: str | Recording | None
+
+
+class CheckOptions(TypedDict, total=False):
+    model: str | None
+    base_url: str | None
+    price: Mapping[str, object] | None
+    assume_tokens: int
+
+
+class VerifyOptions(TypedDict, total=False):
+    """docs/verifying.md explains each."""
+
+    everything: bool
+    untyped: bool
+    reduce: bool
+    max_steps: int
+    max_executions: int | None
+    seconds: float
+    progress: Callable[[int], None] | None
+
+
+def refuse_unknown(given: Mapping[str, object], known: type) -> None:
+    """For callers that use no type checker. `known` is one of the classes above."""
+    names = known.__annotations__
+    for name in given.keys() - names.keys():
+        raise TypeError(f"there is no option `{name}`. {did_you_mean(name, names)}".strip())
+
+
+def refuse_changes(given: Mapping[str, object]) -> None:
+    """Those that a resumed run cannot take."""
+    refuse_unknown(given, ResumeOptions)
+    if isinstance(given.get("model"), str):
+        hint = "to change the model, start a new run that forks this one"
+        raise error("config", "a resumed run keeps its model", hint=hint)
+
+
+def settle(program: Program, input: object, given: Mapping[str, object]) -> Options:
+    """A run's options: the caller's, then the file's, then the defaults. Raises LampiError unless it may run so."""
+    chosen: dict[str, Any] = {**ORIGINS.get(program, Origin()).options, **recorded_options(given)}
+    options = Options(input=as_data(input, "the input"), own_model=callable(given.get("model")), **chosen)
+    if not options.untyped:
+        _admit(program, options)
+    return options
+
+
+def recorded_options(given: Mapping[str, object]) -> dict[str, object]:
+    """Those of the caller's choices that belong in `Options`."""
+    chosen = {
+        name: value
+        for name, value in given.items()
+        if value is not None and not callable(value) and name not in (*_LIVE, "journal", "fork")
+    }
+    if "answers" in chosen:
+        chosen["answers"] = as_data(chosen["answers"], "the answers")
+    return chosen
+
+
+def live_objects(given: Mapping[str, Any]) -> LiveObjects:
+    live = {name: given[name] for name in _LIVE if given.get(name) is not None}
+    for name in ("approve", "on_event"):
+        if name in live and not callable(live[name]):
+            raise TypeError(f"`{name}` must be a function, not a `{type(live[name]).__name__}`")
+    if "tools" in live and not isinstance(live["tools"], Mapping):
+        raise TypeError('`tools` is a dict of functions, by the `python` setting of each tool: {"name": function}')
+    model = given.get("model")
+    return LiveObjects(model=model if callable(model) else None, **live)
+
+
+def as_data(value: object, what: str) -> Data:
+    """Raises LampiError if a program could not hold it."""
+    try:
+        data = plain(value)
+        fit(data)
+    except TypeError as problem:
+        raise error("config", f"{what}: {problem}") from None
+    except RecursionError:
+        raise error("limit", f"{what}: this value has more than {DATA_DEPTH} levels, or holds itself") from None
+    except Failure as failure:
+        raise error("limit", f"{what}: {failure.message}") from None
+    return data
+
+
+def assumed(result: object) -> Assume | None:
+    """`...` stands for no result, since None is `()`."""
+    return None if result is ... else Assume(as_data(result, "the assumed result"))
+
+
+def _admit(program: Program, options: Options) -> None:
+    span = program.main.pattern.span
+    if options.input is None:
+        if checker.admit(program):
+            hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
+            raise error("config", "`main` takes an input, and none was given", span, hint)
+        return
+    try:
+        checker.admit(program, options.main(program))
+    except LampiError:
+        if checker.takes_input(program):
+            raise
+        hint = "leave the input out, or write `let main input = …`"
+        raise error("config", "an input was given, but `main` takes none", span, hint) from None

@@ -1,0 +1,35 @@
+"""Opening the runs of the local journal."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from calculus.diagnostics import error
+from calculus.program import Program
+from runtime.journal.header import Header, StoredProgram
+from runtime.journal.history import History
+from runtime.replay.recording import Recording
+
+Rebuild: TypeAlias = Callable[[StoredProgram], Program]
+"""Makes a recorded program again. It is passed in, because only the layers above can read a YAML team."""
+
+
+def find(run: object) -> str:
+    """The id that a name stands for."""
+    from runtime.journal import store
+
+    if not isinstance(run, str):
+        hint = "a result's `run` is None if it was not recorded; pass `journal=True` to record a simulation"
+        raise error("config", f"a run is named by its id or `last`, not by a `{type(run).__name__}`", hint=hint)
+    return store.find(run)
+
+
+def open_recording(run: str, rebuild: Rebuild, with_keys: bool = False) -> Recording:
+    from runtime.journal import store
+
+    id = find(run)
+    header, history, _ = store.read(id, with_keys)
+    return recording_of(id, header, history, rebuild)
+
+
+def recording_of(id: str, header: Header, history: History, rebuild: Rebuild) -> Recording:
+    return Recording(id, rebuild(header.program), header.options(history.changes), history, header.folder)

@@ -1,0 +1,89 @@
+"""What the policy asks for, and the world carries out.
+
+The policy handles each request with a routine: a generator that yields one effect at a time and is sent its result.
+So the policy has no clock, thread, network or database, and the same rules hold in this process and on Temporal.
+"""
+
+from collections.abc import Awaitable, Generator
+from enum import Enum
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from attrs import define
+
+from cek.requests import Ask, Completion, Use
+from cek.values.data import to_json
+from runtime.ledger import Claim
+from runtime.models.calls import Call
+
+_FOR_EVER = 1e9  # seconds; an event loop refuses much more
+
+
+@define
+class CallModel:
+    """One attempt at a model. It gives a `Reply`."""
+
+    call: Call
+    ask: Ask
+
+
+@define
+class CallTool:
+    """One call of a tool. It gives an `Answer` or a `Fault`."""
+
+    use: Use
+
+
+class Sleep(NamedTuple):
+    seconds: float
+
+    def on_the_loop(self) -> "Await":
+        from asyncio import sleep
+
+        return Await(sleep, min(self.seconds, _FOR_EVER))
+
+
+class Question(NamedTuple):
+    """May this tool be called? It gives True or False, or None if there is no one to ask."""
+
+    id: str
+    tool: str
+    argument: Any
+    again: bool
+    """Whether the call was started before, and its outcome is unknown."""
+
+    def __str__(self) -> str:
+        call = f"`{self.tool}` with {to_json(self.argument)}"
+        if self.again:
+            return f"outcome unknown: the call of {call} was started and did not finish"
+        return f"the call of {call} needs approval"
+
+
+class Await(partial[Awaitable[object]]):
+    """A function and its arguments, which the driver is to call and await on an event loop.
+
+    A world gives one in place of a result that takes time. A routine may also yield one of its own.
+    """
+
+
+WorldEffect: TypeAlias = CallModel | CallTool | Sleep | Question
+Effect: TypeAlias = WorldEffect | Claim | Await
+"""A `Claim` goes to the ledger, and gives whether the call can be paid for."""
+Routine: TypeAlias = Generator[Effect, Any, Completion]
+"""It may also raise LampiError, which no program can catch: the run stops, and can be resumed."""
+
+
+class Withdrawn(Exception):
+    """Thrown into a routine whose request is no longer wanted."""
+
+    def __init__(self, started: bool) -> None:
+        self.started = started
+        """Whether the effect that it waited for had reached the world."""
+
+
+class OtherWork(Enum):
+    """What else goes on in a run, and would be held up if the world blocked to carry out an effect."""
+
+    NONE = 0
+    CALLS = 1
+    TIMERS = 2

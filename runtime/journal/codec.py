@@ -1,0 +1,153 @@
+"""Records as format 1 stores them. Runs on disk and on Temporal are in this form, so it must not change.
+
+A stored record is a list that starts with its kind:
+
+    sent     id, dollars                  done     id, mark, steps, completion
+    paid     id, cost                     spare    id, mark, null, completion
+    slip     id, reply, why               rewind   count, ids
+    asked    id                           options  changes
+    decided  id, decision                 end      status, error, cost, steps
+    begun    id                           unbegun  id
+
+A completion is `[value]`, `[value, message]` or, for a fault, `[kind, message, hint]`. A decision is true, false or
+`[result]`. A cost is `[calls, input tokens, output tokens, dollars, seconds]`.
+
+Most rows of a journal are a `paid` and the `done` that follows it. A row has the two as one record,
+`[0, id, cost, mark, completion]`, in which the cost of a free call is only its number of calls.
+"""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Any, TypeAlias, assert_never
+
+from cek.requests import FREE, Answer, Completion, Cost, Fault
+from runtime.journal import records as r
+
+Stored: TypeAlias = list[Any]
+"""JSON that is read by position. What stands at each position is known only to the functions of this module."""
+
+_PAID_AND_DONE = 0
+
+
+def encode(record: r.Record) -> Stored:
+    match record:
+        case r.Done():
+            return ["done", record.id, record.mark, record.steps, encode_completion(record.completion)]
+        case r.Paid():
+            return ["paid", record.id, encode_cost(record.cost)]
+        case r.Sent(id, reserved):
+            return ["sent", id, str(reserved)]
+        case r.Begun(id):
+            return ["begun", id]
+        case r.NotBegun(id):
+            return ["unbegun", id]
+        case r.Spare(id, mark, completion):
+            return ["spare", id, mark, None, encode_completion(completion)]
+        case r.Repair(id, reply, why):
+            return ["slip", id, reply, why]
+        case r.Asked(id):
+            return ["asked", id]
+        case r.Decided(id, decision):
+            return ["decided", id, [decision.result] if isinstance(decision, r.Assume) else decision]
+        case r.Rewind(count, again):
+            return ["rewind", count, list(again)]
+        case r.Resumed(changes):
+            return ["options", dict(changes)]
+        case r.End(status, error, cost, steps):
+            return ["end", status, error, encode_cost(cost), steps]
+    assert_never(record)
+
+
+def decode(stored: Stored) -> r.Record:
+    """Raises ValueError for what is no record."""
+    match stored:
+        case ["done", id, mark, steps, completion]:
+            return r.Done(id, mark, decode_completion(completion), steps)
+        case ["paid", id, cost]:
+            return r.Paid(id, decode_cost(cost))
+        case ["sent", id, reserved]:
+            return r.Sent(id, Decimal(reserved))
+        case ["begun", id]:
+            return r.Begun(id)
+        case ["unbegun", id]:
+            return r.NotBegun(id)
+        case ["spare", id, mark, None, completion]:
+            return r.Spare(id, mark, decode_completion(completion))
+        case ["slip", id, reply, why]:
+            return r.Repair(id, reply, why)
+        case ["asked", id]:
+            return r.Asked(id)
+        case ["decided", id, [result]]:
+            return r.Decided(id, r.Assume(result))
+        case ["decided", id, approved]:
+            return r.Decided(id, approved)
+        case ["rewind", count, again]:
+            return r.Rewind(count, again)
+        case ["options", changes]:
+            return r.Resumed(changes)
+        case ["end", status, error, cost, steps]:
+            return r.End(status, error, decode_cost(cost), steps)
+    raise ValueError(f"a record of the unknown kind {stored[:1]}")
+
+
+def encode_cost(cost: Cost) -> Stored:
+    return [cost.calls, cost.input_tokens, cost.output_tokens, str(cost.usd or 0), round(cost.seconds, 3) or 0]
+
+
+def decode_cost(stored: Stored) -> Cost:
+    calls, input_tokens, output_tokens, usd, seconds = stored
+    return Cost(calls, input_tokens, output_tokens, Decimal(usd), seconds)
+
+
+def encode_completion(completion: Completion) -> Stored:
+    if isinstance(completion, Fault):
+        return [completion.kind, completion.message, completion.hint]
+    if completion.message is None:
+        return [completion.value]
+    return [completion.value, dict(completion.message)]
+
+
+def decode_completion(stored: Stored) -> Completion:
+    match stored:
+        case [value]:
+            return Answer(value)
+        case [value, message]:
+            return Answer(value, message=message)
+        case [kind, message, hint]:
+            return Fault(kind, message, hint=hint)
+    raise ValueError(f"a completion of {len(stored)} parts")
+
+
+_NO_CHARGE = encode_cost(FREE)[1:]
+
+
+def encode_row(records: Iterable[r.Record]) -> list[Stored]:
+    row: list[Stored] = []
+    before: r.Record | None = None
+    for record in records:
+        if type(record) is r.Done and record.steps is None and type(before) is r.Paid and before.id == record.id:
+            _, _, cost = row.pop()
+            short = before.cost.calls if cost[1:] == _NO_CHARGE else cost
+            row.append([_PAID_AND_DONE, record.id, short, record.mark, encode_completion(record.completion)])
+        else:
+            row.append(encode(record))
+        before = record
+    return row
+
+
+def decode_row(row: Iterable[Stored]) -> Iterator[r.Record]:
+    for stored in row:
+        if stored[0] == _PAID_AND_DONE:
+            _, id, cost, mark, completion = stored
+            yield r.Paid(id, Cost(cost) if isinstance(cost, int) else decode_cost(cost))
+            yield r.Done(id, mark, decode_completion(completion))
+        else:
+            yield decode(stored)
+
+
+def status_and_cost(row: list[Stored]) -> tuple[str, Cost] | None:
+    """If a row closes with an `End`. It need not be unpacked, so a listing can skip the rows before it."""
+    match row[-1]:
+        case ["end", status, _, cost, _]:
+            return status, decode_cost(cost)
+    return None

@@ -1,0 +1,131 @@
+"""What a run records before its first step: all that it takes to make the same machine again, in any later version.
+
+A later lampi may have other prompts in its library, or another default model. A resume under those would ask other
+questions than the recorded ones, so a run keeps its own. lampi 0.1.0 recorded neither. Its runs get the default that it
+had, and its library, of which the folder `std_0.1.0` is a copy that must never change.
+"""
+
+import json
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from calculus.diagnostics import error
+from calculus.library import Library, library_of, read_modules
+from calculus.program import Program, load
+from calculus.source import Source, Span
+from runtime.options import Options
+
+_DEFAULT_MODEL_OF_0_1_0 = "claude-haiku-5-5"
+
+
+@frozen
+class StoredProgram:
+    files: tuple[tuple[str, str], ...]
+    """The name and text of each of the user's files, the main one first."""
+    packed_library: str | None = field(repr=False)
+    """The library's modules that it needs, compressed. None stands for the library of 0.1.0."""
+    translation: str | None = field(default=None, repr=False)
+    """If the main file is a YAML team, the lampi source that it stood for. 0.1.0 did not record this."""
+
+    @staticmethod
+    def of(files: Iterable[tuple[str, str]], like: Program, translation: str | None = None) -> "StoredProgram":
+        """Some files, with the library of the program that they make."""
+        return StoredProgram(tuple(files), _packed(like.library, like.modules), translation)
+
+    @property
+    def name(self) -> str:
+        return self.files[0][0]
+
+    def library_texts(self) -> Mapping[str, str]:
+        return _unpacked(self.packed_library)
+
+    def library(self) -> Library:
+        return library_of(self.library_texts())
+
+    def load(self) -> Program:
+        """From its lampi source. An import can name only a recorded file, never one of this machine."""
+        sources = {name: Source(name, text) for name, text in self.files}
+
+        def read(path: str, wanted_at: Span) -> Source:
+            if path not in sources:
+                raise error("config", f"{path} was not recorded with the program", wanted_at)
+            return sources[path]
+
+        main = sources[self.name] if self.translation is None else Source(f"{self.name}.lampi", self.translation)
+        return load(main, read, library=self.library())
+
+
+@lru_cache(maxsize=64)
+def _packed(library: Library, modules: tuple[str, ...]) -> str:
+    """Besides being small, this form is safe from the masking of keys, where a dummy key is an everyday word."""
+    return b64encode(zlib.compress(json.dumps(library.texts(modules)).encode())).decode()
+
+
+@lru_cache(maxsize=64)
+def _unpacked(packed: str | None) -> Mapping[str, str]:
+    if packed is None:
+        return read_modules(Path(__file__).with_name("std_0.1.0"))
+    texts: dict[str, str] = json.loads(zlib.decompress(b64decode(packed)))
+    return texts
+
+
+@frozen
+class Header:
+    program: StoredProgram
+    first_options: Mapping[str, Any]
+    """As `Options.to_data` gave them when the run began."""
+    folder: str = ""
+    """Where the run began."""
+    fork: str | None = None
+    """The id of the run whose answers it reuses."""
+    temporal: str | None = None
+    """If this is only a copy, the address of the cluster that the run lives on."""
+    namespace: str | None = None
+    in_batch: bool = False
+    """Whether a batch on Temporal lent it its budget."""
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.first_options["simulate"])
+
+    def options(self, changes: Mapping[str, object]) -> Options:
+        return Options(**{**self.first_options, **changes})
+
+    def to_data(self) -> dict[str, object]:
+        """Format 1, with the new keys at the top, where 0.1.0 passes over them."""
+        options = dict(self.first_options)
+        default_model = options.pop("default_model")
+        optional = {
+            "library": self.program.packed_library,
+            "translation": self.program.translation,
+            "fork": self.fork,
+            "temporal": self.temporal,
+            "namespace": self.namespace,
+            "batch": self.in_batch,
+        }
+        return {
+            "sources": [list(file) for file in self.program.files],
+            "folder": self.folder,
+            "options": options,
+            "default_model": default_model,
+            **{key: value for key, value in optional.items() if value},
+        }
+
+    @staticmethod
+    def from_data(data: Mapping[str, Any]) -> "Header":
+        files = tuple((name, text) for name, text in data["sources"])
+        return Header(
+            StoredProgram(files, data.get("library"), data.get("translation")),
+            {**data["options"], "default_model": data.get("default_model", _DEFAULT_MODEL_OF_0_1_0)},
+            folder=data["folder"],
+            fork=data.get("fork"),
+            temporal=data.get("temporal"),
+            namespace=data.get("namespace"),
+            in_batch=data.get("batch", False),
+        )

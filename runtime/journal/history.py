@@ -1,0 +1,108 @@
+"""Where a run stands, once its records have been added up in order."""
+
+from collections.abc import Iterable
+from typing import TypeVar, assert_never
+
+from attrs import define, field
+
+from calculus.data import Data
+from cek.requests import FREE, Answer, Completion, Cost, Fault
+from runtime.journal import records as r
+
+C = TypeVar("C", bound=r.Completed)
+
+
+@define
+class History:
+    """Every table is keyed by the id of a request."""
+
+    dones: list[r.Done] = field(factory=list)
+    """What the machine was given, in order."""
+    spares: dict[str, r.Completed] = field(factory=dict)
+    """Completions that the machine has not been given. One is used if its request is made again."""
+    begun: set[str] = field(factory=set)
+    """The tool calls that have started, and are not safe to repeat. One with no completion has an unknown outcome."""
+    asked: set[str] = field(factory=set)
+    """The tool calls that wait for a person's decision."""
+    decisions: dict[str, r.Decision] = field(factory=dict)
+    """Those that have been made and not yet acted on."""
+    changes: dict[str, Data] = field(factory=dict)
+    """What resumes have changed in the run's options."""
+    end: r.End | None = None
+    """The last record, if it is an end."""
+    costs: dict[str, Cost] = field(factory=dict)
+    """An attempt whose end was never recorded counts at its reservation."""
+    _repairs: dict[str, list[tuple[str, str]]] = field(factory=dict)
+    _before_attempt: dict[str, Cost] = field(factory=dict)
+    """What a request had cost before its open attempt was sent."""
+
+    @staticmethod
+    def of(records: Iterable[r.Record]) -> "History":
+        history = History()
+        for record in records:
+            history.add(record)
+        return history
+
+    @property
+    def cost(self) -> Cost:
+        return sum(self.costs.values(), FREE)
+
+    def repairs_of(self, id: str) -> list[tuple[str, str]]:
+        """Each reply to a request that was no answer, with the reason."""
+        return list(self._repairs.get(id, ()))
+
+    def add(self, record: r.Record) -> None:
+        self.end = None
+        match record:
+            case r.Done():
+                self.spares.pop(record.id, None)
+                self.dones.append(self._with_cost(record))
+            case r.Paid(id, cost):
+                before = self._before_attempt.pop(id, self.costs.get(id, FREE))
+                self.costs[id] = before + cost
+            case r.Sent(id, reserved):
+                before = self._before_attempt[id] = self.costs.get(id, FREE)
+                self.costs[id] = before + Cost(usd=reserved)
+            case r.Spare(id):
+                self.spares[id] = self._with_cost(record)
+            case r.Repair(id, reply, why):
+                self._repairs.setdefault(id, []).append((reply, why))
+            case r.Asked(id):
+                self.asked.add(id)
+            case r.Decided(id, decision):
+                self.asked.discard(id)
+                self.decisions[id] = decision
+            case r.Begun(id):
+                self.begun.add(id)
+                self.decisions.pop(id, None)
+            case r.NotBegun(id):
+                self.begun.discard(id)
+            case r.Rewind(count, again):
+                self.spares |= {done.id: done for done in self.dones[count:]}
+                del self.dones[count:]
+                for id in again:
+                    del self.spares[id]
+            case r.Resumed(changes):
+                self.changes |= changes
+                self._before_attempt.clear()  # the attempts that were open keep their reservations
+            case r.End():
+                self.end = record
+            case _:
+                assert_never(record)
+
+    def forget(self, id: str) -> None:
+        """Drop what is known of a finished request, for a driver that may meet the same id again."""
+        self.begun.discard(id)
+        for table in self._repairs, self.costs, self.decisions:
+            table.pop(id, None)
+
+    def _with_cost(self, record: C) -> C:
+        if record.id in self.costs:
+            record.completion = costing(record.completion, self.costs[record.id])
+        return record
+
+
+def costing(completion: Completion, cost: Cost) -> Completion:
+    if isinstance(completion, Fault):
+        return Fault(completion.kind, completion.message, cost, completion.hint)
+    return Answer(completion.value, cost, completion.message)

@@ -1,0 +1,28 @@
+"""From the machine's request to the call that a model gets."""
+
+from collections.abc import Iterable
+
+from calculus.syntax.signatures import TEXT
+from cek.requests import Ask, Tool
+from cek.values.data import parameters
+from runtime.models import answers
+from runtime.models.calls import Call, DeclaredTool, message
+from runtime.models.endpoints import Endpoint
+
+
+def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = ()) -> Call:
+    """`repairs` holds each earlier reply that was no answer, with the reason."""
+    agent, messages = ask.agent, ask.messages
+    for reply, why in repairs:
+        complaint = f"That reply cannot be used: {why}. Answer again with only JSON that fits the schema."
+        messages = [*messages, message("assistant", reply), message("user", complaint)]
+    tools = [_declared(tool) for tool in agent.tools]
+    schema = None if ask.answer is None or ask.answer == TEXT else answers.answer_schema(ask.answer)
+    return Call(
+        ask.id, agent.name, endpoint, agent.system, messages, agent.max_tokens, agent.temperature, tools,
+        ask.may_use_tools, schema,
+    )  # fmt: skip
+
+
+def _declared(tool: Tool) -> DeclaredTool:
+    return {"name": tool.name, "description": tool.description, "parameters": answers.schema(parameters(tool))}

@@ -1,0 +1,32 @@
+"""When two requests are the same, so that the answer to one may stand for the other."""
+
+from hashlib import blake2b
+
+from calculus.data import Data
+from cek.requests import Ask, Request, Timer, Use
+from cek.values.data import to_json
+from runtime.models.prompts import call_of
+from runtime.options import Options
+from runtime.policy.routes import endpoint_of
+
+
+def fingerprint(request: Ask | Use, options: Options) -> bytes:
+    """A digest of all that an answer depends on, and not of the request's place in the program.
+
+    For a model, that is who answers and the whole call. A simulated answer never stands for a real one.
+    """
+    if isinstance(request, Ask):
+        _id, *call = call_of(request, endpoint_of(request.agent, options)).to_data()
+        parts: Data = [options.simulate, options.own_model, call]
+    else:
+        tool = request.tool
+        parts = [tool.name, tool.python, list(tool.mcp or ()), repr(tool.result), request.argument]
+    return blake2b(to_json(parts, ascii=True).encode()).digest()
+
+
+def is_same_call(one: Request, other: Request) -> bool:
+    """For two requests of one run, which have the same options."""
+    if isinstance(one, Timer) or isinstance(other, Timer):
+        return False
+    options = Options()
+    return fingerprint(one, options) == fingerprint(other, options)

@@ -1,0 +1,61 @@
+"""The world as a workflow sees it: each attempt at a model or a tool is an activity that Temporal tries only once.
+
+Whether to try again is the policy's decision, as it is anywhere.
+"""
+
+from datetime import timedelta
+from typing import assert_never
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from cek.requests import Ask, Use
+from runtime.effects import Await, CallModel, CallTool, OtherWork, Question, Sleep, WorldEffect
+from runtime.identity import name_of
+from runtime.temporal.admission import Admission
+from runtime.temporal.gate import Gate
+from runtime.temporal.parcels import ASK, USE
+from runtime.temporal.payloads import decode
+
+_ONCE = RetryPolicy(maximum_attempts=1)
+
+
+class WorkflowWorld:
+    """A call gives what its worker sent back, or None if the worker was lost. `WorkflowPolicy` makes sense of that."""
+
+    def __init__(self, gate: Gate, admission: Admission) -> None:
+        self.payloads: dict[str, bytes] = {}
+        """By request. The policy encodes a call beforehand, since its size decides whether and when it may leave."""
+        self.questions: dict[str, Question] = {}
+        """No one can be asked here, so they go to the client when the run stops."""
+        self.effort = 0
+        """The time that encoding and decoding have taken, in steps."""
+        self._gate, self._admission = gate, admission
+
+    def perform(self, effect: WorldEffect, others: OtherWork) -> object:
+        match effect:
+            case CallModel(ask=request) | CallTool(use=request):
+                return Await(self._activity, request, self.payloads.pop(request.id))
+            case Sleep():
+                return effect.on_the_loop()
+            case Question():
+                self.questions[effect.id] = effect
+                return None
+        assert_never(effect)
+
+    async def _activity(self, request: Ask | Use, payload: bytes) -> object:
+        try:
+            await self._gate.pace(len(payload))
+            result = await workflow.execute_activity(
+                ASK if isinstance(request, Ask) else USE,
+                payload,
+                summary=name_of(request)[:100],
+                start_to_close_timeout=timedelta(days=365),
+                heartbeat_timeout=self._admission.heartbeat,
+                retry_policy=_ONCE,
+            )
+        except ActivityError:
+            return None
+        self.effort += len(result) // 2
+        return decode(result)

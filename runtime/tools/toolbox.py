@@ -1,0 +1,123 @@
+"""The tools of one run or one worker. Each is looked up once, and each MCP server is started once."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from attrs import define, field
+
+from calculus.data import Data
+from calculus.diagnostics import error, install_hint
+from calculus.source import NOWHERE, Span
+from cek.requests import Answer, Completion, Fault, Tool
+from runtime.effects import Await, OtherWork
+from runtime.tools.calling import Callee, Caller, in_words, is_async
+from runtime.tools.locating import locate
+from runtime.tools.python import KEY, Function, adapt, plain
+from runtime.tools.target import Target
+
+if TYPE_CHECKING:
+    from runtime.tools.mcp import Server
+
+_MOST_BOUND = 1000
+
+
+class PythonTool(NamedTuple):
+    function: Function
+    """It takes the tool's argument whole."""
+    wants_key: bool
+    callee: Callee[str]
+
+
+Bound = PythonTool | Target
+"""A tool that is ready to call. A `Target` is one of an MCP server."""
+
+
+@define(eq=False)
+class Toolbox:
+    caller: Caller
+    folder: str
+    """Where the run began."""
+    functions: Mapping[str, Function]
+    """Those that the user handed in, by the `python` setting that names them."""
+    _bound: dict[Tool, Bound] = field(factory=dict, init=False)
+    _python: dict[object, PythonTool] = field(factory=dict, init=False)
+    _servers: "dict[object, Server]" = field(factory=dict, init=False)
+
+    def bind(self, tool: Tool) -> Bound:
+        """Raises LampiError if the tool's function or server is not to be had."""
+        if tool not in self._bound:
+            if len(self._bound) > _MOST_BOUND:  # a loop may make a new tool on every turn
+                self._bound.clear()
+            self._bound[tool] = self.find(Target.of(tool, self.folder), tool.span)
+        return self._bound[tool]
+
+    def find(self, target: Target, span: Span = NOWHERE) -> Bound:
+        if target.mcp:
+            _require_server(target, target.mcp[0], span)
+            return target
+        key = target.name, target.python, target.folder, str(target.shape)
+        if key not in self._python:
+            self._python[key] = self._python_tool(target, span)
+        return self._python[key]
+
+    def call(self, tool: Bound, run: str, id: str, argument: Data, others: OtherWork, readonly: bool) -> object:
+        """A completion, or an `Await` for one. `run` and `id` make the idempotency key."""
+        if isinstance(tool, Target):
+            return Await(self._call_server, tool, id, argument)
+        start = partial(tool.function, argument)
+        if tool.wants_key:
+            from hashlib import sha256
+
+            start = partial(start, **{KEY: sha256(f"{run} {id}".encode()).hexdigest()[:32]})
+        return self.caller.call(tool.callee, id, start, others, readonly)
+
+    async def close(self) -> None:
+        while self._servers:
+            _, server = self._servers.popitem()
+            await server.close()
+
+    def _python_tool(self, target: Target, span: Span) -> PythonTool:
+        name = target.python or ""
+        try:
+            found = self.functions[name] if name in self.functions else locate(name, target.folder)
+            function, wants_key = adapt(found, target.shape)
+        except (Exception, SystemExit) as problem:
+            said = str(problem) if type(problem) in (LookupError, TypeError) else in_words(problem)
+            hint = "a module is looked for beside the program, then on Python's path"
+            message = f"the tool `{target.name}` cannot use `{name}`: {said}"
+            raise error("config", message, span, hint if isinstance(problem, ImportError) else "") from problem
+        return PythonTool(function, wants_key, Callee(_answer, partial(self._fault, target.name), is_async(found)))
+
+    async def _call_server(self, target: Target, id: str, argument: Data) -> Completion:
+        from runtime.tools.mcp import Server
+
+        assert target.mcp
+        key = target.folder, *target.mcp
+        if key not in self._servers:
+            self._servers[key] = Server(target.mcp, target.folder)
+        server = self._servers[key]
+        await server.open(target.name)
+        try:
+            return Answer(await server.call(target, argument))
+        except Exception as problem:
+            return self._fault(target.name, id, problem)
+
+    def _fault(self, name: str, id: str, problem: BaseException) -> Fault:
+        return Fault("tool", f"the tool `{name}` failed: {self.caller.failed(id, problem)}")
+
+
+def _answer(id: str, value: object) -> Answer:
+    return Answer(plain(value))
+
+
+def _require_server(target: Target, command: str, span: Span) -> None:
+    from importlib.util import find_spec
+    from shutil import which
+
+    if find_spec("mcp") is None:
+        raise error("config", f"the tool `{target.name}` needs a package", span, install_hint("mcp"))
+    path = os.path.join(target.folder or "", command) if os.path.dirname(command) else command
+    if not which(path):
+        raise error("config", f"the tool `{target.name}` needs the command `{command}`, which is not found", span)
