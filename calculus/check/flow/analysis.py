@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from math import inf
 from typing import NamedTuple
 
+from calculus import core
 from calculus.check.flow import values as v
 from calculus.check.flow.agents import FAILURES
 from calculus.check.flow.amounts import substitute, top
@@ -40,12 +41,13 @@ def analyse(
     For a verdict alone, a study that unrolls nothing will do if it finds nothing that a closer one might refuse.
     """
     syntax = Syntax()
-    annotated = []
-    for binding in bindings:
+    definitions, lowered = [core.lower_definition(binding) for binding in bindings], core.lower(term)
+    annotated = set()
+    for definition in definitions:
         before = syntax.annotations
-        syntax.free(binding)
+        syntax.free(definition.source)
         if syntax.annotations > before:
-            annotated.append(binding)
+            annotated.add(definition)
     syntax.free(term)
 
     def study(trying: bool) -> Analysis | None:
@@ -60,7 +62,7 @@ def analyse(
             run.heap.store(FAILURES, v.text(size))
             try:
                 while True:
-                    _pass(run, bindings, term, inputs, {id(one) for one in annotated} if trying else None)
+                    _pass(run, definitions, lowered, inputs, annotated if trying else None)
                     if run.heap.settled():
                         return _conclude(run)
                     run.study.passes += 1
@@ -81,16 +83,21 @@ def analyse(
 
 
 def _pass(
-    run: Interpreter, bindings: Sequence[t.Binding], term: t.Term, inputs: Sequence[s.Signature], tried: set[int] | None
+    run: Interpreter,
+    definitions: Sequence[core.Definition],
+    term: core.Term,
+    inputs: Sequence[s.Signature],
+    tried: set[core.Definition] | None,
 ) -> None:
     scope: Scope = {}
     untried: list[Value] = []
-    for binding in bindings:
-        scope |= (defined := run.define(binding, scope))
-        if tried and id(binding) in tried:
+    for definition in definitions:
+        defined = run.define(definition, scope)
+        scope |= defined
+        if tried and definition in tried:
             untried += defined.values()
     value = run.evaluate(term, scope)
-    run.site = term.span
+    run.site = term.source.span
     for index, signature in enumerate(inputs):
         value = run.call(value, v.described(signature, run.study.size), index)
     done: set[Value] = set()

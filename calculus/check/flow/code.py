@@ -2,6 +2,7 @@
 
 from attrs import define
 
+from calculus import core
 from calculus.check.annotations import effects_in
 from calculus.source import Span
 from calculus.syntax import terms as t
@@ -13,7 +14,7 @@ class Code:
     """A function, apart from the values that it captures."""
 
     param: t.Pattern
-    body: t.Term
+    body: core.Term
     span: Span
     captures: tuple[str, ...]
     own_name: str | None

@@ -1,31 +1,27 @@
 """The builtins that act, or call a function, and the functions of the prelude that loop."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from calculus.check.flow import agents, loops, messages
 from calculus.check.flow import values as v
 from calculus.check.flow.lattice import field, items
-from calculus.check.flow.run import Request
+from calculus.check.flow.run import Request, Run
 from calculus.check.flow.usage import WORLD, Touch
 from calculus.check.flow.values import NOTHING, UNIT, Value
 from calculus.diagnostics import Diagnostic, Label
 
-if TYPE_CHECKING:
-    from calculus.check.flow.interpreter import Interpreter
 
-
-def _ref(run: "Interpreter", value: Value) -> Value:
+def _ref(run: Run, value: Value) -> Value:
     cell = run.allocate("", run.site, run.site)
     run.store([cell.tag], value)
     return cell
 
 
-def _write(run: "Interpreter", cell: Value, value: Value) -> Value:
+def _write(run: Run, cell: Value, value: Value) -> Value:
     return run.put(run.access("write", cell), value)
 
 
-def _update(run: "Interpreter", cell: Value, function: Value) -> Value:
+def _update(run: Run, cell: Value, function: Value) -> Value:
     places = run.access("write", cell)
     run.found.touches.update(Touch("read", place) for place in places)
     old = run.load(places)
@@ -40,22 +36,22 @@ def _update(run: "Interpreter", cell: Value, function: Value) -> Value:
     return run.put(places, new)
 
 
-def _close(run: "Interpreter", channel: Value) -> Value:
+def _close(run: Run, channel: Value) -> Value:
     run.access("close", channel)
     return UNIT
 
 
-def _timeout(run: "Interpreter", seconds: Value, work: Value) -> Value:
+def _timeout(run: Run, seconds: Value, work: Value) -> Value:
     run.found.reasons[run.note("conflict", "whether a `timeout` strikes depends on the clock")] = None
     return run.call(work, UNIT, 0)
 
 
-def _choose(run: "Interpreter", agent: Value, options: Value, subject: Value) -> Value:
+def _choose(run: Run, agent: Value, options: Value, subject: Value) -> Value:
     run.call(agent, subject, 0, Request("choose", options.size))
     return items(options).item
 
 
-def _converse(run: "Interpreter", agent: Value, history: Value) -> Value:
+def _converse(run: Run, agent: Value, history: Value) -> Value:
     return run.call(agent, v.text(history.size), 0, Request("converse", history.size))
 
 
@@ -64,7 +60,7 @@ def conversed(answer: Value) -> Value:
     return v.record({"answer": answer, "messages": v.list_of([agents.message_of(answer.size, 0)])})
 
 
-def _fail(run: "Interpreter", *texts: Value) -> Value:
+def _fail(run: Run, *texts: Value) -> Value:
     for text in texts:
         run.store([agents.FAILURES], v.text(text.size))
     return NOTHING

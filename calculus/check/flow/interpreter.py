@@ -1,9 +1,15 @@
-"""Evaluation on descriptions. Where a real run would choose, this takes every way."""
+"""The abstract interpreter: evaluation on descriptions of values, such as "a number from 0 to 9" or "any text".
+
+It follows the program as the machine would. Where a real run would choose, it takes every way, and joins the results
+into one description that covers them all. On the way it counts what each part uses: calls, tokens, cells and channels.
+A loop that is too long to unroll is summarised (`loops`), so that it always ends.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from math import inf
 from typing import assert_never
 
+from calculus import core
 from calculus.check.annotations import effects_in
 from calculus.check.flow import agents, loops, operations
 from calculus.check.flow import values as v
@@ -46,118 +52,120 @@ class Interpreter(Run):
         self._kept = study.tank.left
         """Falls by the size of each result that is kept. It stays above the fuel, so keeping costs less than work."""
 
-    def evaluate(self, term: t.Term, scope: Scope) -> Value:
+    def evaluate(self, term: core.Term, scope: Scope) -> Value:
         self.spend(1)
         match term:
-            case t.Var(name):
+            case core.Var(_, name):
                 return scope.get(name) or self._standard.get(name) or self._from_library(name)
-            case t.App(function, argument):
+            case core.App(source, function, argument):
                 callee, given = self.evaluate(function, scope), self.evaluate(argument, scope)
-                site, self.site = self.site, self.here(term.span)
+                site, self.site = self.site, self.here(source.span)
                 result = self.call(callee, given, id(term))
                 self.site = site
                 return result
-            case t.Lit(constant):
+            case core.Const(_, constant):
                 return self._literals.get(id(term)) or self._literals.setdefault(id(term), v.constant(constant))
-            case t.Lam():
+            case core.Lam():
                 return self._closure(term, scope)
-            case t.Field(record, name):
-                return field(self.evaluate(record, scope), name)
-            case t.Let(binding, body):
-                return self._within(self.define(binding, scope), body, scope)
-            case t.Binary("and", left, right):
-                return self._branch(left, right, _FALSE, scope)
-            case t.Binary("or", left, right):
-                return self._branch(left, _TRUE, right, scope)
-            case t.Binary(sign, left, right):
-                a, b = self.evaluate(left, scope), self.evaluate(right, scope)
-                if NOTHING in (a, b):
-                    return NOTHING
-                if sign == ">>":
-                    return v.make(Kind.COMPOSED, parts=[a, b])
-                return self._computed(operations.binary(sign, a, b))
-            case t.If(test, then, orelse):
+            case core.Prim(source, operands):
+                return self._prim(source, [self.evaluate(operand, scope) for operand in operands], scope)
+            case core.Let(_, definition, body):
+                return self._within(self.define(definition, scope), body, scope)
+            case core.If(_, test, then, orelse):
                 return self._branch(test, then, orelse, scope)
-            case t.Case(subject, arms):
+            case core.Case(_, subject, arms):
                 return self._case(self.evaluate(subject, scope), arms, scope)
-            case t.Seq(first, then):
+            case core.Seq(_, first, then):
                 self.evaluate(first, scope)
                 return self.evaluate(then, scope)
-            case t.Tuple(items):
-                return v.tuple_of([self.evaluate(item, scope) for item in items])
-            case t.List(items):
-                return v.list_of([self.evaluate(item, scope) for item in items])
-            case t.Record(fields):
-                return v.record({name: self.evaluate(value, scope) for name, value in fields})
-            case t.With(record, fields):
-                old = self.evaluate(record, scope)
-                return operations.updated(old, {name: self.evaluate(value, scope) for name, value in fields})
-            case t.Format(texts, holes):
-                pieces = [v.constant(texts[0])]
-                for hole, text in zip(holes, texts[1:], strict=True):
-                    pieces += self.evaluate(hole, scope), v.constant(text)
-                return NOTHING if NOTHING in pieces else self._computed(operations.concatenate(pieces))
-            case t.Unary(sign, operand):
-                if (value := self.evaluate(operand, scope)) is NOTHING:
-                    return NOTHING
-                return operations.binary("==", value, v.FALSE) if sign == "not" else operations.negate(value)
-            case t.Fix(bound):
-                return v.make(Kind.BUILTIN, ("Y", 1), [self.evaluate(bound, scope)])
-            case t.Try(body, handler):
+            case core.Try(_, body, handler):
                 value = self.evaluate(body, scope)
                 words = v.text(0) if handler.param == t.Name("_") else self.heap.load(agents.FAILURES)
                 return join(value, self._case(v.record({"kind": words, "message": words}), [handler], scope))
-            case t.Agent() | t.Tool():
-                return self._declare(term, scope)
-            case t.Shared(name, initial, signature):
-                value, cell = self.evaluate(initial, scope), self.allocate(name, term.span, id(term), shared=True)
-                self.store([cell.tag], self._annotated(value, signature, scope))
-                if signature:
-                    self.contracts.hold(cell.tag, signature, self._names(signature, scope))
-                return cell
-            case t.Par(branches):
-                spans = [branch.span for branch in branches]
-                return v.tuple_of(side_by_side(self, lambda index: self.evaluate(branches[index], scope), spans))
-            case t.Racy(body):
-                outer, self.racy = self.racy, True
-                value = self.evaluate(body, scope)
-                self.racy = outer
-                return value
-            case t.Nu(channel, capacity, body):
+            case core.Par():
+                return self._fork(term, scope)
+            case core.Nu(source, name, capacity, body):
                 self.evaluate(capacity, scope)
-                return self._within(
-                    {channel.name: self.allocate(channel.name, term.span, id(term), cell=False)}, body, scope
-                )
-            case t.Send(target, sent):
-                onto, value = self.evaluate(target, scope), self.evaluate(sent, scope)
-                places = self.access("send", onto, term.span)
-                self.usage.charge(dict.fromkeys(places, 1))
-                return self.put(places, value)
-            case t.Receive():
-                return self._receive([term], scope)
-            case t.Select(offers):
-                if len(offers) > 1:
-                    reason = self.note("conflict", "`select` takes whichever channel is ready first", term.span)
-                    self.found.reasons[reason] = None
-                return self._receive(offers, scope)
+                channel = self.allocate(name, source.span, id(term), cell=False)
+                return self._within({name: channel}, body, scope)
+            case core.Select():
+                return self._receive(term, scope)
         assert_never(term)
 
-    def define(self, binding: t.Binding, scope: Scope) -> Scope:
-        """The names that a definition adds."""
-        pattern, bound = binding.pattern, Scope()
-        if binding.recursive and isinstance(binding.value, t.Lam) and isinstance(pattern, t.Name):
-            value = self._closure(binding.value, scope, pattern.name)
+    def _prim(self, form: core.Strict, operands: list[Value], scope: Scope) -> Value:
+        """What a strict form gives, once its operands are known. With no value for one of them, it has none."""
+        match form:
+            case t.Shared():
+                return self._share(form, operands[0], scope)
+            case t.Send():
+                channel, message = operands
+                places = self.access("send", channel, form.span)
+                self.usage.charge(dict.fromkeys(places, 1))
+                return self.put(places, message)
+            case t.Agent() | t.Tool():
+                return self._declare(form, operands)
+            case _ if NOTHING in operands:
+                return NOTHING
+            case t.Field(_, name):
+                return field(operands[0], name)
+            case t.Binary(">>"):
+                return v.make(Kind.COMPOSED, parts=operands)
+            case t.Binary(sign):
+                return self._computed(operations.binary(sign, *operands))
+            case t.Unary("not"):
+                return operations.binary("==", operands[0], v.FALSE)
+            case t.Unary():
+                return operations.negate(operands[0])
+            case t.Tuple():
+                return v.tuple_of(operands)
+            case t.List():
+                return v.list_of(operands)
+            case t.Record(fields):
+                return v.record(_labelled(fields, operands))
+            case t.With(_, fields):
+                return operations.updated(operands[0], _labelled(fields, operands[1:]))
+            case t.Format(texts):
+                pieces = [v.constant(texts[0])]
+                for hole, text in zip(operands, texts[1:], strict=True):
+                    pieces += hole, v.constant(text)
+                return self._computed(operations.concatenate(pieces))
+            case t.Fix():
+                return v.make(Kind.BUILTIN, ("Y", 1), operands)
+        assert_never(form)
+
+    def _share(self, form: t.Shared, value: Value, scope: Scope) -> Value:
+        cell = self.allocate(form.name, form.span, id(form), shared=True)
+        self.store([cell.tag], self._annotated(value, form.signature, scope))
+        if form.signature:
+            self.contracts.hold(cell.tag, form.signature, self._names(form.signature, scope))
+        return cell
+
+    def _fork(self, term: core.Par, scope: Scope) -> Value:
+        branches, outer = term.branches, self.racy
+        self.racy = outer or term.racy
+        if len(branches) == 1:
+            value = self.evaluate(branches[0], scope)
         else:
-            value = self.evaluate(binding.value, scope)
+            spans = [branch.source.span for branch in branches]
+            value = v.tuple_of(side_by_side(self, lambda index: self.evaluate(branches[index], scope), spans))
+        self.racy = outer
+        return value
+
+    def define(self, definition: core.Definition, scope: Scope) -> Scope:
+        """The names that a definition adds."""
+        pattern, bound = definition.pattern, Scope()
+        if isinstance(definition.value, core.Lam):
+            value = self._closure(definition.value, scope, definition.own_name)
+        else:
+            value = self.evaluate(definition.value, scope)
         if value.kind is Kind.PLACE and isinstance(pattern, t.Name):
             value.tag.name = value.tag.name or pattern.name
-        value = self._annotated(value, binding.signature, scope)
+        value = self._annotated(value, definition.signature, scope)
         if value is NOTHING or operations.match(pattern, value, bound) is False:
             return {name.name: NOTHING for name in binders(pattern)}
         return bound
 
     def put(self, places: list[Place], value: Value) -> Value:
-        """Write or send."""
         self.store(places, self.contracts.stored(self, places, value))
         return UNIT
 
@@ -217,7 +225,7 @@ class Interpreter(Run):
 
     def _apply(self, closure: Value, argument: Value) -> Value:
         code: Code = closure.tag
-        if isinstance(code.body, t.Lam):
+        if isinstance(code.body, core.Lam):
             return self._enter(closure, argument)
         key = closure, argument, self.racy
         if key in self._results:
@@ -263,17 +271,17 @@ class Interpreter(Run):
         del self._recursions[key]
         return result
 
-    def _closure(self, function: t.Lam, scope: Scope, own_name: str | None = None) -> Value:
+    def _closure(self, function: core.Lam, scope: Scope, own_name: str | None = None) -> Value:
         if id(function) not in self._codes:
-            captures = tuple(sorted(name for name in self.syntax.free(function) if name in scope and name != own_name))
-            self._codes[id(function)] = Code(function.param, function.body, function.span, captures, own_name)
+            free = self.syntax.free(function.source)
+            captures = tuple(sorted(name for name in free if name in scope and name != own_name))
+            self._codes[id(function)] = Code(function.param, function.body, function.source.span, captures, own_name)
         code = self._codes[id(function)]
         return v.make(Kind.CLOSURE, code, [scope[name] for name in code.captures])
 
-    def _declare(self, term: t.Agent | t.Tool, scope: Scope) -> Value:
+    def _declare(self, term: t.Agent | t.Tool, settings: list[Value]) -> Value:
         if id(term) not in self._declared:
             self._declared[id(term)] = agents.Declared.of(term)
-        settings = [self.evaluate(value, scope) for _, value in term.fields]
         for (name, written), value in zip(term.fields, settings, strict=True):
             for tool in value.parts if name == "tools" else ():
                 agents.offered(self, tool, written.span)
@@ -281,10 +289,13 @@ class Interpreter(Run):
         return NOTHING if NOTHING in settings else v.make(kind, self._declared[id(term)], settings)
 
     def _from_library(self, name: str) -> Value:
-        value = v.make(Kind.BUILTIN, (name, 0)) if name in _ARITY else self.define(prelude()[name], {})[name]
+        if name in _ARITY:
+            value = v.make(Kind.BUILTIN, (name, 0))
+        else:
+            value = self.define(core.lower_definition(prelude()[name]), {})[name]
         return self._standard.setdefault(name, value)
 
-    def _within(self, bound: Scope, body: t.Term, scope: Scope) -> Value:
+    def _within(self, bound: Scope, body: core.Term, scope: Scope) -> Value:
         hidden = {name: scope[name] for name in bound if name in scope}
         scope |= bound
         value = self.evaluate(body, scope)
@@ -293,13 +304,13 @@ class Interpreter(Run):
         scope |= hidden
         return value
 
-    def _measured(self, bound: Scope, body: t.Term, scope: Scope) -> tuple[Value, Usage]:
+    def _measured(self, bound: Scope, body: core.Term, scope: Scope) -> tuple[Value, Usage]:
         return self.measure(lambda: self._within(bound, body, scope))
 
-    def _measured_case(self, value: Value, arm: t.Lam, scope: Scope) -> tuple[Value, Usage]:
+    def _measured_case(self, value: Value, arm: core.Lam, scope: Scope) -> tuple[Value, Usage]:
         return self.measure(lambda: self._case(value, [arm], scope))
 
-    def _branch(self, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Value:
+    def _branch(self, test: core.Term, then: core.Term, orelse: core.Term, scope: Scope) -> Value:
         verdict = self.evaluate(test, scope)
         if verdict is NOTHING:
             return NOTHING
@@ -309,7 +320,7 @@ class Interpreter(Run):
             [self._measured(_given(test, holds, scope), way, scope) for holds, way in ((True, then), (False, orelse))]
         )
 
-    def _case(self, value: Value, arms: Sequence[t.Lam], scope: Scope) -> Value:
+    def _case(self, value: Value, arms: Sequence[core.Lam], scope: Scope) -> Value:
         ways = []
         for arm in arms:
             bound: Scope = {}
@@ -322,11 +333,14 @@ class Interpreter(Run):
                 value = v.text(value.size, options.difference([arm.param.value]))
         return self.either(ways)
 
-    def _receive(self, offers: Sequence[t.Receive], scope: Scope) -> Value:
-        sources = [self.access("recv", self.evaluate(offer.channel, scope), offer.channel.span) for offer in offers]
+    def _receive(self, term: core.Select, scope: Scope) -> Value:
+        if len(term.arms) > 1:
+            reason = self.note("conflict", "`select` takes whichever channel is ready first", term.source.span)
+            self.found.reasons[reason] = None
+        sources = [self.access("recv", self.evaluate(one, scope), one.source.span) for one in term.channels]
         ways = []
-        for places, offer in zip(sources, offers, strict=True):
-            ways.append(self._measured_case(self.load(places), offer.then, scope))
+        for places, arm in zip(sources, term.arms, strict=True):
+            ways.append(self._measured_case(self.load(places), arm, scope))
             if any(summary.calls.limit == inf for summary in self.summaries):
                 charge_to_messages(self, places, ways[-1][1])
         return self.either(ways)
@@ -342,21 +356,26 @@ class Interpreter(Run):
         return v.record({name: scope[name] for name in subjects if scope.get(name, NOTHING) is not NOTHING})
 
 
-_TRUE, _FALSE = t.Lit(True), t.Lit(False)
+def _labelled(fields: Sequence[tuple[str, t.Term]], values: Sequence[Value]) -> dict[str, Value]:
+    return {label: value for (label, _), value in zip(fields, values, strict=True)}
 
 
-def _given(test: t.Term, holds: bool, scope: Scope) -> Scope:
+def _given(test: core.Term, holds: bool, scope: Scope) -> Scope:
     """What a comparison of numbers tells of the variables in it, on one of its two ways."""
-    if not (isinstance(test, t.Binary) and test.operator in operations.NEGATED):
+    comparison = test.source
+    if not (isinstance(comparison, t.Binary) and comparison.operator in operations.NEGATED):
         return {}
-    sign = test.operator if holds else operations.NEGATED[test.operator]
-    sides = [
-        scope.get(side.name) if isinstance(side, t.Var) else v.constant(side.value) if isinstance(side, t.Lit) else None
-        for side in (test.left, test.right)
-    ]
-    a, b = sides
+    sign = comparison.operator if holds else operations.NEGATED[comparison.operator]
+    a, b = _at_hand(comparison.left, scope), _at_hand(comparison.right, scope)
     if not (a and b and a.kind is b.kind is Kind.NUMBER):
         return {}
     narrowed = operations.narrow(sign, a, b), operations.narrow(operations.MIRRORED[sign], b, a)
-    pairs = zip((test.left, test.right), narrowed, strict=True)
+    pairs = zip((comparison.left, comparison.right), narrowed, strict=True)
     return {side.name: value for side, value in pairs if isinstance(side, t.Var)}
+
+
+def _at_hand(term: t.Term, scope: Scope) -> Value | None:
+    """The value of a variable or a constant."""
+    if isinstance(term, t.Var):
+        return scope.get(term.name)
+    return v.constant(term.value) if isinstance(term, t.Lit) else None

@@ -1,7 +1,7 @@
 """Repetition. A short loop is followed turn by turn. A long one is summarised: a claim about every turn is revised
 until one run of the body confirms it, and the cost follows from a recurrence."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 
 from attrs import define, field
@@ -11,7 +11,7 @@ from calculus.check.flow.amounts import Amount, Symbol, excess, geometric, least
 from calculus.check.flow.lattice import as_list, items, join, join_all, settle
 from calculus.check.flow.operations import count
 from calculus.check.flow.parallel import copies, judge, side_by_side
-from calculus.check.flow.run import Run
+from calculus.check.flow.run import Run, Summary
 from calculus.check.flow.usage import Footprint, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value
 from calculus.diagnostics import Diagnostic
@@ -19,34 +19,6 @@ from calculus.source import Span
 
 _BRANCHES = 1000  # the most branches of a `pmap` over plain data that are judged one by one
 _DEEPEST = 2000  # the most calls of one recursion that are followed
-
-
-@define
-class Summary:
-    """A loop's claim about its own recursive calls."""
-
-    calls: Symbol
-    """Counts them in a cost, and names the loop's `self`."""
-    left: Symbol
-    """The turns that are left, on which a result's size may depend."""
-    result: Value = NOTHING
-    footprint: Footprint = field(factory=dict)
-    cost: dict[Hashable, Amount] = field(factory=dict)
-    given: Value = NOTHING
-    """The arguments of those calls, in the run of the body that is under way."""
-    consulted: bool = False
-
-    def give(self, run: Run, argument: Value) -> None:
-        """A call whose result is the loop's own."""
-        inner = [one for one in argument.symbols if one.depth > self.calls.depth or one in (self.calls, self.left)]
-        self.given = join(self.given, settle(argument, {symbol: symbol.limit for symbol in inner}))
-        run.usage.charge({self.calls: 1})
-
-    def call(self, run: Run, argument: Value) -> Value:
-        self.give(run, argument)
-        self.consulted = True
-        run.usage.add(Usage(self.footprint.copy(), self.cost.copy()))
-        return self.result
 
 
 Body = Callable[[Value, Summary], Value]

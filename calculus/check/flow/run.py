@@ -4,22 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from attrs import define, field
 
 from calculus.check.flow import values as v
-from calculus.check.flow.amounts import Amount, top
+from calculus.check.flow.amounts import Amount, Symbol, top
 from calculus.check.flow.fuel import Tank
 from calculus.check.flow.heap import STORES, Heap
-from calculus.check.flow.lattice import join_all
+from calculus.check.flow.lattice import join, join_all, settle
 from calculus.check.flow.usage import ARGUMENT, Access, Footprint, Place, Touch, Usage
-from calculus.check.flow.values import UNKNOWN, Kind, Value, alternatives
+from calculus.check.flow.values import NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
 from calculus.source import NOWHERE, Span
-
-if TYPE_CHECKING:
-    from calculus.check.flow.loops import Summary
 
 Prices: TypeAlias = Callable[[str | None, str | None], tuple[Decimal, Decimal] | None]
 """From a model and a base URL to the most that one input and one output token cost, if that is known."""
@@ -86,6 +83,34 @@ class Study:
     passes: int = 0
 
 
+@define
+class Summary:
+    """A loop's claim about its own recursive calls."""
+
+    calls: Symbol
+    """Counts them in a cost, and names the loop's `self`."""
+    left: Symbol
+    """The turns that are left, on which a result's size may depend."""
+    result: Value = NOTHING
+    footprint: Footprint = field(factory=dict)
+    cost: dict[Hashable, Amount] = field(factory=dict)
+    given: Value = NOTHING
+    """The arguments of those calls, in the run of the body that is under way."""
+    consulted: bool = False
+
+    def give(self, run: "Run", argument: Value) -> None:
+        """A call whose result is the loop's own."""
+        inner = [one for one in argument.symbols if one.depth > self.calls.depth or one in (self.calls, self.left)]
+        self.given = join(self.given, settle(argument, {symbol: symbol.limit for symbol in inner}))
+        run.usage.charge({self.calls: 1})
+
+    def call(self, run: "Run", argument: Value) -> Value:
+        self.give(run, argument)
+        self.consulted = True
+        run.usage.add(Usage(self.footprint.copy(), self.cost.copy()))
+        return self.result
+
+
 class Run(ABC):
     def __init__(self, study: Study) -> None:
         self.study, self.heap, self.detail = study, study.heap, study.detail
@@ -113,6 +138,10 @@ class Run(ABC):
     @abstractmethod
     def call(self, function: Value, argument: Value, step: Hashable, request: Request | None = None) -> Value:
         """`step` tells this call from the others that its caller makes."""
+
+    @abstractmethod
+    def put(self, places: list[Place], value: Value) -> Value:
+        """Write or send."""
 
     def measure(self, work: Callable[[], Value]) -> tuple[Value, Usage]:
         """Do some work, and leave it to the caller to account for it."""

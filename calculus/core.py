@@ -1,0 +1,191 @@
+"""The small language that the engines and the checker's interpreter run, and the lowering of terms into it.
+
+Most forms are strict: they evaluate their parts from left to right, and then do one thing with the values. All of those
+become one `Prim`, so an evaluator needs one rule for them, and a table of what each does with its operands. The other
+nodes are the forms that bind a name, or that choose what is evaluated and when.
+
+Each node keeps the term that it came from, for error messages and for the stepper.
+"""
+
+from typing import TypeAlias, assert_never
+
+from attrs import define
+
+from calculus.memo import Memo
+from calculus.syntax import terms as t
+from calculus.syntax.signatures import Signature
+from calculus.syntax.walk import children
+
+Pure: TypeAlias = (
+    t.Binary | t.Unary | t.Fix | t.Tuple | t.List | t.Record | t.With | t.Field | t.Format | t.Agent | t.Tool
+)
+"""The strict forms that only make a value."""
+Strict: TypeAlias = Pure | t.Shared | t.Send
+
+
+@define(eq=False)
+class Const:
+    source: t.Term
+    value: t.Constant
+
+
+@define(eq=False)
+class Var:
+    source: t.Var
+    name: str
+
+
+@define(eq=False)
+class Lam:
+    source: t.Lam
+    param: t.Pattern
+    body: "Term"
+
+
+@define(eq=False)
+class App:
+    source: t.App
+    function: "Term"
+    argument: "Term"
+
+
+@define(eq=False)
+class Prim:
+    """The operation is the kind of `source`, with its constants, such as an operator's sign or a record's labels."""
+
+    source: Strict
+    operands: list["Term"]
+
+
+@define(eq=False)
+class Definition:
+    source: t.Binding
+    pattern: t.Pattern
+    value: "Term"
+    own_name: str | None
+    """What a `let rec` calls its function."""
+    signature: Signature | None
+
+
+@define(eq=False)
+class Let:
+    source: t.Let
+    definition: Definition
+    body: "Term"
+
+
+@define(eq=False)
+class If:
+    """Also `and` and `or`."""
+
+    source: t.Term
+    test: "Term"
+    then: "Term"
+    orelse: "Term"
+
+
+@define(eq=False)
+class Case:
+    source: t.Case
+    subject: "Term"
+    arms: list[Lam]
+
+
+@define(eq=False)
+class Seq:
+    source: t.Seq
+    first: "Term"
+    then: "Term"
+
+
+@define(eq=False)
+class Try:
+    source: t.Try
+    body: "Term"
+    handler: Lam
+
+
+@define(eq=False)
+class Par:
+    """It gives the tuple of its branches' values. `racy (e)` has just one branch, and gives that one's value."""
+
+    source: t.Term
+    branches: list["Term"]
+    racy: bool
+
+
+@define(eq=False)
+class Nu:
+    source: t.Nu
+    name: str
+    capacity: "Term"
+    body: "Term"
+
+
+@define(eq=False)
+class Select:
+    """A plain receive is a `select` with one arm. `arms[i]` takes a message from `channels[i]`."""
+
+    source: t.Term
+    channels: list["Term"]
+    arms: list[Lam]
+
+
+Term: TypeAlias = Const | Var | Lam | App | Prim | Let | If | Case | Seq | Try | Par | Nu | Select
+
+_LOWERED = Memo[Term]()
+
+
+def lower(term: t.Term) -> Term:
+    """It recurses as deep as the term is, so call it under `limits.deep`."""
+    match term:
+        case t.Var(name):
+            return Var(term, name)
+        case t.App(function, argument):
+            return App(term, lower(function), lower(argument))
+        case t.Lit(value):
+            return Const(term, value)
+        case t.Lam():
+            return _function(term)
+        case t.Let(binding, body):
+            return Let(term, lower_definition(binding), lower(body))
+        case t.If(test, then, orelse):
+            return If(term, lower(test), lower(then), lower(orelse))
+        case t.Binary("and", left, right):
+            return If(term, lower(left), lower(right), lower(t.Lit(False, span=term.span)))
+        case t.Binary("or", left, right):
+            return If(term, lower(left), lower(t.Lit(True, span=term.span)), lower(right))
+        case t.Case(subject, arms):
+            return Case(term, lower(subject), [_function(arm) for arm in arms])
+        case t.Seq(first, then):
+            return Seq(term, lower(first), lower(then))
+        case t.Try(body, handler):
+            return Try(term, lower(body), _function(handler))
+        case t.Par(branches) | t.Racy(t.Par(branches)):
+            return Par(term, [lower(branch) for branch in branches], racy=isinstance(term, t.Racy))
+        case t.Racy(body):
+            return Par(term, [lower(body)], racy=True)
+        case t.Nu(binder, capacity, body):
+            return Nu(term, binder.name, lower(capacity), lower(body))
+        case t.Receive():
+            return _select(term, (term,))
+        case t.Select():
+            return _select(term, term.arms)
+    if isinstance(term, Strict):
+        return Prim(term, [lower(operand) for _, operand in children(term)])
+    assert_never(term)
+
+
+def lower_definition(binding: t.Binding) -> Definition:
+    value = _LOWERED.get(binding.value, lambda: lower(binding.value))
+    pattern = binding.pattern
+    own_name = pattern.name if binding.recursive and isinstance(pattern, t.Name) else None
+    return Definition(binding, pattern, value, own_name, binding.signature)
+
+
+def _function(term: t.Lam) -> Lam:
+    return Lam(term, term.param, lower(term.body))
+
+
+def _select(term: t.Term, arms: tuple[t.Receive, ...]) -> Select:
+    return Select(term, [lower(arm.channel) for arm in arms], [_function(arm.then) for arm in arms])
