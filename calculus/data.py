@@ -7,7 +7,7 @@ from calculus.diagnostics import error
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
 
-Data: TypeAlias = "bool | int | float | str | Sequence[Data] | Mapping[str, Data] | None"
+Data: TypeAlias = bool | int | float | str | Sequence["Data"] | Mapping[str, "Data"] | None
 """What JSON can hold. None is `()`. On its way into a program, a Python tuple stands for a tuple, and not a list."""
 
 

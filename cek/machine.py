@@ -1,5 +1,9 @@
 """The machine: it runs processes until they need the world, and hands out requests. It does no I/O.
 
+The process at the front of the ready queue moves. `compute` lets the engine step it up to an operation, such as a send
+or a call, and `perform` hands that to the scheduler's rule for it, in `_RULES` below. A call becomes a request, which
+`advance` gives to the driver, and whose answer comes back through `complete`.
+
 Given the same completions at the same steps, and the same choices, it does the same thing.
 """
 
@@ -8,20 +12,23 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from calculus import limits
+from calculus import core, limits
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label
-from calculus.library import Library
+from calculus.library import Library, standard
 from calculus.syntax import terms as t
 from calculus.syntax.walk import subterms
 from cek.engine import operations as op
+from cek.engine.interface import Engine
 from cek.engine.recursive import Recursive
-from cek.engine.stepping import Cek, Engine, position
-from cek.requests import FREE, Completion, Data, Request
+from cek.engine.stepping import Cek
+from cek.requests import FREE, Completion, Request
 from cek.scheduler import calls, channels, forks, store
 from cek.scheduler.processes import Process
-from cek.scheduler.state import Core, Outcome
+from cek.scheduler.state import Outcome, Scheduler
 from cek.values.data import to_data
-from cek.values.kinds import PENDING, Failure, Value
+from cek.values.failures import Failure
+from cek.values.kinds import PENDING, Value
 
 SLICE = 50_000
 """After this many steps the next process gets its turn."""
@@ -33,12 +40,16 @@ _CONCURRENT = frozenset({"pmap", "pmap_limit", "Pair", "timeout"})
 
 
 class Snapshot(NamedTuple):
+    """The parts that change in place are on the trail, so only its length is here."""
+
     mark: int
     steps: int
-    rest: tuple[Any, ...]
+    scalars: tuple[Any, ...]
+    ready: tuple[Process, ...]
+    tables: tuple[dict[Any, Any], ...]
 
 
-class Machine(Core):
+class Machine(Scheduler):
     def __init__(
         self,
         term: t.Term,
@@ -55,28 +66,32 @@ class Machine(Core):
         `fine` gives every subterm steps of its own, and `names` gives values to free variables.
         Overlap is only for programs that have been checked, and only the CEK engine has it.
         """
+        library = library or standard()
         recursive = engine == "recursive" or (engine == "adaptive" and _small_and_sequential(term))
-        chosen: Engine = Recursive() if recursive else Cek(fine)
+        chosen: Engine = Recursive(library) if recursive else Cek(library, fine)
         super().__init__(chosen, overlap and not recursive)
         self.max_steps = max_steps
         self.choose = choose
         self.steps = 0
-        self.main = Process(chosen.begin(term, names), term.span)
+        with limits.deep():
+            self.main = Process(chosen.begin(core.lower(term), names), term.span)
         self.ready.append(self.main)
 
     @property
     def busy(self) -> bool:
         """Whether `advance` has something to do without a completion."""
-        return self.outcome is None and bool(self.ready or not (self.calls or (self.timers and not self.failing)))
+        return self.outcome is None and (bool(self.ready) or not self.awaits_world)
 
-    def advance(self, steps: int = SLICE, to_request: bool = False) -> list[Request]:
-        """Run until nothing can move, or for some steps, or up to the next request. Gives the new requests."""
+    def advance(self, steps: int = SLICE) -> list[Request]:
+        """Run until nothing can move, or for some steps. Gives the new requests."""
         ready, stop = self.ready, self.steps + steps
         pause = min(stop, self._turn_ends())
-        while self.outcome is None and not (to_request and self.issued):
+        while self.outcome is None:
             if not ready:
-                if (self.lenient and steps and self.steps >= stop) or not forks.unstick(self, self.main):
+                left_for_later = self.lenient and steps > 0 and self.steps >= stop
+                if left_for_later or self.awaits_world:
                     break
+                forks.unstick(self, self.main)
                 continue
             operation = ready[0].operation
             if type(operation) in SILENT:
@@ -98,7 +113,7 @@ class Machine(Core):
                     self._end_turn()
                 pause = min(stop, self._turn_ends())
         issued, self.issued = self.issued, []
-        return [new for new in issued if new.id in self.calls or new.id in self.timers] if self.withdrawn else issued
+        return [request for request in issued if request.id in self.calls or request.id in self.timers]
 
     def complete(self, id: str, completion: Completion) -> None:
         """Say how a request went. For one that was withdrawn, only the cost counts."""
@@ -142,8 +157,7 @@ class Machine(Core):
         self.trail.keep(process)
         if self.unconfirmed > calls.WINDOW and not self.settled(process):
             return
-        still = self.direct and len(self.ready) == 1 and not self.calls and not self.timers
-        process.state, process.operation, steps = self.engine.run(process.state, fuel, self.direct if still else _NONE)
+        process.state, process.operation, steps = self.engine.run(process.state, fuel)
         self.steps += steps
 
     def perform(self) -> None:
@@ -159,16 +173,16 @@ class Machine(Core):
 
     def snapshot(self) -> Snapshot:
         """A point to `rewind` to, on the CEK engine. Rewinding spoils the snapshots taken after its own."""
+        scalars = self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.conflict
         tables = self.cells.copy(), self.calls.copy(), self.timers.copy(), self.failing.copy()
-        rest = self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.conflict, tuple(self.ready)
-        return Snapshot(self.trail.mark(), self.steps, (*rest, tables))
+        return Snapshot(self.trail.mark(), self.steps, scalars, tuple(self.ready), tables)
 
     def rewind(self, snapshot: Snapshot) -> None:
         self.trail.rewind(snapshot.mark)
         self.steps = snapshot.steps
-        self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.conflict, ready, tables = snapshot.rest
-        self.ready = deque(ready)
-        self.cells, self.calls, self.timers, self.failing = [table.copy() for table in tables]
+        self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.conflict = snapshot.scalars
+        self.ready = deque(snapshot.ready)
+        self.cells, self.calls, self.timers, self.failing = [table.copy() for table in snapshot.tables]
         self.issued, self.withdrawn = [], []
 
     def _turn_ends(self) -> int:
@@ -181,17 +195,14 @@ class Machine(Core):
             message = f"more than {limits.CONTINUATION_FRAMES:,} calls wait for one another"
             hint = "look for a recursion that never ends, or make the recursive call a tail call"
             self.trail.keep(process)
-            failure = Failure("limit", message, self._position(process), hint, fatal=True)
+            failure = Failure("limit", message, self.engine.position(process.state), hint, fatal=True)
             process.state, process.operation = self.engine.throw(process.state, failure), None
         self.ready.rotate(-1)
 
     def _out_of_steps(self) -> None:
-        here = Label(self._position(self.ready[0]), "it had got this far")
+        here = Label(self.engine.position(self.ready[0].state), "it had got this far")
         error = Diagnostic("steps", f"stopped after {self.steps:,} steps", (here,), "raise `--max-steps` to go further")
         self.end(Outcome("stopped", None, error))
-
-    def _position(self, process: Process) -> Any:
-        return position(process.state) if isinstance(self.engine, Cek) else process.span
 
 
 def _stored(value: Value) -> Data:
@@ -215,19 +226,31 @@ def _await(machine: Machine, process: Process, operation: op.Await) -> None:
         process.operation = None
 
 
-def _when_settled(rule: Callable[[Machine, Process, Any], None]) -> Callable[[Machine, Process, Any], None]:
-    """Others would see it, so it waits for the calls before it."""
-    return lambda machine, process, operation: rule(machine, process, operation) if machine.settled(process) else None
+def _receive(machine: Machine, process: Process, operation: op.Receive) -> None:
+    channels.receive(machine, process, operation, machine.choose)
 
 
-_RULES: dict[type, Callable[[Machine, Process, Any], None]] = {
+_Rule = Callable[[Machine, Process, Any], None]
+
+
+def _when_settled(rule: _Rule) -> _Rule:
+    """Others would see the operation, so it waits for the calls before it."""
+
+    def perform(machine: Machine, process: Process, operation: op.Operation) -> None:
+        if machine.settled(process):
+            rule(machine, process, operation)
+
+    return perform
+
+
+_RULES: dict[type, _Rule] = {
     op.Allocate: store.allocate,
     op.Read: store.access,
     op.Write: store.access,
     op.Take: store.access,
     op.Swap: store.access,
     op.Send: _when_settled(channels.send),
-    op.Receive: _when_settled(lambda machine, process, wish: channels.receive(machine, process, wish, machine.choose)),
+    op.Receive: _when_settled(_receive),
     op.Close: _when_settled(channels.close),
     op.Fork: forks.fork,
     op.Consult: calls.consult,

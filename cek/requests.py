@@ -1,63 +1,38 @@
 """What the machine asks of the world, and what the world gives back. Everything that crosses is plain JSON data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypedDict
 
 from attrs import define, field, frozen
 
-from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
+from calculus.data import Data
 from calculus.source import Span
-from calculus.syntax.signatures import Named, Signature, TupleOf
-
-Data: TypeAlias = Any
-"""None, a bool, a number, a text, or a list or dict of data."""
-Message: TypeAlias = Mapping[str, Data]
-"""A record with the fields of `calculus.syntax.signatures.MESSAGE`."""
+from calculus.syntax.signatures import Signature
+from cek.values.kinds import Agent, Tool
 
 
-@frozen(eq=False)
-class Tool:
-    """The value of a `tool`. Exactly one of `python`, `mcp` and `run` is set; the machine itself calls `run`."""
+class ToolUse(TypedDict):
+    """A call that a model asks for. The arguments are JSON text, exactly as it wrote them."""
 
+    id: str
     name: str
-    argument: Signature
-    result: Signature
-    span: Span = field(repr=False)
-    description: str = ""
-    python: str | None = None
-    mcp: Sequence[str] | None = None
-    run: object = field(default=None, repr=False)
-    readonly: bool = False
-    idempotent: bool = False
-    approval: bool = False
-    plain_result: type | None = field(init=False, repr=False)
-    """A Python type whose every value fits `result`."""
-
-    @plain_result.default
-    def _plain_result(self) -> type | None:
-        if isinstance(self.result, Named):
-            return {"Text": str, "Bool": bool, "Int": int, "Number": int}.get(self.result.name)
-        return type(None) if self.result == TupleOf(()) else None
+    arguments: str
 
 
-@frozen(eq=False)
-class Agent:
-    """The value of an `agent`. With no `answer` it gives free text."""
+class Message(TypedDict):
+    """The type `Message` of the language. `calculus.syntax.signatures.MESSAGE` explains the fields."""
 
-    name: str
-    answer: Signature | None
-    span: Span = field(repr=False)
-    system: str = ""
-    description: str = ""
-    model: str | None = None
-    base_url: str | None = None
-    price: Mapping[str, float] | None = None
-    max_tokens: int = MAX_TOKENS
-    temperature: float | None = None
-    retries: int = RETRIES
-    tools: Sequence[Tool] = ()
-    max_tool_calls: int = MAX_TOOL_CALLS
+    role: str
+    text: str
+    uses: list[ToolUse]
+    answers: str
+    failed: bool
+    opaque: str
+
+
+def message(role: str, text: str, uses: Sequence[ToolUse] = (), opaque: str = "") -> Message:
+    return {"role": role, "text": text, "uses": list(uses), "answers": "", "failed": False, "opaque": opaque}
 
 
 @define(eq=False)
@@ -70,6 +45,7 @@ class Ask:
     """The name of the process that asks, for people."""
     span: Span = field(repr=False)
     agent: Agent
+    system: str
     messages: Sequence[Message]
     answer: Signature | None
     """The agent's own, or the options of a `choose`."""

@@ -1,16 +1,17 @@
 """Made-up answers, and a driver that needs no clock."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import assert_never
 
+from calculus.data import Data
 from calculus.syntax import signatures as s
 from cek.machine import Machine
-from cek.requests import Answer, Ask, Completion, Cost, Data, Request, Timer, Use
+from cek.requests import Answer, Ask, Completion, Cost, Request, Timer, Use
 from cek.scheduler.state import Outcome
 
 Choose = Callable[[int], int]
 ONE_CALL = Cost(calls=1)
+_HASTY_STEPS = 40
 _ECHO = 200  # characters
 
 
@@ -52,30 +53,40 @@ def simulate(request: Request, choose: Choose | None = None) -> Answer:
 
 
 def finish(
-    machine: Machine, answer: Callable[[Ask | Use], Completion] = simulate, choose: Choose | None = None
+    machine: Machine,
+    answer: Callable[[Ask | Use], Completion] = simulate,
+    choose: Choose = lambda _: 0,
+    hasty: bool = False,
+    watch: Callable[[list[Request]], object] = lambda _: None,
 ) -> Outcome:
-    """Run to the end. Calls take no time, and come back in order, or whenever `choose` says."""
-    out: deque[Ask | Use] = deque()
-    due: dict[str, float] = {}
+    """Run to the end. Calls take no time, so a timeout strikes only when nothing else can happen.
+
+    `choose` picks which of the open calls comes back next. With `hasty`, one may do so while the machine still runs.
+    `watch` is called whenever the machine has changed, with the requests that are new.
+    """
+    out: list[Ask | Use] = []
+    deadlines: dict[str, float] = {}
     now = 0.0
     while True:
-        for request in machine.advance(to_request=choose is not None):
+        requests = machine.advance(1 + choose(_HASTY_STEPS)) if hasty else machine.advance()
+        watch(requests)
+        for request in requests:
             if isinstance(request, Timer):
-                due[request.id] = now + request.seconds
+                deadlines[request.id] = now + request.seconds
             else:
                 out.append(request)
-        for id in machine.take_withdrawn():
-            due.pop(id, None)
+        if withdrawn := set(machine.take_withdrawn()):
+            out = [call for call in out if call.id not in withdrawn]
+            deadlines = {id: time for id, time in deadlines.items() if id not in withdrawn}
         if machine.outcome:
             return machine.outcome
-        if machine.busy and not (out and (choose is None or choose(2))):
+        if machine.busy and not (hasty and out and choose(3) == 1):
             continue
         if out:
-            out.rotate(-choose(len(out)) if choose and len(out) > 1 else 0)
-            call = out.popleft()
-            if call.id in machine.calls:
-                machine.complete(call.id, answer(call))
+            call = out.pop(choose(len(out)))
+            machine.complete(call.id, answer(call))
         else:
-            id = min(due, key=due.__getitem__)
-            now = due.pop(id)
+            id = min(deadlines, key=deadlines.__getitem__)
+            now = deadlines.pop(id)
             machine.complete(id, Answer())
+        watch([])

@@ -18,10 +18,10 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_pattern, show_signature, show_term
 from calculus.syntax.walk import call, curry, subterms
-from cek.requests import Answer, Ask, Use
-from cek.values.data import parameters, to_json
+from cek.requests import Answer, Ask, ToolUse, Use, message
+from cek.values.data import canonical_json, parameters, to_json
 from proofs.generate.values import values
-from proofs.runs import MAX_STEPS, Run, canonical, play
+from proofs.runs import MAX_STEPS, Run, play
 from proofs.search import Evidence, Refuted, search
 
 EXAMPLES = 100
@@ -95,8 +95,8 @@ class _Example:
             return self.reply(agent.name, subject, request.answer or s.TEXT)
         arguments = to_json(self.value(parameters(tool)))
         self.told.append(f"{agent.name} {_brief(subject)} calls {tool.name} with {arguments}")
-        uses = [{"id": f"use{len(request.messages)}", "name": tool.name, "arguments": arguments}]
-        return Answer(message=dict(role="assistant", text="", uses=uses, answers="", failed=False, opaque=""))  # noqa: C408
+        use = ToolUse(id=f"use{len(request.messages)}", name=tool.name, arguments=arguments)
+        return Answer(message=message("assistant", "", [use]))
 
     def reply(self, name: str, subject: object, signature: s.Signature) -> Answer:
         value = self.value(signature)
@@ -117,7 +117,7 @@ class _Example:
 
 def _identity(request: Ask | Use) -> object:
     if isinstance(request, Use):
-        return request.tool.name, canonical(request.argument), request.tool.result
+        return request.tool.name, canonical_json(request.argument), request.tool.result
     agent, tools = request.agent, tuple(tool.name for tool in request.agent.tools)
     messages = json.dumps(list(request.messages), sort_keys=True)
     return agent.name, agent.system, agent.model, tools, request.may_use_tools, request.answer, messages

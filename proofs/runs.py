@@ -5,11 +5,13 @@ from random import Random
 
 from attrs import field, frozen
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic
 from calculus.syntax import terms as t
 from cek.machine import Machine
-from cek.requests import Answer, Ask, Completion, Cost, Timer, Use
-from cek.values.data import to_json
+from cek.requests import Ask, Completion, Cost, Request, Timer, Use
+from cek.simulation import finish
+from cek.values.data import canonical_json
 
 MAX_STEPS = 1_000_000
 
@@ -33,25 +35,14 @@ class Ending:
 @frozen
 class Run:
     ending: Ending
-    value: object
-    store: dict[str, object]
+    value: Data
+    store: dict[str, Data]
     error: Diagnostic | None
     requests: list[Ask | Use] = field(repr=False)
     """In the order that they were made."""
     completions: list[Completion] = field(repr=False)
     costs: list[Cost] = field(repr=False)
     """The machine's cost after each completion and each advance."""
-
-
-def canonical(data: object) -> str:
-    """JSON in which the order of a record's fields leaves no trace."""
-
-    def ordered(part: object) -> object:
-        if isinstance(part, dict):
-            return {label: ordered(part[label]) for label in sorted(part)}
-        return [ordered(item) for item in part] if isinstance(part, list | tuple) else part
-
-    return to_json(ordered(data))
 
 
 def schedule(seed: int) -> Callable[[int], int]:
@@ -71,41 +62,25 @@ def play(
     overlap: bool = False,
     max_steps: int = MAX_STEPS,
 ) -> Run:
-    """A timeout strikes only when nothing else can happen. The engine `fine` is the CEK machine in the REPL's steps."""
+    """The engine `fine` is the CEK machine in the REPL's steps."""
     pick = schedule(seed)
     fine = engine == "fine"
     machine = Machine(term, "cek" if fine else engine, overlap, max_steps, pick if seed else None, fine)
-    hasty = overlap and seed > 1  # then a call may complete while the machine is still running ahead
-    calls: list[Ask | Use] = []
-    timers: list[Timer] = []
     requests: list[Ask | Use] = []
     completions: list[Completion] = []
-    costs = []
-    while True:
-        for request in machine.advance(1 + pick(40)) if hasty else machine.advance():
-            if isinstance(request, Timer):
-                timers.append(request)
-            else:
-                calls.append(request)
-                requests.append(request)
+    costs: list[Cost] = []
+
+    def answered(call: Ask | Use) -> Completion:
+        completions.append(answer(call))
+        return completions[-1]
+
+    def watch(new: list[Request]) -> None:
+        requests.extend(request for request in new if not isinstance(request, Timer))
         costs.append(machine.cost)
-        if withdrawn := set(machine.take_withdrawn()):
-            calls = [call for call in calls if call.id not in withdrawn]
-            timers = [timer for timer in timers if timer.id not in withdrawn]
-        if machine.outcome:
-            break
-        if machine.busy and not (hasty and calls and pick(3) == 1):
-            continue
-        if calls:
-            call = calls.pop(pick(len(calls)))
-            completions.append(answer(call))
-            machine.complete(call.id, completions[-1])
-        else:
-            timers.sort(key=lambda timer: timer.seconds)
-            machine.complete(timers.pop(0).id, Answer())
-        costs.append(machine.cost)
-    outcome, store = machine.outcome, machine.store()
+
+    outcome = finish(machine, answered, pick, hasty=overlap and seed > 1, watch=watch)
+    store = machine.store()
     failure = outcome.error if outcome.status == "failed" else None
-    result = failure.kind if failure else canonical(outcome.value) if outcome.status == "ok" else ""
-    ending = Ending(outcome.status, result, failure.message if failure else "", canonical(store))
+    result = failure.kind if failure else canonical_json(outcome.value) if outcome.status == "ok" else ""
+    ending = Ending(outcome.status, result, failure.message if failure else "", canonical_json(store))
     return Run(ending, outcome.value, store, outcome.error, requests, completions, costs)

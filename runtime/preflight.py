@@ -11,7 +11,7 @@ from calculus.program import Program
 from calculus.syntax import terms as t
 from calculus.syntax.scope import bound_names
 from calculus.syntax.walk import subterms
-from cek.requests import Agent, Tool
+from cek.values.kinds import Agent, Tool
 
 _SETTINGS = {"model": str, "base_url": str, "price": dict, "python": str, "mcp": list}
 """Those that are checked here, each with the type that it has when it is written out."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from calculus.program import Program
 from cek.machine import Machine
-from cek.requests import Agent
+from cek.values.kinds import Agent
 from runtime import preflight
 from runtime.driver import Driver
 from runtime.ending import Ending

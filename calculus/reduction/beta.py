@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias, get_args
 
 from attrs import evolve, frozen
 
-from calculus.reduction.substitution import replace_child, substitute
+from calculus.reduction.substitution import substitute
 from calculus.syntax import terms as t
-from calculus.syntax.walk import children
+from calculus.syntax.walk import children, replace_child
 
 Strategy: TypeAlias = Literal["normal", "applicative", "name", "value"]
 """`normal` takes the leftmost outermost redex, and `applicative` the leftmost innermost.

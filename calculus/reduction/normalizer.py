@@ -10,12 +10,12 @@ from attrs import frozen
 from calculus import limits
 from calculus.diagnostics import error
 from calculus.program import Program, link
-from calculus.reduction.substitution import alpha_equal, names_of, rebuild, rename_pattern
+from calculus.reduction.substitution import alpha_equal, names_of, rename_pattern
 from calculus.source import Source
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_term
-from calculus.syntax.walk import children
+from calculus.syntax.walk import children, rebuild
 
 MAX_STEPS = 1_000_000
 """A step is a β-step, whose work may be shared, or one node of the normal form."""

@@ -1,67 +1,17 @@
 """Free variables, substitution without capture, and equality up to the names of bound variables."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from itertools import count
-from typing import Any, assert_never
 
 from attrs import evolve
 
 from calculus import limits
 from calculus.syntax import terms as t
-from calculus.syntax.walk import binders, children, rewrite
-
-Child = tuple[t.Pattern | None, t.Term]
+from calculus.syntax.walk import Child, binders, children, rebuild, rewrite
 
 
 def names_of(pattern: t.Pattern | None) -> list[str]:
     return [] if pattern is None else [binder.name for binder in binders(pattern)]
-
-
-def rebuild(term: t.Term, parts: Sequence[Child]) -> t.Term:
-    """The inverse of `walk.children`: the same form, around other patterns and terms."""
-    inside: list[Any] = [child for _, child in parts]
-    pattern: Any = parts[-1][0] if parts else None
-    span = term.span
-    match term:
-        case t.Var() | t.Lit():
-            return term
-        case t.App() | t.Seq() | t.Send() | t.Try() | t.Receive() | t.If() | t.Fix() | t.Racy():
-            return type(term)(*inside, span=span)
-        case t.Binary(operator):
-            return t.Binary(operator, inside[0], inside[1], span=span)
-        case t.Lam():
-            return t.Lam(pattern, inside[0], span=span)
-        case t.Let(binding):
-            return t.Let(evolve(binding, pattern=pattern, value=inside[0]), inside[1], span=span)
-        case t.Nu():
-            return t.Nu(pattern, inside[0], inside[1], span=span)
-        case t.Case():
-            return t.Case(inside[0], tuple(inside[1:]), span=span)
-        case t.Field(_, name):
-            return t.Field(inside[0], name, span=span)
-        case t.Unary(operator):
-            return t.Unary(operator, inside[0], span=span)
-        case t.Shared():
-            return evolve(term, value=inside[0])
-        case t.Tuple() | t.List() | t.Par() | t.Select():
-            return type(term)(tuple(inside), span=span)
-        case t.Format(texts):
-            return t.Format(texts, tuple(inside), span=span)
-        case t.Record() | t.Agent() | t.Tool():
-            return evolve(term, fields=_relabel(term.fields, inside))
-        case t.With(_, fields):
-            return t.With(inside[0], _relabel(fields, inside[1:]), span=span)
-    assert_never(term)
-
-
-def replace_child(term: t.Term, index: int, child: t.Term) -> t.Term:
-    parts = children(term)
-    parts[index] = parts[index][0], child
-    return rebuild(term, parts)
-
-
-def _relabel(fields: Sequence[tuple[str, t.Term]], values: Sequence[t.Term]) -> tuple[tuple[str, t.Term], ...]:
-    return tuple((label, value) for (label, _), value in zip(fields, values, strict=True))
 
 
 @limits.deep()

@@ -1,14 +1,17 @@
 """The shape of terms: what stands inside what, and which names are bound there."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from operator import is_
 from typing import Any, TypeVar, assert_never
+
+from attrs import evolve
 
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import Node
 
 N = TypeVar("N", bound=Node)
+Child = tuple[t.Pattern | None, t.Term]
 
 
 def binders(pattern: t.Pattern) -> list[t.Name]:
@@ -25,7 +28,7 @@ def binders(pattern: t.Pattern) -> list[t.Name]:
     assert_never(pattern)
 
 
-def children(term: t.Term) -> list[tuple[t.Pattern | None, t.Term]]:
+def children(term: t.Term) -> list[Child]:
     """The terms directly inside one, in source order, each with the pattern newly in scope there."""
     inside: Iterable[t.Term]
     match term:
@@ -56,6 +59,53 @@ def children(term: t.Term) -> list[tuple[t.Pattern | None, t.Term]]:
         case _:
             assert_never(term)
     return [(None, child) for child in inside]
+
+
+def rebuild(term: t.Term, parts: Sequence[Child]) -> t.Term:
+    """The inverse of `children`: the same form, around other patterns and terms."""
+    inside: list[Any] = [child for _, child in parts]
+    pattern: Any = parts[-1][0] if parts else None
+    span = term.span
+    match term:
+        case t.Var() | t.Lit():
+            return term
+        case t.App() | t.Seq() | t.Send() | t.Try() | t.Receive() | t.If() | t.Fix() | t.Racy():
+            return type(term)(*inside, span=span)
+        case t.Binary(operator):
+            return t.Binary(operator, inside[0], inside[1], span=span)
+        case t.Lam():
+            return t.Lam(pattern, inside[0], span=span)
+        case t.Let(binding):
+            return t.Let(evolve(binding, pattern=pattern, value=inside[0]), inside[1], span=span)
+        case t.Nu():
+            return t.Nu(pattern, inside[0], inside[1], span=span)
+        case t.Case():
+            return t.Case(inside[0], tuple(inside[1:]), span=span)
+        case t.Field(_, name):
+            return t.Field(inside[0], name, span=span)
+        case t.Unary(operator):
+            return t.Unary(operator, inside[0], span=span)
+        case t.Shared():
+            return evolve(term, value=inside[0])
+        case t.Tuple() | t.List() | t.Par() | t.Select():
+            return type(term)(tuple(inside), span=span)
+        case t.Format(texts):
+            return t.Format(texts, tuple(inside), span=span)
+        case t.Record() | t.Agent() | t.Tool():
+            return evolve(term, fields=_relabel(term.fields, inside))
+        case t.With(_, fields):
+            return t.With(inside[0], _relabel(fields, inside[1:]), span=span)
+    assert_never(term)
+
+
+def replace_child(term: t.Term, index: int, child: t.Term) -> t.Term:
+    parts = children(term)
+    parts[index] = parts[index][0], child
+    return rebuild(term, parts)
+
+
+def _relabel(fields: Sequence[tuple[str, t.Term]], values: Sequence[t.Term]) -> tuple[tuple[str, t.Term], ...]:
+    return tuple((label, value) for (label, _), value in zip(fields, values, strict=True))
 
 
 def subterms(term: t.Term) -> Iterator[t.Term]:

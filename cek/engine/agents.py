@@ -3,20 +3,22 @@
 import json
 from collections.abc import Sequence
 from functools import partial
-from operator import itemgetter
-from typing import Any
+from typing import Any, cast, overload
 
 from attrs import evolve
 
+from calculus.data import Data
 from calculus.source import NOWHERE
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from cek.engine.operations import Ask, Consult, Invoke, Operation, Use
-from cek.requests import Agent, Completion, Fault, Message, Tool
-from cek.values.data import Mismatch, decode, parameters, show, to_data
-from cek.values.kinds import Failure, Primitive, Value, expect, kind_of, known, lazily, number, stuck, whole
+from cek.engine.operations import Apply, Ask, Consult, EnterKernel, Use, tuple_or_only
+from cek.requests import Answer, Completion, Fault, Message, message
+from cek.values.data import Mismatch, decode, fitted_data, parameters, show, to_data
+from cek.values.failures import Failure, expect, fields, items, number, stuck, text, whole
+from cek.values.kinds import Action, Agent, Primitive, Tool, Value, kind_of, known, lazily
 from cek.values.lists import List
-from cek.values.primitives import field, text
+from cek.values.primitives import field
+from cek.values.sizes import fit
 
 _FIELDS = frozenset(dict(s.MESSAGE.fields))
 _LEAST = {"max_tokens": 1, "retries": 0, "max_tool_calls": 0}
@@ -33,14 +35,14 @@ def _setting(name: str, value: Value) -> Any:
                 raise Failure("config", "no model takes such a `temperature`", fatal=True)
             return temperature
         case "price":
-            rates = {unit: number(rate) for unit, rate in expect(value, dict).items()}
+            rates = {unit: number(rate) for unit, rate in fields(value).items()}
             if min(rates.values(), default=0) < 0:
                 raise Failure("config", "a price cannot be negative", fatal=True)
             return rates
         case "tools":
-            return _distinct([offer(item) for item in expect(value, List)])
+            return _distinct([offer(item) for item in items(value)])
         case "mcp":
-            return tuple(text(word) for word in expect(value, List))
+            return tuple(text(word) for word in items(value))
         case "readonly" | "idempotent" | "approval":
             return expect(value, bool)
     return text(value)
@@ -55,10 +57,12 @@ def _distinct(tools: list[Tool]) -> tuple[Tool, ...]:
 
 
 def declare(term: t.Agent | t.Tool, *values: Value) -> Agent | Tool:
-    settings = {"name": term.name} | {name: _setting(name, v) for (name, _), v in zip(term.fields, values, strict=True)}
+    settings: dict[str, Any] = {"name": term.name}
+    for (name, _), value in zip(term.fields, values, strict=True):
+        settings[name] = _setting(name, value)
     if isinstance(term, t.Agent):
-        return Agent(answer=term.answer, span=term.span, **settings)  # type: ignore[arg-type]
-    return Tool(argument=term.argument, result=term.result, span=term.span, **settings)  # type: ignore[arg-type]
+        return Agent(answer=term.answer, span=term.span, **settings)
+    return Tool(argument=term.argument, result=term.result, span=term.span, **settings)
 
 
 def offer(function: Value) -> Tool:
@@ -69,106 +73,120 @@ def offer(function: Value) -> Tool:
     return function
 
 
-def call(function: Agent | Tool, argument: Value) -> Operation | Invoke:
+def call(function: Agent | Tool, argument: Value) -> Action:
     if isinstance(function, Tool):
-        return Use(function, argument) if function.run is None else Invoke(known(function.run), argument)
+        return Use(function, argument) if function.run is None else Apply(known(function.run), argument)
     if function.tools:
-        return _with_tools(function, "consult", (function, argument, function.max_tool_calls))
+        return _with_tools(function, "consult", argument)
     return Ask(function, argument)
 
 
-def _with_tools(agent: Agent, loop: str, argument: Value) -> Operation | Invoke:
+def _with_tools(agent: Agent, loop: str, subject: Value, *more: Value) -> Action:
+    """Enter a loop of the kernel. If no tool runs lampi code, the loop is a process apart, and counts as one call."""
+    argument = agent, subject, agent.max_tool_calls, *more
     if any(tool.run is not None for tool in agent.tools):
-        return Invoke(loop, argument)
-    job = Primitive(agent.name, partial(Invoke, loop), 1), argument
-    return Consult([job], itemgetter(0), changes_world=any(tool.approval or not tool.readonly for tool in agent.tools))
+        return EnterKernel(loop, argument)
+    job = Apply(Primitive(agent.name, partial(EnterKernel, loop), 1), argument)
+    changes_world = any(tool.approval or not tool.readonly for tool in agent.tools)
+    return Consult([job], tuple_or_only, agent=agent, subject=subject, changes_world=changes_world)
 
 
-def choose(agent: Value, options: Value, subject: Value) -> Operation | Invoke:
-    agent, texts = known(agent), [text(option) for option in expect(options, List)]
+def take_turn(agent: Agent, messages: Value, may_use_tools: Value, private: Value) -> Ask:
+    """One request of such a loop."""
+    return Ask(agent, messages, True, expect(may_use_tools, bool), expect(private, bool))
+
+
+def choose(agent: Value, options: Value, subject: Value) -> Action:
+    agent, texts = known(agent), [text(option) for option in items(options)]
     if not texts:
         raise Failure("invalid", "there are no options to choose from")
     if type(agent) is not Agent:
-        return Invoke("choose_plainly", (agent, options, subject))
+        return EnterKernel("choose_plainly", (agent, options, subject))
     return call(evolve(agent, answer=s.OneOf(tuple(dict.fromkeys(texts)))), subject)
 
 
-def converse(agent: Value, messages: Value) -> Operation | Invoke:
+def converse(agent: Value, messages: Value) -> Action:
     agent = known(agent)
     if type(agent) is not Agent:
-        return Invoke("converse_plainly", (agent, messages))
+        return EnterKernel("converse_plainly", (agent, messages))
     if agent.tools:
-        return _with_tools(agent, "talk", (agent, messages, agent.max_tool_calls, False))
+        return _with_tools(agent, "talk", messages, False)
     return Ask(agent, messages, True)
-
-
-def says(role: str, content: Value) -> dict[str, Value]:
-    return {"role": role, "text": content, "uses": [], "answers": "", "failed": False, "opaque": ""}
 
 
 class _Conversation(Sequence[Message]):
     """Messages that are turned into data only as they are read, so that a request costs the same at any turn."""
 
-    def __init__(self, messages: List) -> None:
+    def __init__(self, messages: List[Value]) -> None:
         self._messages = messages
 
     def __len__(self) -> int:
         return len(self._messages)
 
-    def __getitem__(self, index: Any) -> Any:
-        found = range(len(self))[index]
-        return to_data(self._messages.at(found)) if type(found) is int else [self[one] for one in found]
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        positions = range(len(self))
+        if isinstance(index, slice):
+            return [self[position] for position in positions[index]]
+        return _as_message(to_data(self._messages.at(positions[index])))
 
 
-def prompt(operation: Ask, arrived: bool) -> tuple[Agent, Sequence[Message]]:
+def _as_message(data: Data) -> Message:
+    if not (isinstance(data, dict) and data.keys() >= _FIELDS):
+        raise stuck("a conversation is a list of messages")
+    return cast(Message, data)
+
+
+def messages_of(operation: Ask, arrived: bool) -> Sequence[Message]:
     """What goes to the model. It waits until all of that is known, which `arrived` may vouch for."""
-    agent = operation.agent
-    messages: Sequence[Message]
     if not operation.conversation:
-        messages = [says("user", show(operation.subject))]
-    elif arrived:
-        messages = _Conversation(expect(operation.subject, List))
-    else:
-        messages = to_data(expect(operation.subject, List))
-        if not all(type(message) is dict and message.keys() >= _FIELDS for message in messages):
-            raise stuck("a conversation is a list of messages")
-    return agent if type(agent.system) is str else evolve(agent, system=text(agent.system)), messages
+        return [message("user", show(operation.subject))]
+    conversation = items(operation.subject)
+    if arrived:
+        return _Conversation(conversation)
+    fit(conversation)
+    return [_as_message(fitted_data(said)) for said in conversation]
 
 
-def result(operation: Ask | Use, answer: Completion) -> Value:
+def result(operation: Ask | Use, completion: Completion) -> Value:
     """The value of a call, or its failure."""
-    if isinstance(answer, Fault):
-        raise Failure(answer.kind, answer.message, hint=answer.hint)
-    if isinstance(operation, Use):
-        if type(answer.value) is operation.tool.plain_result:
-            return answer.value
-        try:
-            return decode(operation.tool.result, answer.value)
-        except Mismatch as problem:
-            raise Failure("tool", f"`{operation.tool.name}` broke its signature: {problem}") from None
-    agent, message = operation.agent, answer.message
-    if not (message or operation.conversation or agent.answer) and type(answer.value) is str:
-        return answer.value
-    uses = message and message["uses"]
-    if uses and not operation.may_use_tools:
+    if isinstance(completion, Fault):
+        raise Failure(completion.kind, completion.message, hint=completion.hint)
+    if isinstance(operation, Ask):
+        return _answer(operation, completion)
+    try:
+        return decode(operation.tool.result, completion.value)
+    except Mismatch as problem:
+        raise Failure("tool", f"`{operation.tool.name}` broke its signature: {problem}") from None
+
+
+def _answer(operation: Ask, answer: Answer) -> Value:
+    agent, said = operation.agent, answer.message
+    wants_tools = said is not None and bool(said["uses"])
+    if wants_tools and not operation.may_use_tools:
         hint = "raise `max_tool_calls`, or ask for less" if agent.tools else ""
         raise Failure("tools", f"`{agent.name}` asked for a tool when it had to answer", hint=hint)
     try:
-        value = None if uses else decode(agent.answer or s.TEXT, answer.value)
+        value = None if wants_tools else decode(agent.answer or s.TEXT, answer.value)
     except Mismatch as problem:
         raise Failure("invalid", f"the answer of `{agent.name}` does not fit its type: {problem}") from None
     if not operation.conversation:
         return value
-    added = decode(s.MESSAGE, message) if message else says("assistant", lazily(show, value)) | {"uses": List([])}
+    added = fields(decode(s.MESSAGE, said or message("assistant", "")))
+    if said is None:
+        added["text"] = lazily(show, value)
     return {"answer": value, "messages": List([added])}
 
 
 def read_arguments(tool: Tool, written: Value) -> Value:
-    record = decode(parameters(tool), json.loads(text(written) or "{}"))
+    record = fields(decode(parameters(tool), json.loads(text(written) or "{}")))
     return record if isinstance(tool.argument, s.RecordOf) else record.get("input")
 
 
-def use(agent: Agent, wanted: Value) -> Operation | Invoke:
+def use(agent: Agent, wanted: Value) -> Action:
     """Call the tool that a model asked for. Any slip of the model's is a failure that can be caught."""
     name, written = text(field(wanted, "name")), field(wanted, "arguments")
     tool = next((tool for tool in agent.tools if tool.name == name), None)

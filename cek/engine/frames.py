@@ -1,209 +1,179 @@
-"""The states of the CEK machine, and the rules that belong to no one term: applying, failing and ending.
+"""What rules and frames can tell of themselves, for error messages and for the stepper.
 
-A state is `(rule, env, κ)`, about to evaluate a term, or `(κ[0], value, κ)`, about to return a value to the
-frame κ. Either way a step is `rule(x, κ)`. A frame is `(rule, next frame, …)`, an environment a tuple of values.
-`(None, operation, κ)` waits for the scheduler. All are tuples, so a state that was kept stays valid.
+A frame is a bare tuple, since one is made at almost every step. What all frames of one rule have in common is kept with
+that rule, as a `FrameKind`, which knows the tuple's layout and so can describe it.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from calculus.source import Span
 from calculus.syntax import terms as t
-from cek.engine import agents
-from cek.engine.builtins import feed
-from cek.engine.operations import Exit, Invoke, LeaveTry, Operation
-from cek.requests import Agent, Tool
-from cek.values.kinds import Closure, Composition, Failure, Primitive, Unfolding, Value, kind_of, known, stuck
+from calculus.syntax.walk import children, rebuild
+from cek.engine.scopes import Scope
+from cek.engine.states import BELOW, RULE, Frame, Rule
+from cek.values.kinds import Value
 
-Env: TypeAlias = tuple[Value, ...]
-Frame: TypeAlias = tuple[Any, ...]
-State: TypeAlias = tuple[Any, Any, Frame]
-Rule: TypeAlias = Callable[[Any, Frame], State]
+Quote: TypeAlias = Callable[[Value], t.Term]
+"""How the viewer writes a value as a term."""
+Bindings: TypeAlias = Iterator[tuple[str, Value]]
 
+HOLE, MORE = t.Var("□"), t.Var("…")
+_OPERANDS = 24  # a frame shows no more of them
 _SEARCH = 100  # frames to look through for the user's own code
 
 
+class FrameKind:
+    """The plainest layout: `(rule, span, below)`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def span(self, frame: Frame) -> Span:
+        span: Span = frame[BELOW - 1]
+        return span
+
+    def bindings(self, frame: Frame) -> Bindings | None:
+        """The environment that the frame saves, if it saves one."""
+        return None
+
+    def context(self, frame: Frame, quote: Quote) -> t.Term | Span | None:
+        """The term that the frame stands for, with a hole where the value goes, or else the source that it marks."""
+        return None
+
+
+class LibraryFrame(FrameKind):
+    """It marks where the user's code called the library."""
+
+    def context(self, frame: Frame, quote: Quote) -> Span:
+        return self.span(frame)
+
+
+class FunctionFrame(FrameKind):
+    """`(rule, function, span, below)`: a function waits for its argument."""
+
+    def context(self, frame: Frame, quote: Quote) -> t.Term:
+        _, function, _, _ = frame
+        return t.App(quote(function), HOLE)
+
+
+class ArgumentFrame(FrameKind):
+    """`(rule, argument, span, below)`: an argument waits for its function."""
+
+    def context(self, frame: Frame, quote: Quote) -> t.Term:
+        _, argument, _, _ = frame
+        return t.App(HOLE, quote(argument))
+
+
+class TermFrame(FrameKind):
+    """`(rule, env, …, below)`: a term waits for the value of its part `hole`, or with none for the scheduler."""
+
+    def __init__(self, name: str, term: t.Term, scope: Scope, hole: t.Term | None = None) -> None:
+        self.name, self.term, self.scope, self.hole = name, term, scope, hole
+
+    def span(self, frame: Frame) -> Span:
+        return self.term.span
+
+    def bindings(self, frame: Frame) -> Bindings:
+        _, env, *_ = frame
+        return self.scope.bindings(env)
+
+    def context(self, frame: Frame, quote: Quote) -> t.Term:
+        if len(children(self.term)) > _OPERANDS:
+            return t.List((MORE, HOLE, MORE))
+        return _plug(self.term, {id(self.hole): HOLE})
+
+
+class TryFrame(TermFrame):
+    """`(rule, env, mark, handler's rule, below)`: a failure is unwound this far."""
+
+
+class MessageFrame(TermFrame):
+    """A receive waits for a pair: which of its arms a message has come for, and the message."""
+
+
+class OperandFrame(TermFrame):
+    """`(rule, env, done, below)`: `done` holds the values of the operands before this one, linked newest first."""
+
+    def __init__(self, name: str, term: t.Term, scope: Scope, operands: Sequence[t.Term], index: int) -> None:
+        super().__init__(name, term, scope, operands[index])
+        self.operands, self.index = operands, index
+
+    def context(self, frame: Frame, quote: Quote) -> t.Term:
+        if len(self.operands) > _OPERANDS:
+            return t.List((MORE, HOLE, MORE))
+        _, _, done, _ = frame
+        plugs: dict[int, t.Term] = {id(self.hole): HOLE}
+        for operand in reversed(self.operands[: self.index]):
+            value, done = done
+            plugs[id(operand)] = quote(value)
+        return _plug(self.term, plugs, depth=len(self.operands))
+
+
+def _plug(term: t.Term, plugs: Mapping[int, t.Term], depth: int = 1) -> t.Term:
+    """Replace the operands of a term. In `f a b` and in a `select` they lie deeper than its children."""
+    if id(term) in plugs or not depth:
+        return plugs.get(id(term), term)
+    if isinstance(term, t.App):
+        return t.App(_plug(term.function, plugs, depth - 1), _plug(term.argument, plugs, 0), span=term.span)
+    inner = 1 if isinstance(term, t.Select) else 0
+    return rebuild(term, [(pattern, _plug(child, plugs, inner)) for pattern, child in children(term)])
+
+
 class About(NamedTuple):
-    """What a rule is called and where it comes from."""
+    """A rule's name. One that evaluates has its term and the names of its environment. One that returns has a frame."""
 
     name: str
-    frame: str | None = None
-    """For a rule that takes a returned value, the name of its frame."""
     term: t.Term | None = None
-    """The term that it was staged from. The frames of this module hold theirs last."""
-    scope: Any = None
-    """The names of the environment, which a staged frame holds third."""
-    hole: t.Term | None = None
-    """The part of `term` whose value the frame waits for."""
-    inspects: bool = False
-    """The frame branches on that value before it does anything else."""
+    scope: Scope | None = None
+    frame: FrameKind | None = None
+    marks_only: bool = False
+    """It only pushes a marker, and the next step is about the same term."""
 
 
-def named(rule: Rule, about: About) -> Rule:
-    rule.__dict__["about"] = about
+def named(name: str, frame: FrameKind | None = None) -> Callable[[Rule], Rule]:
+    """Declares a rule that takes a value returned to a frame. The stepper shows its docstring as its reduction."""
+    return lambda rule: _described(rule, About(name, frame=frame))
+
+
+def evaluates(name: str, term: t.Term, scope: Scope, marks_only: bool = False) -> Callable[[Rule], Rule]:
+    """As `named`, for a rule that takes a term's environment."""
+    return lambda rule: _described(rule, About(name, term, scope, marks_only=marks_only))
+
+
+def _described(rule: Rule, what: About) -> Rule:
+    rule.__dict__["about"] = what
     return rule
 
 
 def about(rule: Rule) -> About:
-    found: About = rule.__dict__["about"]
-    return found
+    what: About = rule.__dict__["about"]
+    return what
 
 
-def _rule(name: str, frame: str | None = None) -> Callable[[Rule], Rule]:
-    return lambda rule: named(rule, About(name, frame))
+def kind_of(frame: Frame) -> FrameKind:
+    kind = about(frame[RULE]).frame
+    assert kind
+    return kind
 
 
 def frames(kont: Frame | None) -> Iterator[Frame]:
+    """Innermost first."""
     while kont is not None:
         yield kont
-        kont = kont[1]
+        kont = kont[BELOW]
 
 
-def frame_span(frame: Frame) -> Span:
-    term = frame[0].about.term
-    span: Span = term.span if term else frame[-1]
-    return span
+def innermost_try(kont: Frame) -> Frame | None:
+    return next((frame for frame in frames(kont) if isinstance(kind_of(frame), TryFrame)), None)
 
 
 def place(span: Span, kont: Frame) -> Span:
     """`span` if it is the user's, or else the nearest place of theirs that waits for it."""
-    found, left = span, _SEARCH
-    while found.source.library:
-        if kont is None or not left:
-            return span
-        found, kont, left = frame_span(kont), kont[1], left - 1
-    return found
-
-
-def proceed(result: Value, span: Span, kont: Frame) -> State:
-    """Go on with what a builtin gave: a value, an operation, or a function to apply."""
-    if isinstance(result, Operation):
-        result.span = place(span, kont) if span.source.library else span
-        return None, result, kont
-    if type(result) is Invoke:
-        function = result.function
-        if type(function) is str:
-            from cek.engine.rules import library  # staging needs this module, and builtins need staged code
-
-            function = library(function, fine=False)
-        return apply(function, result.argument, span, enter_library(span, kont))
-    return kont[0], result, kont
-
-
-def apply(function: Value, argument: Value, span: Span, kont: Frame) -> State:
-    frame = awaiting(function, span, kont)
-    return frame[0], argument, frame
-
-
-def awaiting(function: Value, span: Span, kont: Frame) -> Frame:
-    """`FunK(function) :: κ`, whose rule depends on the kind of function."""
-    rule = _APPLY.get(type(function), _resolve)
-    return (_bound if rule is _unfold and not function.bound else rule), kont, function, span
-
-
-@_rule("Beta", "FunK")
-def beta(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(λx.e, ρ) :: κ⟩ → ⟨e, ρ[x ↦ v], κ⟩"""
-    function = frame[2]
-    return function.code.body, function.env + (function, argument), frame[1]  # noqa: RUF005
-
-
-@_rule("Delta", "FunK")
-def _delta(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(p) :: κ⟩ → ⟨δ(p, v), κ⟩"""
-    return proceed(feed(frame[2], argument), frame[3], frame[1])
-
-
-@_rule("Oracle", "FunK")
-def _oracle(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(a) :: κ⟩ → ⟨ask a v, κ⟩, for an agent or a tool"""
-    return proceed(agents.call(frame[2], argument), frame[3], frame[1])
-
-
-@_rule("Compose", "FunK")
-def _compose(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(f >> g) :: κ⟩ → ⟨v, FunK(f) :: FunK(g) :: κ⟩"""
-    _, kont, both, span = frame
-    return apply(both.first, argument, span, awaiting(both.second, span, kont))
-
-
-@_rule("Y-Unfold", "FunK")
-def _unfold(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(Y_n f) :: κ⟩ → ⟨Y_(n-1) f, FunK(f) :: GiveK(v) :: κ⟩"""
-    _, kont, fix, span = frame
-    f = fix.function
-    if type(f) is Closure and f.code.curried:
-        f = f.code.curried(f.env + (f, Unfolding(fix.bound - 1, f)))  # noqa: RUF005
-        return f.code.body, f.env + (f, argument), kont  # noqa: RUF005
-    return apply(f, Unfolding(fix.bound - 1, f), span, (_give, kont, argument, span))
-
-
-@_rule("Y-Bound", "FunK")
-def _bound(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(Y_0 f) :: κ⟩ → ⟨v, κ⟩"""
-    return frame[1][0], argument, frame[1]
-
-
-@_rule("Give", "GiveK")
-def _give(function: Value, frame: Frame) -> State:
-    """⟨f, GiveK(v) :: κ⟩ → ⟨v, FunK(f) :: κ⟩"""
-    return apply(function, frame[2], frame[3], frame[1])
-
-
-@_rule("Resolve", "FunK")
-def _resolve(argument: Value, frame: Frame) -> State:
-    """⟨v, FunK(u) :: κ⟩ → ⟨v, FunK(f) :: κ⟩, once the unknown u is f"""
-    function = known(frame[2])
-    if type(function) not in _APPLY:
-        raise stuck(f"expected a function, but found {kind_of(function)}")
-    return apply(function, argument, frame[3], frame[1])
-
-
-_APPLY = {Closure: beta, Primitive: _delta, Agent: _oracle, Tool: _oracle, Composition: _compose, Unfolding: _unfold}
-
-
-def enter_library(span: Span, kont: Frame) -> Frame:
-    """Remember where the user's code called the library. One such frame replaces another, so tail calls stay flat."""
-    if span.source.library:
-        return kont
-    return _leave_library, (kont[1] if kont[0] is _leave_library else kont), span
-
-
-@_rule("Return", "LibraryK")
-def _leave_library(value: Value, frame: Frame) -> State:
-    """⟨v, LibraryK :: κ⟩ → ⟨v, κ⟩"""
-    return frame[1][0], value, frame[1]
-
-
-@_rule("Unwind")
-def unwind(failure: Failure, kont: Frame) -> State:
-    """⟨fail, … :: TryK(h, ρ) :: κ⟩ → ⟨err, CatchK(h, ρ) :: κ⟩; with no TryK the process ends in failure"""
-    guard = None if failure.fatal else innermost_try(kont)
-    if guard is None:
-        return proceed(Exit(failure=failure), failure.span, kont)
-    _, rest, env, mark, catch = guard
-    return proceed(LeaveTry(mark, failure.record()), failure.span, (catch, rest, env))
-
-
-def innermost_try(kont: Frame) -> Frame | None:
-    return next((frame for frame in frames(kont) if about(frame[0]).frame == "TryK"), None)
-
-
-def _ending(name: str, frame: str) -> Rule:
-    def end(value: Value, kont: Frame) -> State:
-        """⟨v, κ⟩ → exit v, for the κ at the bottom of a process"""
-        operation = Exit(value)
-        operation.span = kont[2]
-        return None, operation, kont
-
-    return named(end, About(name, frame))
-
-
-_HALT, _BRANCH = _ending("Halt", "HaltK"), _ending("Branch-Done", "BranchK")
-_PAIR = _ending("Pair-Left", "PairLK"), _ending("Pair-Right", "PairRK")
-
-
-def bottom(span: Span, index: int | None = None, count: int = 0) -> Frame:
-    """The last frame of the main process, or of one branch among `count`."""
-    return _HALT if index is None else _PAIR[index] if count == 2 else _BRANCH, None, span
+    if not span.source.library:
+        return span
+    for _, frame in zip(range(_SEARCH), frames(kont), strict=False):
+        waiting = kind_of(frame).span(frame)
+        if not waiting.source.library:
+            return waiting
+    return span

@@ -1,47 +1,81 @@
-"""The visible operations: what an engine hands to the scheduler, because one process cannot do it alone."""
+"""The visible operations: what an engine hands to the scheduler, because one process cannot do it alone.
 
-from collections.abc import Sequence
-from typing import Any
+The first line of an operation's docstring is its rule, which the stepper shows.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from attrs import define, field
 
 from calculus.source import NOWHERE, Span
-from cek.requests import Agent, Tool
-from cek.values.kinds import Cell, Channel, Failure, Unknown, Value
+from cek.values.failures import Failure
+from cek.values.kinds import Action, Agent, Cell, Channel, Tool, Unknown, Value
 
 
 @define(eq=False)
-class Operation:
+class Apply(Action):
+    """Not for the scheduler: a builtin asks the engine to apply a function for it."""
+
+    function: Value
+    argument: Value
+
+
+class Evaluate(NamedTuple):
+    """A term with its environment, each in the form that suits the engine."""
+
+    code: Any
+    env: Any
+
+
+Job: TypeAlias = Apply | Evaluate
+"""What a new process is to do."""
+
+
+@define(eq=False)
+class Operation(Action):
     span: Span = field(default=NOWHERE, init=False, repr=False)
     """The nearest place in the user's own code. The engine fills it in."""
 
 
 @define(eq=False)
 class Allocate(Operation):
+    """make a fresh cell or channel"""
+
     thing: Cell | Channel
 
 
 @define(eq=False)
 class Read(Operation):
+    """⟨read x, κ⟩ → ⟨σ(x), κ⟩"""
+
     cell: Cell
 
 
 @define(eq=False)
 class Write(Operation):
+    """⟨write x v, κ⟩ → ⟨(), κ⟩, with σ[x ↦ v]"""
+
     cell: Cell
     value: Value
 
 
 @define(eq=False)
 class Take(Operation):
-    """The first half of an `update`: a read that counts as a write."""
+    """read the cell that is to be updated
+
+    The first half of an `update`: a read that counts as a write.
+    """
 
     cell: Cell
 
 
 @define(eq=False)
 class Swap(Operation):
-    """The second half: it writes and gives true, unless the cell no longer holds `old`."""
+    """write the updated value, or start again if the cell has changed
+
+    The second half: it writes and gives true, unless the cell no longer holds `old`.
+    """
 
     cell: Cell
     value: Value
@@ -50,44 +84,63 @@ class Swap(Operation):
 
 @define(eq=False)
 class Send(Operation):
+    """give the message to a receiver or the buffer, or else wait"""
+
     channel: Channel
     value: Value
 
 
 @define(eq=False)
 class Receive(Operation):
-    """From one of the channels. It gives that channel's index and the message."""
+    """take a message from the buffer or a sender, or else wait
+
+    It gives the index of the channel that the message came over, and the message.
+    """
 
     channels: Sequence[Channel]
 
 
 @define(eq=False)
 class Close(Operation):
+    """close the channel, and fail those who wait on it"""
+
     channel: Channel
 
 
 @define(eq=False)
 class Fork(Operation):
-    """Starts a process for each job, which is a function with its argument or an engine's code with its environment."""
+    """start a process for each branch, and wait for all"""
 
-    jobs: Sequence[tuple[Any, Any]]
-    gather: Any
-    """Makes the result from the Python list of the branches' values."""
+    jobs: Sequence[Job]
+    gather: Callable[[list[Value]], Value]
+    """Makes the result from the branches' values."""
     spans: Sequence[Span] = ()
     racy: bool = False
     limit: int | None = None
     seconds: float | None = None
 
 
-@define(eq=False)
-class Consult(Fork):
-    """One branch, which only calls models and outside tools. With overlap its parent need not wait for it."""
+def tuple_or_only(values: list[Value]) -> Value:
+    """What a group of branches gives."""
+    return tuple(values) if len(values) > 1 else values[0]
 
-    changes_world: bool = False
+
+@define(eq=False, kw_only=True)
+class Consult(Fork):
+    """start the agent's loop with its tools, as a process of its own
+
+    One branch, which only calls models and outside tools. With overlap its parent need not wait for it.
+    """
+
+    agent: Agent
+    subject: Value
+    changes_world: bool
 
 
 @define(eq=False)
 class Ask(Operation):
+    """send a request to the agent's model"""
+
     agent: Agent
     subject: Value
     conversation: bool = False
@@ -99,6 +152,8 @@ class Ask(Operation):
 
 @define(eq=False)
 class Use(Operation):
+    """call the tool"""
+
     tool: Tool
     argument: Value
 
@@ -125,13 +180,15 @@ class LeaveTry(Operation):
 
 @define(eq=False)
 class Exit(Operation):
+    """the process ends"""
+
     value: Value = None
     failure: Failure | None = None
 
 
 @define(eq=False)
-class Invoke:
-    """Not for the scheduler: a builtin asks the engine to apply a function for it. A text names one of the kernel."""
+class EnterKernel(Operation):
+    """A builtin goes on in a function of `std/kernel.lampi`. The engine sees to it, and the scheduler never does."""
 
-    function: Value
+    name: str
     argument: Value

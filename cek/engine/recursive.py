@@ -7,94 +7,93 @@ operation; `return e` is a tail call. `site` is the nearest place in the user's 
 from collections.abc import Generator, Mapping, Sequence
 from functools import cache
 from types import GeneratorType
-from typing import Any, TypeAlias, assert_never
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from attrs import define
 
-from calculus.library import standard
+from calculus import core
+from calculus.library import Library
 from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.walk import binders
 from cek.engine import agents
 from cek.engine import operations as op
-from cek.engine.builtins import BUILTINS, feed, only
-from cek.engine.forms import matcher, no_match, strict
-from cek.engine.stepping import too_deep
-from cek.requests import Agent, Tool
+from cek.engine.builtins import BUILTINS, feed
+from cek.engine.forms import meaning
+from cek.engine.patterns import Bound, binder, matcher, no_match
+from cek.values.failures import Failure, expect, stuck, too_deep, whole
 from cek.values.kinds import (
-    Cell,
+    Action,
+    Agent,
     Channel,
     Closure,
     Composition,
-    Failure,
+    Function,
     Primitive,
+    Tool,
     Unfolding,
     Value,
-    expect,
     kind_of,
-    stuck,
-    whole,
 )
 
-Env: TypeAlias = tuple[Mapping[str, Value], Any] | None
-Work: TypeAlias = Generator[Any, Value, Value]
+Work: TypeAlias = Generator[Any, Any, Any]
 
 
-def evaluate(term: t.Term, env: Env, site: Span) -> Work:
-    site = site if term.span.source.library else term.span
+class Env(NamedTuple):
+    names: Mapping[str, Value]
+    outer: "Env | Library"
+    """The outermost scope is the library's."""
+
+
+def evaluate(term: core.Term, env: Env, site: Span) -> Work:
+    span = term.source.span
+    site = site if span.source.library else span
     try:
         match term:
-            case t.Var(name):
+            case core.Var(_, name):
                 return look_up(name, env)
-            case t.Lit(value):
+            case core.Const(_, value):
                 return value
-            case t.App(function, argument):
-                return apply((yield evaluate(function, env, site)), (yield evaluate(argument, env, site)), site)
-            case t.Lam():
-                return Closure(term, None, env)
-            case t.Let(t.Binding(t.Name(name), t.Lam() as function, True), body):
+            case core.Lam(source):
+                return Closure(source, term, env)
+            case core.App(_, function, argument):
+                callee = yield evaluate(function, env, site)
+                given = yield evaluate(argument, env, site)
+                return apply(callee, given, site)
+            case core.Prim(form, operands):
+                values = yield evaluate_all(operands, env, site)
+                return act(meaning(form)(*values), site)
+            case core.Let(_, core.Definition(value=core.Lam() as function, own_name=str(name)), body):
                 return evaluate(body, recursive(name, function, env), site)
-            case t.Let(t.Binding(pattern, bound), body):
-                return evaluate(body, bind(pattern, (yield evaluate(bound, env, site)), env), site)
-            case t.If(test, then, orelse):
-                return evaluate(then if expect((yield evaluate(test, env, site)), bool) else orelse, env, site)
-            case t.Binary("and" | "or" as operator, left, right):
-                decided = expect((yield evaluate(left, env, site)), bool) == (operator == "or")
-                return operator == "or" if decided else evaluate(right, env, site)
-            case t.Seq(first, then):
-                yield evaluate(first, env, site)
-                return evaluate(then, env, site)
-            case t.Case(subject, arms):
+            case core.Let(_, definition, body):
+                bound = yield evaluate(definition.value, env, site)
+                return evaluate(body, bind(definition.pattern, bound, env), site)
+            case core.If(_, test, then, orelse):
+                holds = yield evaluate(test, env, site)
+                return evaluate(then if expect(holds, bool) else orelse, env, site)
+            case core.Case(_, subject, arms):
                 found = yield evaluate(subject, env, site)
                 for arm in arms:
-                    if inner := try_bind(arm.param, found, env):
-                        return evaluate(arm.body, inner, site)
+                    matched = matcher(arm.param)(found)
+                    if matched is not None:
+                        return evaluate(arm.body, extend(arm.param, matched, env), site)
                 raise no_match(found)
-            case t.Try(body, handler):
-                return attempt(evaluate(body, env, site), handler, env, site)
-            case t.Par(branches) | t.Racy(t.Par(branches)):
-                return (yield fork(branches, env, tuple, type(term) is t.Racy, site))
-            case t.Racy(body):
-                return (yield fork([body], env, only, True, site))
-            case t.Shared(name, start):
-                return (yield placed(op.Allocate(Cell((yield evaluate(start, env, site)), name)), site))
-            case t.Nu(binder, capacity, body):
-                channel = Channel(binder.name, whole((yield evaluate(capacity, env, site)), "a capacity", 0))
-                return evaluate(body, bind(binder, (yield placed(op.Allocate(channel), site)), env), site)
-            case t.Send(target, message):
-                to, what = yield evaluate_all([target, message], env, site)
-                return (yield placed(op.Send(expect(to, Channel), what), site))
-            case t.Receive() | t.Select():
-                offers = term.arms if isinstance(term, t.Select) else [term]
-                channels = yield evaluate_all([offer.channel for offer in offers], env, site)
-                index, got = yield placed(op.Receive([expect(source, Channel) for source in channels]), site)
-                return evaluate(offers[index].then.body, bind(offers[index].then.param, got, env), site)
-            case (
-                t.Binary() | t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Field()
-                | t.Format() | t.Agent() | t.Tool()
-            ):  # fmt: skip
-                parts, combine = strict(term)
-                return combine(*(yield evaluate_all(parts, env, site)))
+            case core.Seq(_, first, then):
+                yield evaluate(first, env, site)
+                return evaluate(then, env, site)
+            case core.Try(_, body, handler):
+                return attempt(evaluate(body, env, site), Closure(handler.source, handler, env), site)
+            case core.Par(_, branches, racy):
+                jobs = [op.Evaluate(branch, env) for branch in branches]
+                return act(op.Fork(jobs, op.tuple_or_only, [branch.source.span for branch in branches], racy), site)
+            case core.Nu(_, name, capacity, body):
+                size = yield evaluate(capacity, env, site)
+                channel = yield act(op.Allocate(Channel(name, whole(size, "a capacity", 0))), site)
+                return evaluate(body, Env({name: channel}, env), site)
+            case core.Select(_, channels, arms):
+                values = yield evaluate_all(channels, env, site)
+                index, message = yield act(op.Receive([expect(value, Channel) for value in values]), site)
+                return evaluate(arms[index].body, bind(arms[index].param, message, env), site)
         assert_never(term)
     except Failure as failure:
         raise failure.at(site) from None
@@ -102,86 +101,85 @@ def evaluate(term: t.Term, env: Env, site: Span) -> Work:
 
 def apply(function: Value, argument: Value, site: Span) -> Work:
     try:
+        if not isinstance(function, Function):
+            raise stuck(f"expected a function, but found {kind_of(function)}")
         match function:
-            case Closure(t.Lam(param, body), _, env):
-                return evaluate(body, bind(param, argument, env), site)
+            case Closure(_, code, env):
+                return evaluate(code.body, bind(code.param, argument, env), site)
             case Composition(first, second):
-                return apply(second, (yield apply(first, argument, site)), site)
+                between = yield apply(first, argument, site)
+                return apply(second, between, site)
             case Unfolding(0):
                 return argument
             case Unfolding(bound, step):
-                return apply((yield apply(step, Unfolding(bound - 1, step), site)), argument, site)
+                body = yield apply(step, Unfolding(bound - 1, step), site)
+                return apply(body, argument, site)
             case Primitive():
-                result = feed(function, argument)
+                return act(feed(function, argument), site)
             case Agent() | Tool():
-                result = agents.call(function, argument)
-            case _:
-                raise stuck(f"expected a function, but found {kind_of(function)}")
-        if isinstance(result, op.Invoke):
-            called = result.function
-            return apply(library(called) if type(called) is str else called, result.argument, site)
-        return (yield placed(result, site)) if isinstance(result, op.Operation) else result
+                return act(agents.call(function, argument), site)
+        assert_never(function)
     except Failure as failure:
         raise failure.at(site) from None
 
 
-def attempt(body: Work, handler: t.Lam, env: Env, site: Span) -> Work:
+def act(result: Value | Action, site: Span) -> Work:
+    """Go on with what a builtin gave: a value, a function to apply, or an operation to hand over."""
+    if isinstance(result, op.Apply):
+        return apply(result.function, result.argument, site)
+    if isinstance(result, op.Operation):
+        result.span = site
+        return (yield result)
+    return result
+
+
+def attempt(body: Work, handler: Closure, site: Span) -> Work:
     try:
         return (yield body)
     except Failure as failure:
         if failure.fatal:
             raise
-        return apply(Closure(handler, None, env), failure.record(), site)
+        return apply(handler, failure.record(), site)
 
 
-def evaluate_all(terms: Sequence[t.Term], env: Env, site: Span) -> Work:
+def evaluate_all(terms: Sequence[core.Term], env: Env, site: Span) -> Work:
     values = []
     for term in terms:
         values.append((yield evaluate(term, env, site)))
     return values
 
 
-def fork(branches: Sequence[t.Term], env: Env, gather: Any, racy: bool, site: Span) -> op.Operation:
-    return placed(op.Fork([(term, env) for term in branches], gather, [term.span for term in branches], racy), site)
-
-
-def placed(operation: op.Operation, site: Span) -> op.Operation:
-    operation.span = site
-    return operation
-
-
-def look_up(name: str, env: Env) -> Value:
-    while env:
-        names, env = env
-        if name in names:
-            return names[name]
-    return library(name)
-
-
-def try_bind(pattern: t.Pattern, value: Value, env: Env) -> Env:
-    found = matcher(pattern)(value)
-    return None if found is None else ({name.name: v for name, v in zip(binders(pattern), found, strict=True)}, env)
-
-
-def bind(pattern: t.Pattern, value: Value, env: Env) -> Env:
-    if inner := ({pattern.name: value}, env) if type(pattern) is t.Name else try_bind(pattern, value, env):
-        return inner
-    raise no_match(value).at(pattern.span)
-
-
-def recursive(name: str, function: t.Lam, env: Env) -> Env:
-    names: dict[str, Value] = {}
-    names[name] = Closure(function, None, (names, env))
-    return names, env
+def look_up(name: str, env: Env | Library) -> Value:
+    while isinstance(env, Env):
+        if name in env.names:
+            return env.names[name]
+        env = env.outer
+    return _standard_value(name, env)
 
 
 @cache
-def library(name: str) -> Value:
+def _standard_value(name: str, library: Library) -> Value:
+    """A recursive one finds itself as it finds any other, by its name."""
     if name in BUILTINS:
         return BUILTINS[name]
-    function = standard().definition(name).value
-    assert isinstance(function, t.Lam)
-    return Closure(function, None, None)  # it finds itself, like any other library function, by its name
+    function = core.lower(library.definition(name).value)
+    assert isinstance(function, core.Lam)
+    return Closure(function.source, function, Env({}, library))
+
+
+def extend(pattern: t.Pattern, values: Bound, env: Env) -> Env:
+    return Env({name.name: value for name, value in zip(binders(pattern), values, strict=True)}, env)
+
+
+def bind(pattern: t.Pattern, value: Value, env: Env) -> Env:
+    return extend(pattern, binder(pattern)(value), env)
+
+
+def recursive(name: str, function: core.Lam, env: Env) -> Env:
+    names: dict[str, Value] = {}
+    inner = Env(names, env)
+    names[name] = Closure(function.source, function, inner)
+    return inner
 
 
 @define
@@ -197,18 +195,27 @@ class _Thread:
 class Recursive:
     """The evaluator as an engine. Its states change in place, so it can neither go back nor run ahead."""
 
-    def begin(self, term: t.Term, names: Mapping[str, Value]) -> _Thread:
-        return _Thread([evaluate(term, (names, None), term.span)], term.span)
+    def __init__(self, library: Library) -> None:
+        self.library = library
 
-    def branch(self, job: tuple[Any, Any], span: Span, index: int, count: int) -> _Thread:
-        return _Thread([evaluate(*job, span) if isinstance(job[0], t.Term) else apply(*job, span)], span)
+    def begin(self, term: core.Term, names: Mapping[str, Value]) -> _Thread:
+        span = term.source.span
+        return _Thread([evaluate(term, Env(names, self.library), span)], span)
 
-    def run(self, state: _Thread, fuel: int, direct: object) -> tuple[_Thread, op.Operation | None, int]:
+    def branch(self, job: op.Job, span: Span, index: int, count: int) -> _Thread:
+        if isinstance(job, op.Apply):
+            return _Thread([apply(job.function, job.argument, span)], span)
+        return _Thread([evaluate(job.code, job.env, span)], span)
+
+    def run(self, state: _Thread, fuel: int) -> tuple[_Thread, op.Operation | None, int]:
         stack = state.stack
         for steps in range(1, fuel + 1):
             if not stack:
-                return state, placed(op.Exit(state.value, state.failure), state.span), steps
-            value, failure, state.value, state.failure = state.value, state.failure, None, None
+                end = op.Exit(state.value, state.failure)
+                end.span = state.span
+                return state, end, steps
+            value, failure = state.value, state.failure
+            state.value = state.failure = None
             try:
                 wanted = stack[-1].throw(failure) if failure else stack[-1].send(value)
             except StopIteration as done:
@@ -221,9 +228,12 @@ class Recursive:
                 state.failure = problem.with_traceback(None) if isinstance(problem, Failure) else too_deep()
                 stack.pop()
             else:
-                if type(wanted) is not GeneratorType:
+                if isinstance(wanted, op.EnterKernel):  # a tail call
+                    stack[-1] = apply(_standard_value(wanted.name, self.library), wanted.argument, wanted.span)
+                elif isinstance(wanted, op.Operation):
                     return state, wanted, steps
-                stack.append(wanted)
+                else:
+                    stack.append(wanted)
         return state, None, fuel
 
     def resume(self, state: _Thread, value: Value) -> _Thread:
@@ -239,3 +249,6 @@ class Recursive:
 
     def depth(self, state: _Thread) -> int:
         return len(state.stack)
+
+    def position(self, state: _Thread) -> Span:
+        return state.span

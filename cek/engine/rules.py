@@ -1,274 +1,436 @@
-"""The rules of the CEK machine, one group for each form. Work that depends only on the term is done once, here."""
+"""The rules of the CEK machine: one method for each form of the core, which stages a term of that form.
 
-from collections.abc import Mapping
+What stands outside the inner functions depends only on the term, and is done once. Each inner function is a rule, with
+its reduction as its docstring. `states` explains the notation, `applying` has the rules that call a function, and
+`ending` those that finish a process.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any, assert_never
+from typing import assert_never
 
-from calculus import limits
-from calculus.library import standard
+from calculus import core, limits
+from calculus.library import Library
 from calculus.memo import Memo, in_library, mentioned
 from calculus.syntax import terms as t
 from cek.engine import operations as op
-from cek.engine.applications import Applications
-from cek.engine.builtins import BUILTINS, only
-from cek.engine.forms import Strict, matcher, no_match, strict
-from cek.engine.frames import About, Env, Frame, Rule, State, named, proceed
-from cek.engine.getters import either, on_integers
-from cek.engine.scopes import Function, Scope, Slot
-from cek.engine.staging import VARIES, Code, Direct, binder, binding, constant, depth_of, rule, tuple_getter
-from cek.values.kinds import Cell, Channel, Closure, Value, expect, whole
-from cek.values.operators import BINARY, BITS, ON_INTEGERS, append
+from cek.engine.applying import apply, function_frame, library_frame, proceed
+from cek.engine.builtins import BUILTINS
+from cek.engine.forms import meaning, pure_meaning
+from cek.engine.frames import MessageFrame, OperandFrame, TermFrame, TryFrame, evaluates, named
+from cek.engine.patterns import binder, matcher, no_match
+from cek.engine.scopes import Function, Scope, Slot, capturing
+from cek.engine.staging import Code, Direct, Getter, Last, Staging, as_rule, combined, constant, depth_of, on_integers
+from cek.engine.states import RULE, Env, Frame, Rule, State, returning
+from cek.values.failures import expect, whole
+from cek.values.kinds import Action, Channel, Closure, Primitive, Value
+from cek.values.operators import BITS, ON_INTEGERS
 from cek.values.primitives import PURE
 
 _STAGED = {False: Memo[Direct](), True: Memo[Direct]()}
 
 
 @limits.deep()
-def stage(term: t.Term, fine: bool, names: Mapping[str, Value]) -> Rule:
+def stage(term: core.Term, library: Library, fine: bool, names: Mapping[str, Value]) -> Rule:
     """The rule that evaluates a term in the empty environment. `names` gives values to free variables."""
-    stager = _Stager(fine)
-    stager.bound.update({name: [value] for name, value in names.items()})
-    return rule(stager.stage(term, Scope(Function())))
+    rules = _Rules(library, fine)
+    for name, value in names.items():
+        rules.bound[name].append(value)
+    return rules.rule(term, Scope(Function()))
 
 
 @cache
-def library(name: str, fine: bool) -> Value:
+def standard_value(name: str, library: Library, fine: bool) -> Value:
     """A builtin, or a function of the prelude or the kernel."""
     if name in BUILTINS:
         return BUILTINS[name]
-    found = standard().definition(name)
-    assert isinstance(found.value, t.Lam)
-    return _Stager(fine).lam(found.value, Scope(Function()), name if found.recursive else "_").constant
+    definition = core.lower_definition(library.definition(name))
+    assert isinstance(definition.value, core.Lam)
+    return _Rules(library, fine).stage_lam(definition.value, Scope(Function()), definition.own_name).constant
 
 
-class _Stager(Applications):
-    def stage(self, term: t.Term, scope: Scope) -> Code:
+class _Rules(Staging):
+    def __init__(self, library: Library, fine: bool) -> None:
+        super().__init__(fine)
+        self.library = library
+
+    def stage(self, term: core.Term, scope: Scope) -> Code:
         match term:
-            case t.Var(name):
-                meaning = self.meaning(name)
-                if type(meaning) is Slot:
-                    return self.variable(meaning, term, scope)
-                return constant(meaning, "Var", term, scope)
-            case t.App():
-                return self.application(term, scope)
-            case t.Lit(value):
-                return constant(value, "Lit", term, scope)
-            case t.Lam():
-                return self.lam(term, scope)
-            case t.Let():
-                return self.let(term, scope)
-            case t.If(test, then, orelse):
-                return self.branch(term, test, then, orelse, scope)
-            case t.Binary("and", left, right):
-                return self.branch(term, left, right, t.Lit(False, span=term.span), scope)
-            case t.Binary("or", left, right):
-                return self.branch(term, left, t.Lit(True, span=term.span), right, scope)
-            case t.Binary():
-                return self.binary(term, scope)
-            case t.Unary() | t.Fix() | t.Tuple() | t.List() | t.Record() | t.With() | t.Field() | t.Format():
-                return self.strict(term, scope)
-            case t.Agent() | t.Tool():
-                return self.strict(term, scope)
-            case t.Case():
-                return self.case(term, scope)
-            case t.Seq():
-                return self.seq(term, scope)
-            case t.Try():
-                return self.try_(term, scope)
-            case t.Par():
-                return self.fork(term, term.branches, tuple, False, scope)
-            case t.Racy(t.Par(branches)):
-                return self.fork(term, branches, tuple, True, scope)
-            case t.Racy(body):
-                return self.fork(term, (body,), only, True, scope)
-            case t.Shared(name, value):
-                return self.operation(term, [value], lambda start: op.Allocate(Cell(start, name)), scope)
-            case t.Send(channel, value):
-                return self.operation(term, [channel, value], lambda c, v: op.Send(expect(c, Channel), v), scope)
-            case t.Nu():
-                return self.nu(term, scope)
-            case t.Receive():
-                return self.receive(term, (term,), scope)
-            case t.Select():
-                return self.receive(term, term.arms, scope)
+            case core.Var():
+                return self.stage_var(term, scope)
+            case core.App():
+                return self.stage_app(term, scope)
+            case core.Const():
+                return constant(term.value, term.source, scope)
+            case core.Prim():
+                return self.stage_prim(term, scope)
+            case core.Lam():
+                return self.stage_lam(term, scope)
+            case core.Let():
+                return self.stage_let(term, scope)
+            case core.If():
+                return self.stage_if(term, scope)
+            case core.Case():
+                return self.stage_case(term, scope)
+            case core.Seq():
+                return self.stage_seq(term, scope)
+            case core.Try():
+                return self.stage_try(term, scope)
+            case core.Par():
+                return self.stage_par(term, scope)
+            case core.Nu():
+                return self.stage_nu(term, scope)
+            case core.Select():
+                return self.stage_select(term, scope)
         assert_never(term)
 
-    def meaning(self, name: str) -> Any:
-        return self.bound[name][-1] if self.bound[name] else library(name, self.fine)
+    # Names and functions
 
-    def defined(self, term: t.Lam, scope: Scope, itself: str) -> Direct:
-        """As `lam`. A function of the library that captures nothing is staged once, for every run."""
-        if in_library(term):
-            meanings = [self.bound[name][-1] if self.bound[name] else VARIES for name in mentioned(term)]
-            if Slot not in map(type, meanings):
-                return _STAGED[self.fine].get(term, lambda: self.lam(term, scope, itself), meanings)
-        return self.lam(term, scope, itself)
+    def stage_var(self, term: core.Var, scope: Scope) -> Direct:
+        meanings = self.bound[term.name]
+        meant = meanings[-1] if meanings else standard_value(term.name, self.library, self.fine)
+        if isinstance(meant, Slot):
+            return self.variable(meant, term.source, scope)
+        return constant(meant, term.source, scope)
 
-    def lam(self, term: t.Lam, scope: Scope, itself: str = "_") -> Direct:
-        """⟨λx.e, ρ, κ⟩ → ⟨(λx.e, ρ), κ⟩, keeping of ρ only what e uses"""
-        function = Function()
-        if type(term.param) is t.Name:
-            body = self.under([itself, term.param.name], term.body, Scope(function))
-            function.body, function.curried = rule(body), self.in_place(body) if type(term.body) is t.Lam else None
+    def stage_lam(self, term: core.Lam, scope: Scope, own_name: str | None = None) -> Direct:
+        """A closure keeps only what its body uses. One that uses nothing is made here, once."""
+        function, source = Function(), term.source
+        itself = own_name or "_"
+        inner = self.bind(itself, Scope(function))
+        if isinstance(term.param, t.Name):
+            function.body = self.under([term.param.name], term.body, inner)
         else:
-            inner = Scope(function).extend(itself)
-            self.bound[itself].append(inner.newest)
-            rest = self.within(term.param, term.body, inner.extend("_"))
-            self.bound[itself].pop()
-            about = About("Match", None, term, inner.extend("_"))
-            function.body = named(binding(term.param, itemgetter(-1), rest), about)
+            function.body = self.stage_parameter(term, inner.extend("_"))
+        function.own_name = own_name
+        self.bound[itself].pop()
         if not function.captured:
-            return constant(Closure(term, function, ()), "Lam", term, scope)
-        capture = tuple_getter([scope.locate(slot) for slot in function.captured])
-        return Direct(lambda env: Closure(term, function, capture(env)), "Lam", term, scope)
+            return constant(Closure(source, function, ()), source, scope)
+        capture = capturing(function, scope)
 
-    def let(self, term: t.Let, scope: Scope) -> Code:
-        """⟨let p = a in e, ρ, κ⟩ → ⟨a, ρ, LetK(p, e, ρ) :: κ⟩, and then ⟨v, LetK(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
-        pattern, value = term.binding.pattern, term.binding.value
-        if isinstance(value, t.Lam) and isinstance(pattern, t.Name):
-            closure = self.defined(value, scope, pattern.name if term.binding.recursive else "_")
-            if type(closure.constant) is Closure and (not self.fine or term.span.source.library):
-                self.bound[pattern.name].append(closure.constant)  # it captures nothing, so it needs no slot
-                body = self.stage(term.body, scope)
+        def close(env: Env) -> Value:
+            return Closure(source, function, capture(env))
+
+        return Direct(close, source, scope)
+
+    def stage_parameter(self, term: core.Lam, scope: Scope) -> Rule:
+        """The first step of a function whose parameter is a pattern. The argument is the newest of the environment."""
+        bind, body = binder(term.param), self.within(term.param, term.body, scope)
+
+        @evaluates("Match", term.source, scope)
+        def match(env: Env, kont: Frame) -> State:
+            """⟨λp.e, ρ[_ ↦ v], κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
+            return body, env + bind(env[-1]), kont
+
+        return match
+
+    def stage_app(self, term: core.App, scope: Scope) -> Code:
+        """`f a b` is staged from its head outwards. A builtin with all of its arguments is staged as an operator."""
+        calls = [term]
+        while isinstance(calls[-1].function, core.App):
+            calls.append(calls[-1].function)
+        calls.reverse()
+        code = self.stage(calls[0].function, scope)
+        head = code.constant if isinstance(code, Direct) else None
+        if isinstance(head, Primitive) and not head.arguments and head.arity <= len(calls) and not self.fine:
+            code = self.stage_builtin(head, calls[: head.arity], scope)
+            del calls[: head.arity]
+        for call in calls:
+            code = self.stage_call(call, code, scope)
+        if isinstance(head, Closure) and in_library(head.term) and not term.source.span.source.library:
+            return self.stage_library_call(term, as_rule(code), scope)
+        return code
+
+    def stage_call(self, term: core.App, function: Code, scope: Scope) -> Rule:
+        argument, span = self.stage(term.argument, scope), term.source.span
+        get_function, get_argument = self.in_place(function), self.in_place(argument)
+        if get_function and get_argument:
+            return self.stage_call_in_place(term, get_function, get_argument, scope)
+        operator, operand = as_rule(function), as_rule(argument)
+
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨f a, ρ, κ⟩ → ⟨f, ρ, ArgK(a, ρ) :: κ⟩"""
+            return operator, env, (evaluate_argument, env, kont)
+
+        @named("Arg", TermFrame("ArgK", term.source, scope, term.function.source))
+        def evaluate_argument(callee: Value, frame: Frame) -> State:
+            """⟨v, ArgK(a, ρ) :: κ⟩ → ⟨a, ρ, FunK(v) :: κ⟩"""
+            _, env, kont = frame
+            if get_argument:
+                return apply(callee, get_argument(env), span, kont)
+            return operand, env, function_frame(callee, span, kont)
+
+        return self.entry(term, scope, function, enter, evaluate_argument)
+
+    def stage_call_in_place(self, term: core.App, get_function: Getter, get_argument: Getter, scope: Scope) -> Rule:
+        span = term.source.span
+
+        @evaluates("App", term.source, scope)
+        def call(env: Env, kont: Frame) -> State:
+            """⟨f a, ρ, κ⟩ → ⟨e, ρ'[x ↦ v], κ⟩, if f is ⟨λx.e, ρ'⟩ and a is v: App, Arg and Beta in one step"""
+            callee, argument = get_function(env), get_argument(env)
+            if type(callee) is Closure:
+                return callee.code.body, callee.env + (callee, argument), kont
+            return apply(callee, argument, span, kont)
+
+        return call
+
+    def stage_library_call(self, term: core.App, call: Rule, scope: Scope) -> Rule:
+        span = term.source.span
+
+        @evaluates("Library", term.source, scope, marks_only=True)
+        def enter_library(env: Env, kont: Frame) -> State:
+            """⟨f a, ρ, κ⟩ → ⟨f a, ρ, LibraryK :: κ⟩"""
+            return call, env, library_frame(span, kont)
+
+        return enter_library
+
+    # Sequence and choice
+
+    def stage_let(self, term: core.Let, scope: Scope) -> Code:
+        definition = term.definition
+        pattern = definition.pattern
+        if isinstance(definition.value, core.Lam) and isinstance(pattern, t.Name):
+            function = self.stage_definition(definition.value, scope, definition.own_name)
+            if function.constant is not None and (not self.fine or term.source.span.source.library):
+                # It captures nothing, so its uses can hold the closure itself, and it needs no step.
+                self.bound[pattern.name].append(function.constant)
+                rest = self.stage(term.body, scope)
                 self.bound[pattern.name].pop()
-                return body
-            code: Code = closure
+                return rest
+            code: Code = function
         else:
-            code = self.stage(value, scope)
-        rest = self.within(pattern, term.body, scope)
-        if get := self.in_place(code):
-            return named(binding(pattern, get, rest), About("Bind", None, term, scope))
-        bind = binder(pattern, rest)
-        return self.after(value, code, bind, About("Bind", "LetK", term, scope, inspects=self.tests_at_once(term)))
+            code = self.stage(definition.value, scope)
+        bound, bind, body = as_rule(code), binder(pattern), self.within(pattern, term.body, scope)
 
-    def tests_at_once(self, term: t.Let) -> bool:
-        """Whether it has the form `let x = … in if p x … then`, where `p` is a builtin or a comparison."""
-        name, test = term.binding.pattern, term.body.test if type(term.body) is t.If else None
-        operands = [test.left, test.right] if type(test) is t.Binary and test.operator in t.COMPARISONS else []
-        while type(test) is t.App:
-            operands.append(test.argument)
-            test = test.function
-        builtin = type(test) is t.Binary or (type(test) is t.Var and test.name in PURE and not self.bound[test.name])
-        plain = all(type(operand) in (t.Var, t.Lit, t.Field) for operand in operands)
-        return builtin and plain and type(name) is t.Name and t.Var(name.name) in operands
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨let p = a in e, ρ, κ⟩ → ⟨a, ρ, LetK(p, e, ρ) :: κ⟩"""
+            return bound, env, (bind_value, env, kont)
 
-    def seq(self, term: t.Seq, scope: Scope) -> Rule:
-        """⟨a; b, ρ, κ⟩ → ⟨a, ρ, SeqK(b, ρ) :: κ⟩, and then ⟨v, SeqK(b, ρ) :: κ⟩ → ⟨b, ρ, κ⟩"""
-        first, then = rule(self.stage(term.first, scope)), rule(self.stage(term.then, scope))
-        drop = named(lambda _, frame: (then, frame[2], frame[1]), About("Drop", "SeqK", term, scope, term.first))
-        return named(lambda env, kont: (first, env, (drop, kont, env)), About("Seq", None, term, scope))
+        @named("Bind", TermFrame("LetK", term.source, scope, definition.value.source))
+        def bind_value(value: Value, frame: Frame) -> State:
+            """⟨v, K(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
+            _, env, kont = frame
+            return body, env + bind(value), kont
 
-    def branch(self, term: t.Term, test: t.Term, then: t.Term, orelse: t.Term, scope: Scope) -> Code:
-        """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩, and then ⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩"""
-        code, *arms = codes = [self.stage(part, scope) for part in (test, then, orelse)]
-        getters: list[Any] = [self.in_place(part) for part in codes]
-        if all(getters):
-            return Direct(either(term.span, *getters), "Branch", term, scope, depth_of(codes))
-        yes, no = map(rule, arms)
-        what = About("Branch", "IfK", term, scope, inspects=True)
-        if not (get := self.in_place(code)):
-            return self.after(test, code, lambda value, env, k: (yes if expect(value, bool) else no, env, k), what)
+        return self.entry(term, scope, code, enter, bind_value)
 
-        def decide(env: Env, kont: Frame) -> State:
-            value = get(env)
-            return (yes if value is True else no if value is False or not expect(value, bool) else yes), env, kont
+    def stage_definition(self, term: core.Lam, scope: Scope, own_name: str | None) -> Direct:
+        """As `stage_lam`. A function of the library that captures nothing is staged once, for every run."""
+        if in_library(term.source):
+            names = mentioned(term.source)
+            meanings = [self.bound[name][-1] if self.bound[name] else self.library for name in names]
+            if Slot not in map(type, meanings):
+                return _STAGED[self.fine].get(term.source, lambda: self.stage_lam(term, scope, own_name), meanings)
+        return self.stage_lam(term, scope, own_name)
 
-        return named(decide, what._replace(frame=None))
+    def stage_seq(self, term: core.Seq, scope: Scope) -> Rule:
+        first, then = self.rule(term.first, scope), self.rule(term.then, scope)
 
-    def case(self, term: t.Case, scope: Scope) -> Rule:
-        """⟨v, CaseK(arms, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩, for the first arm p -> e that matches"""
+        @evaluates("Seq", term.source, scope)
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨a; b, ρ, κ⟩ → ⟨a, ρ, SeqK(b, ρ) :: κ⟩"""
+            return first, env, (drop, env, kont)
+
+        @named("Drop", TermFrame("SeqK", term.source, scope, term.first.source))
+        def drop(_value: Value, frame: Frame) -> State:
+            """⟨v, SeqK(b, ρ) :: κ⟩ → ⟨b, ρ, κ⟩"""
+            _, env, kont = frame
+            return then, env, kont
+
+        return enter
+
+    def stage_if(self, term: core.If, scope: Scope) -> Rule:
+        code = self.stage(term.test, scope)
+        test, then, orelse = as_rule(code), self.rule(term.then, scope), self.rule(term.orelse, scope)
+
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩"""
+            return test, env, (branch, env, kont)
+
+        @named("Branch", TermFrame("IfK", term.source, scope, term.test.source))
+        def branch(value: Value, frame: Frame) -> State:
+            """⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩, and b for false"""
+            _, env, kont = frame
+            holds = value if type(value) is bool else expect(value, bool)
+            return (then if holds else orelse), env, kont
+
+        return self.entry(term, scope, code, enter, branch)
+
+    def stage_case(self, term: core.Case, scope: Scope) -> Rule:
+        code = self.stage(term.subject, scope)
+        subject = as_rule(code)
         arms = [(matcher(arm.param), self.within(arm.param, arm.body, scope)) for arm in term.arms]
 
-        def select(value: Value, env: Env, kont: Frame) -> State:
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨case e of arms, ρ, κ⟩ → ⟨e, ρ, CaseK(arms, ρ) :: κ⟩"""
+            return subject, env, (choose_arm, env, kont)
+
+        @named("Match", TermFrame("CaseK", term.source, scope, term.subject.source))
+        def choose_arm(value: Value, frame: Frame) -> State:
+            """⟨v, CaseK(arms, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩, for the first arm p -> e that matches"""
+            _, env, kont = frame
             for match, body in arms:
-                found = match(value)
-                if found is not None:
-                    return body, env + found, kont
+                bound = match(value)
+                if bound is not None:
+                    return body, env + bound, kont
             raise no_match(value)
 
-        return self.after(term.subject, self.stage(term.subject, scope), select, About("Match", "CaseK", term, scope))
+        return self.entry(term, scope, code, enter, choose_arm)
 
-    def binary(self, term: t.Binary, scope: Scope) -> Code:
-        """As `strict`, with short cuts for integers."""
-        quick, general, span = ON_INTEGERS.get(term.operator), BINARY[term.operator], term.span
-        if term.operator == "++" and type(term.right) is t.List and len(term.right.items) == 1:
-            return self.appending(term, term.right, scope)
-        if not quick or self.fine:
-            return self.strict(term, scope)
-        left, right = self.stage(term.left, scope), self.stage(term.right, scope)
-        get_left, get_right = self.in_place(left), self.in_place(right)
+    def stage_try(self, term: core.Try, scope: Scope) -> Rule:
+        """The scheduler is told at both ends, since with overlap a call inside may fail after the body has ended."""
+        body, source, hole = self.rule(term.body, scope), term.source, term.body.source
+        bind, handler = binder(term.handler.param), self.within(term.handler.param, term.handler.body, scope)
 
-        if get_left and get_right:
-            number = right.constant if isinstance(right, Direct) and term.operator != "*" else None
-            get = on_integers(quick, general, get_left, number if type(number) is int else get_right, span)
-            return Direct(get, "Binary", term, scope, depth_of([left, right]))
+        @evaluates("Try", source, scope)
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨try e catch h, ρ, κ⟩ → ⟨mark, GuardK(e, h, ρ) :: κ⟩"""
+            return None, op.EnterTry(), (guard, env, kont)
 
-        def finish(b: Value, frame: Frame) -> State:
-            _, kont, _, (a, _) = frame
-            if type(a) is int and type(b) is int and (found := quick(a, b)).bit_length() <= BITS:
-                return kont[0], found, kont
-            return kont[0], general(a, b), kont
+        @named("Guard", TermFrame("GuardK", source, scope, hole))
+        def guard(mark: int, frame: Frame) -> State:
+            """⟨mark, GuardK(e, h, ρ) :: κ⟩ → ⟨e, ρ, TryK(h, ρ) :: κ⟩"""
+            _, env, kont = frame
+            return body, env, (leave, env, mark, catch, kont)
 
-        first, second, what = rule(left), rule(right), About("Prim", "PrimK", term, scope, term.right)
-        named(finish, what)
-        resume = named(lambda a, k: (second, k[2], (finish, k[1], k[2], (a, None))), what._replace(hole=term.left))
-        return named(lambda env, kont: (first, env, (resume, kont, env, None)), About("Binary", None, term, scope))
+        @named("Try-Done", TryFrame("TryK", source, scope, hole))
+        def leave(value: Value, frame: Frame) -> State:
+            """⟨v, TryK(h, ρ) :: κ⟩ → ⟨v, κ⟩"""
+            _, _, mark, _, kont = frame
+            return None, op.LeaveTry(mark, value), kont
 
-    def appending(self, term: t.Binary, single: t.List, scope: Scope) -> Code:
-        """`xs ++ [x]`, which in place makes no list of one item."""
-        items, item = self.stage(term.left, scope), self.stage(single.items[0], scope)
-        if direct := self.combine(append, [items, item], term, scope):
-            return direct
-        listed = self.operate(single, single.items, [item], strict(single)[1], scope, pure=True)
-        return self.operate(term, (term.left, single), [items, listed], BINARY["++"], scope, pure=True)
+        @named("Catch", TermFrame("CatchK", source, scope, hole))
+        def catch(failure: Value, frame: Frame) -> State:
+            """⟨err, CatchK(x -> h, ρ) :: κ⟩ → ⟨h, ρ[x ↦ err], κ⟩"""
+            _, env, kont = frame
+            return handler, env + bind(failure), kont
 
-    def strict(self, term: Strict, scope: Scope) -> Code:
-        parts, function = strict(term)
-        return self.operation(term, parts, function, scope, pure=True)
+        return enter
 
-    def try_(self, term: t.Try, scope: Scope) -> Rule:
-        """⟨try e catch h, ρ, κ⟩ → ⟨e, ρ, TryK(h, ρ) :: κ⟩, and then ⟨v, TryK(h, ρ) :: κ⟩ → ⟨v, κ⟩"""
-        body, handler = rule(self.stage(term.body, scope)), term.handler
-        bind = binder(handler.param, self.within(handler.param, handler.body, scope))
+    # The strict forms
 
-        def about(name: str, frame: str | None) -> About:
-            return About(name, frame, term, scope, term.body)
+    def stage_prim(self, term: core.Prim, scope: Scope) -> Code:
+        source = term.source
+        if isinstance(source, t.Binary) and source.operator in ON_INTEGERS and not self.fine:
+            return self.stage_arithmetic(source, term.operands, scope)
+        if isinstance(source, core.Pure):
+            return self.stage_pure(source, term.operands, pure_meaning(source), scope)
+        return self.stage_action(source, term.operands, meaning(source), scope)
 
-        catch = named(lambda failure, frame: bind(failure, frame[2], frame[1]), about("Catch", "CatchK"))
-        leave = named(lambda value, k: (None, op.LeaveTry(k[3], value), k[1]), about("Try-Done", "TryK"))
-        begin = named(lambda mark, k: (body, k[2], (leave, k[1], k[2], mark, catch)), about("Guard", "GuardK"))
-        return named(lambda env, kont: (None, op.EnterTry(), (begin, kont, env)), about("Try", None))
+    def stage_builtin(self, builtin: Primitive, calls: Sequence[core.App], scope: Scope) -> Code:
+        source, operands = calls[-1].source, [call.argument for call in calls]
+        if builtin.name in PURE:
+            _, function = PURE[builtin.name]
+            return self.stage_pure(source, operands, function, scope)
+        return self.stage_action(source, operands, builtin.function, scope)
 
-    def fork(self, term: t.Term, branches: tuple[t.Term, ...], gather: Any, racy: bool, scope: Scope) -> Rule:
-        """⟨(P | Q), ρ, κ⟩ → fork ⟨P, ρ, PairLK⟩ and ⟨Q, ρ, PairRK⟩, then return their values to κ"""
-        rules, spans = [rule(self.stage(branch, scope)) for branch in branches], [branch.span for branch in branches]
+    def stage_pure(
+        self, source: t.Term, operands: Sequence[core.Term], function: Callable[..., Value], scope: Scope
+    ) -> Code:
+        codes = [self.stage(operand, scope) for operand in operands]
+        getters = self.all_in_place(codes)
+        if getters is not None:
+            return Direct(combined(function, getters, source.span), source, scope, depth_of(codes))
 
-        def split(env: Env, kont: Frame) -> State:
-            return proceed(op.Fork([(branch, env) for branch in rules], gather, spans, racy), term.span, kont)
+        def compute(values: list[Value], env: Env, kont: Frame) -> State:
+            """⟨v, op(v₁ … □) :: κ⟩ → ⟨δ(op, v₁ … v), κ⟩"""
+            return returning(function(*values), kont)
 
-        return named(split, About(type(term).__name__, None, term, scope))
+        return self.operands(source, scope, operands, codes, Last("Prim", "PrimK", compute))
 
-    def nu(self, term: t.Nu, scope: Scope) -> Rule:
-        """⟨νc.P, ρ, κ⟩ → ⟨P, ρ[c ↦ a fresh channel], κ⟩"""
-        name = term.name.name
-        body = rule(self.under([name], term.body, scope))
-        bind = named(lambda channel, k: (body, (*k[2], channel), k[1]), About("Bind", "NuK", term, scope))
+    def stage_action(
+        self, source: t.Term, operands: Sequence[core.Term], function: Callable[..., Value | Action], scope: Scope
+    ) -> Rule:
+        """A send, a read and their like. `function` makes the operation that the scheduler then performs."""
+        codes, span = [self.stage(operand, scope) for operand in operands], source.span
 
-        def create(capacity: Value, env: Env, kont: Frame) -> State:
-            return proceed(op.Allocate(Channel(name, whole(capacity, "a capacity", 0))), term.span, (bind, kont, env))
+        def offer(values: list[Value], env: Env, kont: Frame) -> State:
+            """the operands are values, so the operation goes to the scheduler"""
+            return proceed(function(*values), span, kont)
 
-        what = About("Offer", "CapacityK", term, scope)
-        return self.after(term.capacity, self.stage(term.capacity, scope), create, what)
+        return self.operands(source, scope, operands, codes, Last("Offer", f"{type(source).__name__}K", offer))
 
-    def receive(self, term: t.Term, arms: tuple[t.Receive, ...], scope: Scope) -> Rule:
-        """⟨c?(p).P, ρ, κ⟩ → ⟨P, ρ[p ↦ v], κ⟩, once v has come over c; `select` takes the arm that it came over"""
-        binds = [binder(arm.then.param, self.within(arm.then.param, arm.then.body, scope)) for arm in arms]
-        take = named(lambda got, k: binds[got[0]](got[1], k[2], k[1]), About("Bind", "ReceiveK", term, scope))
+    def stage_arithmetic(self, source: t.Binary, operands: Sequence[core.Term], scope: Scope) -> Code:
+        """As `stage_pure`, with a short cut for two integers."""
+        quick, general = ON_INTEGERS[source.operator], pure_meaning(source)
+        codes = [self.stage(operand, scope) for operand in operands]
+        first, second = codes
+        if isinstance(first, Direct) and isinstance(second, Direct) and self.all_in_place(codes):
+            on_pair = combined(general, [itemgetter(0), itemgetter(1)], source.span)
+            return Direct(on_integers(source.operator, first, second, on_pair), source, scope, depth_of(codes))
+        left, right = as_rule(first), as_rule(second)
+        sides = source.left, source.right
 
-        def listen(channels: list[Value], env: Env, kont: Frame) -> State:
-            return proceed(op.Receive([expect(channel, Channel) for channel in channels]), term.span, (take, kont, env))
+        @evaluates("Binary", source, scope)
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨a + b, ρ, κ⟩ → ⟨a, ρ, (□ + b) :: κ⟩"""
+            return left, env, (evaluate_right, env, None, kont)
 
-        parts = [arm.channel for arm in arms]
-        codes = [self.stage(part, scope) for part in parts]
-        return self.after_all(parts, codes, listen, About("Offer", "ChannelK", term, scope))
+        @named("Next", OperandFrame("PrimK", source, scope, sides, 0))
+        def evaluate_right(a: Value, frame: Frame) -> State:
+            """⟨v, (□ + b) :: κ⟩ → ⟨b, ρ, (v + □) :: κ⟩"""
+            _, env, _, kont = frame
+            return right, env, (compute, env, (a, None), kont)
+
+        @named("Prim", OperandFrame("PrimK", source, scope, sides, 1))
+        def compute(b: Value, frame: Frame) -> State:
+            """⟨w, (v + □) :: κ⟩ → ⟨δ(+, v, w), κ⟩"""
+            _, _, (a, _), kont = frame
+            if type(a) is int and type(b) is int:
+                result = quick(a, b)
+                if result.bit_length() <= BITS:
+                    return kont[RULE], result, kont
+            return returning(general(a, b), kont)
+
+        return enter
+
+    # Processes
+
+    def stage_par(self, term: core.Par, scope: Scope) -> Rule:
+        branches = [self.rule(branch, scope) for branch in term.branches]
+        spans = [branch.source.span for branch in term.branches]
+
+        @evaluates(type(term.source).__name__, term.source, scope)
+        def fork(env: Env, kont: Frame) -> State:
+            """⟨(P | Q), ρ, κ⟩ → ⟨fork P Q, κ⟩"""
+            jobs = [op.Evaluate(branch, env) for branch in branches]
+            return proceed(op.Fork(jobs, op.tuple_or_only, spans, term.racy), term.source.span, kont)
+
+        return fork
+
+    def stage_nu(self, term: core.Nu, scope: Scope) -> Rule:
+        capacity, body = self.stage(term.capacity, scope), self.under([term.name], term.body, scope)
+
+        def allocate(values: list[Value], env: Env, kont: Frame) -> State:
+            """the operands are values, so the operation goes to the scheduler"""
+            channel = Channel(term.name, whole(values[0], "a capacity", 0))
+            return proceed(op.Allocate(channel), term.source.span, (bind_channel, env, kont))
+
+        @named("Bind", TermFrame("NuK", term.source, scope))
+        def bind_channel(channel: Value, frame: Frame) -> State:
+            """⟨v, K(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
+            _, env, kont = frame
+            return body, (*env, channel), kont
+
+        return self.operands(term.source, scope, [term.capacity], [capacity], Last("Offer", "CapacityK", allocate))
+
+    def stage_select(self, term: core.Select, scope: Scope) -> Rule:
+        channels = [self.stage(channel, scope) for channel in term.channels]
+        arms = [(binder(arm.param), self.within(arm.param, arm.body, scope)) for arm in term.arms]
+
+        def listen(values: list[Value], env: Env, kont: Frame) -> State:
+            """the operands are values, so the operation goes to the scheduler"""
+            operation = op.Receive([expect(value, Channel) for value in values])
+            return proceed(operation, term.source.span, (bind_message, env, kont))
+
+        @named("Bind", MessageFrame("ReceiveK", term.source, scope))
+        def bind_message(received: tuple[int, Value], frame: Frame) -> State:
+            """⟨v, K(p, e, ρ) :: κ⟩ → ⟨e, ρ[p ↦ v], κ⟩"""
+            _, env, kont = frame
+            arm, message = received
+            bind, body = arms[arm]
+            return body, env + bind(message), kont
+
+        return self.operands(term.source, scope, term.channels, channels, Last("Offer", "ChannelK", listen))

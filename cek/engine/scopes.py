@@ -4,22 +4,24 @@ An environment holds what the closure captured, then the closure itself, its arg
 The captured are counted from the front and the others from the back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from attrs import define, field
 
+from cek.engine.states import Env, Rule
 from cek.values.kinds import Value
 
 
 @define(eq=False)
 class Function:
-    """A function being staged. At run time only `body` and `curried` are needed."""
+    """The code of a closure. `captured` grows while its body is staged."""
 
     captured: dict["Slot", int] = field(factory=dict)
-    body: Value = None
-    curried: Value = None
-    """If the body is itself a function, what makes that closure from the environment, with no step taken."""
+    body: Rule = field(init=False)
+    own_name: str | None = None
+    """What a `let rec` calls it."""
 
 
 @define(eq=False)
@@ -44,7 +46,7 @@ class Scope(NamedTuple):
             return slot.position - self.size
         return self.function.captured.setdefault(slot, len(self.function.captured))
 
-    def bindings(self, env: tuple[Value, ...]) -> Iterator[tuple[str, Value]]:
+    def bindings(self, env: Env) -> Iterator[tuple[str, Value]]:
         """The names in an environment with their values, innermost first, hidden ones too."""
         scope = self
         while scope.newest and scope.older:
@@ -54,5 +56,14 @@ class Scope(NamedTuple):
         yield from captures(self.function, env)
 
 
-def captures(function: Function, env: tuple[Value, ...]) -> Iterator[tuple[str, Value]]:
+def capturing(function: Function, scope: Scope) -> Callable[[Env], Env]:
+    """What picks a closure's environment out of the one that it is made in."""
+    indexes = [scope.locate(slot) for slot in function.captured]
+    if len(indexes) > 1:
+        return itemgetter(*indexes)
+    [index] = indexes
+    return lambda env: (env[index],)
+
+
+def captures(function: Function, env: Env) -> Iterator[tuple[str, Value]]:
     return ((slot.name, env[index]) for slot, index in function.captured.items())

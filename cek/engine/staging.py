@@ -1,187 +1,220 @@
-"""The means of turning a term into its rule: variables, operands evaluated in place, and frames for the others."""
+"""What the rules of every form are built with: variables, parts that are evaluated in place, and lists of operands.
 
+Staging turns a term into its rule, once, so that a step does only the work that depends on the state. There is one
+short cut. A part that calls no function, such as `n - 1` or `{name: m.name}`, is `Direct`: the rule around it computes
+its value in place, where a textbook machine would push a frame and take steps. With `fine` that is turned off, and
+every part takes its own steps. Both ways run the same rules.
+"""
+
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
+from calculus import core
+from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.walk import binders
-from cek.engine.forms import matcher, no_match
-from cek.engine.frames import About, Env, Frame, Rule, State, named
-from cek.engine.getters import getter
+from cek.engine.frames import OperandFrame, about, evaluates, named
 from cek.engine.scopes import Scope, Slot
+from cek.engine.states import RULE, Env, Frame, Rule, State
+from cek.values.failures import Failure
 from cek.values.kinds import Value
+from cek.values.operators import BITS, ON_INTEGERS
 
-_DEPTH = 24  # of operands evaluated in place, which recurse in Python
-VARIES: Any = object()
+Getter: TypeAlias = Callable[[Env], Value]
+Finish: TypeAlias = Callable[[list[Value], Env, Frame], State]
+"""What a form does with the values of its operands."""
+
+_DEPTH = 24  # of parts evaluated in place, which recurse in Python
 
 
 class Direct(NamedTuple):
-    """A term that calls no function, so its value takes no step of its own."""
-
-    get: Callable[[Env], Value]
-    name: str
+    get: Getter
     term: t.Term
     scope: Scope
     depth: int = 0
-    constant: Value = VARIES
+    constant: Value = None
+    """The value, where that is a function or a number and the same in every environment."""
 
 
 Code: TypeAlias = Rule | Direct
-Then: TypeAlias = Callable[[Value, Env, Frame], State]
 
 
-def constant(value: Value, name: str, term: t.Term, scope: Scope) -> Direct:
-    return Direct(lambda _: value, name, term, scope, 0, value)
+def constant(value: Value, term: t.Term, scope: Scope) -> Direct:
+    return Direct(lambda _: value, term, scope, constant=value)
 
 
-def rule(code: Code) -> Rule:
+_REDUCTIONS = {t.Lit: "⟨c, ρ, κ⟩ → ⟨c, κ⟩", t.Var: "⟨x, ρ, κ⟩ → ⟨ρ(x), κ⟩", t.Lam: "⟨λx.e, ρ, κ⟩ → ⟨⟨λx.e, ρ⟩, κ⟩"}
+
+
+def as_rule(code: Code) -> Rule:
+    """The rule that takes a step to evaluate a part."""
     if not isinstance(code, Direct):
         return code
-    get = code.get
+    get, form = code.get, type(code.term)
 
-    def give(env: Env, kont: Frame) -> State:
-        """⟨e, ρ, κ⟩ → ⟨v, κ⟩"""
-        return kont[0], get(env), kont
+    @evaluates(form.__name__, code.term, code.scope)
+    def evaluate(env: Env, kont: Frame) -> State:
+        return kont[RULE], get(env), kont
 
-    return named(give, About(code.name, None, code.term, code.scope))
-
-
-def tuple_getter(indexes: Sequence[int]) -> Callable[[Env], Env]:
-    if len(indexes) == 1:
-        return itemgetter(slice(indexes[0], indexes[0] + 1 or None))
-    return itemgetter(*indexes)
+    evaluate.__doc__ = _REDUCTIONS.get(form, "⟨e, ρ, κ⟩ → ⟨v, κ⟩")
+    return evaluate
 
 
-class Staging:
-    """When `fine`, every subterm takes its own steps, as in a textbook."""
-
+class Staging(ABC):
     def __init__(self, fine: bool) -> None:
         self.fine = fine
-        self.bound: dict[str, list[Any]] = defaultdict(list)
-        """For each name its meanings, innermost last: a `Slot`, or a value that is known already."""
+        self.bound: dict[str, list[Slot | Value]] = defaultdict(list)
+        """For each name its meanings, innermost last: a place in the environment, or a value that is known already."""
 
-    def stage(self, term: t.Term, scope: Scope) -> Code:
-        raise NotImplementedError
+    @abstractmethod
+    def stage(self, term: core.Term, scope: Scope) -> Code: ...
 
-    def under(self, names: Sequence[str], body: t.Term, scope: Scope) -> Code:
+    def rule(self, term: core.Term, scope: Scope) -> Rule:
+        return as_rule(self.stage(term, scope))
+
+    def under(self, names: Sequence[str], body: core.Term, scope: Scope) -> Rule:
         """Stage a term for an environment that has been extended by one value for each name."""
         for name in names:
-            scope = scope.extend(name)
-            self.bound[name].append(scope.newest)
-        staged = self.stage(body, scope)
+            scope = self.bind(name, scope)
+        staged = self.rule(body, scope)
         for name in names:
             self.bound[name].pop()
         return staged
 
-    def variable(self, slot: Slot, term: t.Var, scope: Scope) -> Direct:
-        return Direct(itemgetter(scope.locate(slot)), "Var", term, scope)
-
-    def in_place(self, code: Code) -> Callable[[Env], Value] | None:
-        return code.get if isinstance(code, Direct) and not self.fine and code.depth < _DEPTH else None
-
-    def after(self, part: t.Term, code: Code, then: Then, what: About) -> Rule:
-        """Evaluate one part of a term, and go on with its value. `what` describes the frame that waits for it."""
-        entry = About(type(what.term).__name__, None, what.term, what.scope)
-        if get := self.in_place(code):
-            return named(lambda env, kont: then(get(env), env, kont), entry._replace(name=what.name))
-        first = rule(code)
-        resume = named(lambda value, frame: then(value, frame[2], frame[1]), what._replace(hole=part))
-        return named(lambda env, kont: (first, env, (resume, kont, env)), entry)
-
-    def after_all(self, parts: Sequence[t.Term], codes: Sequence[Code], then: Then, what: About) -> Rule:
-        """Evaluate parts from left to right, and go on with the list of their values.
-
-        A frame holds the values so far last, as a linked list with the newest first.
-        """
-        entry = About(type(what.term).__name__, None, what.term, what.scope)
-        getters = [self.in_place(code) for code in codes]
-        if all(getters):
-            ready: list[Any] = getters
-            return named(lambda env, kont: then([get(env) for get in ready], env, kont), entry._replace(name=what.name))
-        steps: list[Any] = [get or rule(code) for get, code in zip(getters, codes, strict=True)]
-        resumes: dict[int, Rule] = {}
-
-        def go(start: int, done: Any, env: Env, kont: Frame) -> State:
-            for index in range(start, len(steps)):
-                if index in resumes:
-                    return steps[index], env, (resumes[index], kont, env, done)
-                done = steps[index](env), done
-            values = []
-            while done:
-                value, done = done
-                values.append(value)
-            return then(values[::-1], env, kont)
-
-        def resume(index: int) -> Rule:
-            name = what.name if index == len(steps) - 1 else "Next"
-            about = what._replace(name=name, hole=parts[index])
-            return named(lambda value, frame: go(index + 1, (value, frame[3]), frame[2], frame[1]), about)
-
-        resumes.update({index: resume(index) for index, get in enumerate(getters) if not get})
-        return named(lambda env, kont: go(0, None, env, kont), entry)
-
-    def after_one(
-        self, parts: Sequence[t.Term], codes: Sequence[Code], function: Callable[..., Value], what: About
-    ) -> Rule | None:
-        """A short cut for a pure function of one part that takes steps, and at most one other that cannot fail."""
-        others = [code for code in codes if isinstance(code, Direct) and not code.depth and not self.fine]
-        if len(codes) > 2 or len(others) != len(codes) - 1:
-            return None
-        get: Any = others and others[0].get
-        hole = int(bool(others) and others[0] is codes[0])
-        finish: Rule
-        if not others:
-            finish = lambda value, k: (k[1][0], function(value), k[1])  # noqa: E731
-        elif hole:
-            finish = lambda value, k: (k[1][0], function(get(k[2]), value), k[1])  # noqa: E731
-        else:
-            finish = lambda value, k: (k[1][0], function(value, get(k[2])), k[1])  # noqa: E731
-        first, resume = rule(codes[hole]), named(finish, what._replace(hole=parts[hole]))
-        entry = About(type(what.term).__name__, None, what.term, what.scope)
-        return named(lambda env, kont: (first, env, (resume, kont, env, None)), entry)
-
-    def combine(self, function: Callable[..., Value], codes: Sequence[Code], term: t.Term, scope: Scope) -> Code | None:
-        """A pure function of parts, to be evaluated in place, if they all can be."""
-        getters: list[Any] = [self.in_place(code) for code in codes]
-        if not all(getters):
-            return None
-        return Direct(getter(term, function, getters), type(term).__name__, term, scope, depth_of(codes))
-
-    def within(self, pattern: t.Pattern, body: t.Term, scope: Scope) -> Rule:
+    def within(self, pattern: t.Pattern, body: core.Term, scope: Scope) -> Rule:
         """Stage a term in the scope of a pattern's names."""
-        return rule(self.under([name.name for name in binders(pattern)], body, scope))
+        return self.under([binder.name for binder in binders(pattern)], body, scope)
+
+    def bind(self, name: str, scope: Scope) -> Scope:
+        """Give a name the next place in the environment, until the caller pops it from `bound`."""
+        inner = scope.extend(name)
+        self.bound[name].append(inner.newest)
+        return inner
+
+    def variable(self, slot: Slot, term: t.Var, scope: Scope) -> Direct:
+        return Direct(itemgetter(scope.locate(slot)), term, scope)
+
+    def in_place(self, code: Code) -> Getter | None:
+        if isinstance(code, Direct) and not self.fine and code.depth < _DEPTH:
+            return code.get
+        return None
+
+    def all_in_place(self, codes: Sequence[Code]) -> list[Getter] | None:
+        getters = [get for code in codes if (get := self.in_place(code))]
+        return getters if len(getters) == len(codes) else None
+
+    def entry(self, term: core.Term, scope: Scope, first: Code, enter: Rule, resume: Rule) -> Rule:
+        """The rule of a form that starts by evaluating one part.
+
+        That is `enter`, which pushes a frame for `resume`. If the part can be evaluated in place, the two are one step.
+        """
+        get = self.in_place(first)
+        if get is None:
+            return evaluates(type(term.source).__name__, term.source, scope)(enter)
+
+        @evaluates(about(resume).name, term.source, scope)
+        def at_once(env: Env, kont: Frame) -> State:
+            return resume(get(env), (resume, env, kont))
+
+        return at_once
+
+    def operands(
+        self, term: t.Term, scope: Scope, parts: Sequence[core.Term], codes: Sequence[Code], last: "Last"
+    ) -> Rule:
+        """The rule of a form that evaluates several parts from left to right, and then finishes with their values."""
+        finish, sources = last.finish, [part.source for part in parts]
+        getters = [self.in_place(code) for code in codes]
+        pushes: dict[int, tuple[Rule, Rule]] = {}  # for each part that takes steps: its rule, and that of its frame
+
+        def go_on(start: int, done: Any, env: Env, kont: Frame) -> State:
+            for index in range(start, len(getters)):
+                get = getters[index]
+                if get is None:
+                    operand, resume = pushes[index]
+                    return operand, env, (resume, env, done, kont)
+                done = get(env), done
+            return finish(_unlinked(done), env, kont)
+
+        def frame_rule(index: int) -> Rule:
+            is_last = index == len(parts) - 1
+
+            @named(last.name if is_last else "Next", OperandFrame(last.frame, term, scope, sources, index))
+            def next_operand(value: Value, frame: Frame) -> State:
+                """⟨v, op(… □ e …) :: κ⟩ → ⟨e, ρ, op(… v □ …) :: κ⟩"""
+                _, env, done, kont = frame
+                return go_on(index + 1, (value, done), env, kont)
+
+            if is_last:
+                next_operand.__doc__ = finish.__doc__
+            return next_operand
+
+        for index, code in enumerate(codes):
+            if getters[index] is None:
+                pushes[index] = as_rule(code), frame_rule(index)
+        # The scheduler's own steps are called Send and Receive.
+        name = type(term).__name__ + "-Start" * isinstance(term, t.Send | t.Receive)
+
+        @evaluates(name if pushes else last.name, term, scope)
+        def enter(env: Env, kont: Frame) -> State:
+            """⟨op(e₁ … eₙ), ρ, κ⟩ → ⟨e₁, ρ, op(□ … eₙ) :: κ⟩"""
+            return go_on(0, None, env, kont)
+
+        return enter
 
 
-def binding(pattern: t.Pattern, get: Callable[[Env], Value], rest: Rule) -> Rule:
-    """Match a value that is evaluated in place, and go on."""
-    if type(pattern) is t.Name:
-        return lambda env, kont: (rest, env + (get(env),), kont)  # noqa: RUF005
-    bind, size = binder(pattern, rest), -1
-    if type(pattern) is t.TuplePattern and all(type(item) is t.Name for item in pattern.items):
-        size = len(pattern.items)
+class Last(NamedTuple):
+    """The step after a form's last operand: its name, that of the frames before it, and what it does."""
 
-    def unpack(env: Env, kont: Frame) -> State:
-        value = get(env)
-        return (rest, env + value, kont) if type(value) is tuple and len(value) == size else bind(value, env, kont)
-
-    return unpack
+    name: str
+    frame: str
+    finish: Finish
 
 
-def binder(pattern: t.Pattern, rest: Rule) -> Then:
-    """Match a value against a pattern, and go on."""
-    if type(pattern) is t.Name:
-        return lambda value, env, kont: (rest, env + (value,), kont)  # noqa: RUF005
-    match = matcher(pattern)
+def _unlinked(done: Any) -> list[Value]:
+    values = []
+    while done:
+        value, done = done
+        values.append(value)
+    values.reverse()
+    return values
 
-    def bind(value: Value, env: Env, kont: Frame) -> State:
-        found = match(value)
-        if found is None:
-            raise no_match(value).at(pattern.span)
-        return rest, env + found, kont
 
-    return bind
+def combined(function: Callable[..., Value], getters: Sequence[Getter], span: Span) -> Getter:
+    """A pure function of parts, evaluated in place."""
+
+    def get(env: Env) -> Value:
+        values = []
+        for get_part in getters:
+            values.append(get_part(env))
+        try:
+            return function(*values)
+        except Failure as failure:
+            raise failure.at(span) from None
+
+    return get
+
+
+def on_integers(sign: str, left: Direct, right: Direct, general: Getter) -> Getter:
+    """An operator in place, with Python's own arithmetic when both sides are integers. `general` takes the pair."""
+    quick, get_left, get_right, fixed = ON_INTEGERS[sign], left.get, right.get, right.constant
+
+    def with_constant(env: Env) -> Value:
+        a = get_left(env)
+        return quick(a, fixed) if type(a) is int else general((a, fixed))
+
+    def get(env: Env) -> Value:
+        a, b = get_left(env), get_right(env)
+        if type(a) is int and type(b) is int:
+            result = quick(a, b)
+            if result.bit_length() <= BITS:
+                return result
+        return general((a, b))
+
+    # Only a product can soon outgrow the limit.
+    return with_constant if type(fixed) is int and sign != "*" else get
 
 
 def depth_of(codes: Sequence[Code]) -> int:

@@ -1,115 +1,91 @@
-"""An engine runs one process up to its next visible operation. This is their interface, and the CEK engine."""
+"""The CEK machine as an engine: the loop that takes one step after another."""
 
-from collections.abc import Callable, Mapping
-from types import FunctionType
-from typing import Any, Protocol
+from collections.abc import Mapping
 
+from calculus import core
+from calculus.library import Library
 from calculus.source import Span
-from calculus.syntax import terms as t
 from cek.engine import rules
-from cek.engine.agents import result
-from cek.engine.frames import State, about, apply, bottom, frame_span, innermost_try, place, unwind
-from cek.engine.operations import Await, Operation, Use
-from cek.requests import Answer, Data, Fault, Tool
-from cek.values.data import to_data
-from cek.values.kinds import Failure, Value, Wait
-
-Direct = Mapping[Tool, Callable[[Data], Any]]
-
-
-class Engine(Protocol):
-    def begin(self, term: t.Term, names: Mapping[str, Value]) -> Any:
-        """The state of the main process."""
-
-    def branch(self, job: tuple[Any, Any], span: Span, index: int, count: int) -> Any:
-        """The state of one branch of a fork."""
-
-    def run(self, state: Any, fuel: int, direct: Direct) -> tuple[Any, Operation | None, int]:
-        """Take at most `fuel` steps. Gives the new state, the operation that it reached, and the steps taken.
-
-        It may answer the tools of `direct` with their functions, and go on.
-        """
-
-    def resume(self, state: Any, value: Value) -> Any:
-        """Give an operation its result."""
-
-    def throw(self, state: Any, failure: Failure) -> Any:
-        """Make an operation fail."""
-
-    def catches(self, state: Any) -> bool:
-        """Whether the process is inside a `try`."""
-
-    def depth(self, state: Any) -> int:
-        """How many frames wait for a value."""
-
-
-def too_deep() -> Failure:
-    return Failure("limit", "this value is nested too deeply", fatal=True)
+from cek.engine.applying import apply, library_frame
+from cek.engine.ending import branch_frame, main_frame, unwind
+from cek.engine.frames import about, frames, innermost_try, kind_of, place
+from cek.engine.operations import Apply, Await, EnterKernel, Job, Operation
+from cek.engine.states import Frame, State, returning
+from cek.values.failures import Failure, too_deep
+from cek.values.kinds import Value, Wait
 
 
 class Cek:
-    def __init__(self, fine: bool = False) -> None:
+    def __init__(self, library: Library, fine: bool = False) -> None:
+        self.library = library
         self.fine = fine
 
-    def begin(self, term: t.Term, names: Mapping[str, Value]) -> State:
+    def begin(self, term: core.Term, names: Mapping[str, Value]) -> State:
         body = term
-        while isinstance(body, t.Let):
+        while isinstance(body, core.Let):
             body = body.body
-        return rules.stage(term, self.fine, names), (), bottom(body.span)
+        return rules.stage(term, self.library, self.fine, names), (), main_frame(body.source.span)
 
-    def branch(self, job: tuple[Any, Any], span: Span, index: int, count: int) -> State:
-        kont = bottom(span, index, count)
-        return (*job, kont) if type(job[0]) is FunctionType else apply(job[0], job[1], span, kont)
+    def branch(self, job: Job, span: Span, index: int, count: int) -> State:
+        kont = branch_frame(span, index, count)
+        if isinstance(job, Apply):
+            return apply(job.function, job.argument, span, kont)
+        return job.code, job.env, kont
 
-    def run(self, state: State, fuel: int, direct: Direct) -> tuple[State, Operation | None, int]:
-        rule, x, kont = state
+    def run(self, state: State, fuel: int) -> tuple[State, Operation | None, int]:
+        """A step that raises has changed nothing, so the state before it is still in hand."""
+        rule, subject, kont = state
+        assert rule
         steps = 0
         try:
             for steps in range(1, fuel + 1):
-                rule, x, kont = rule(x, kont)
+                rule, subject, kont = rule(subject, kont)
                 if rule is None:
-                    if not direct or type(x) is not Use or x.tool not in direct:
-                        return (None, x, kont), x, steps
-                    found = direct[x.tool](x.argument if type(x.argument) is int else to_data(x.argument))
-                    if type(found) is not x.tool.plain_result:
-                        found = result(x, found if type(found) is Fault else Answer(found))
-                    rule, x = kont[0], found
+                    if not isinstance(subject, EnterKernel):
+                        return (None, subject, kont), subject, steps
+                    rule, subject, kont = self._enter_kernel(subject, kont)
+                    assert rule
         except Wait as wait:
             operation = Await(wait.unknown)
-            operation.span = position((rule, x, kont))
-            return (rule, x, kont), operation, steps - 1
+            operation.span = self.position((rule, subject, kont))
+            return (rule, subject, kont), operation, steps - 1
         except (Failure, RecursionError) as problem:
             failure = problem.with_traceback(None) if isinstance(problem, Failure) else too_deep()
-            return (unwind, failure.at(position((rule, x, kont))), kont), None, steps
-        return (rule, x, kont), None, steps
+            failure = failure.at(self.position((rule, subject, kont)))
+            return (unwind, failure, kont), None, steps
+        return (rule, subject, kont), None, steps
+
+    def _enter_kernel(self, call: EnterKernel, kont: Frame) -> State:
+        """The rules are shared by all programs, so it is the engine that knows whose kernel is meant."""
+        function = rules.standard_value(call.name, self.library, False)
+        return apply(function, call.argument, call.span, library_frame(call.span, kont))
 
     def resume(self, state: State, value: Value) -> State:
-        kont = state[2]
-        return kont[0], value, kont
+        _, _, kont = state
+        return returning(value, kont)
 
     def throw(self, state: State, failure: Failure) -> State:
-        return unwind, failure, state[2]
+        _, _, kont = state
+        return unwind, failure, kont
 
     def catches(self, state: State) -> bool:
-        return innermost_try(state[2]) is not None
+        _, _, kont = state
+        return innermost_try(kont) is not None
 
     def depth(self, state: State) -> int:
-        kont, depth = state[2], 0
-        while kont is not None:
-            kont, depth = kont[1], depth + 1
-        return depth
+        _, _, kont = state
+        return sum(1 for _ in frames(kont))
+
+    def position(self, state: State) -> Span:
+        _, _, kont = state
+        return place(exact_position(state), kont)
 
 
-def inspects(state: State) -> bool:
-    """Whether the result of the operation that a process has reached will be branched on at once."""
-    kont = state[2]
-    return about((kont[1] if about(kont[0]).frame == "LibraryK" else kont)[0]).inspects
-
-
-def position(state: State) -> Span:
-    """Where a process is, in the user's own code if it can be told."""
-    rule, x, kont = state
+def exact_position(state: State) -> Span:
+    """Where a process is, even if that is inside the library."""
+    rule, subject, kont = state
     if rule is None or rule is unwind:
-        return place(x.span, kont)
+        span: Span = subject.span
+        return span
     term = about(rule).term
-    return place(term.span if term else frame_span(kont), kont)
+    return term.span if term else kind_of(kont).span(kont)

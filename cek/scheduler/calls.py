@@ -1,143 +1,175 @@
 """Calls of models and tools: when each may go out, and what its answer or its failure does."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from cek import requests
 from cek.engine import agents
 from cek.engine.operations import Ask, Consult, EnterTry, LeaveTry, Use
-from cek.engine.stepping import inspects
-from cek.requests import Completion
+from cek.requests import Completion, Message
 from cek.scheduler import forks
 from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import Join, Process
-from cek.scheduler.state import Call, Core
+from cek.scheduler.state import Call, Scheduler
 from cek.values.data import to_data
-from cek.values.kinds import PENDING, Failure, Unknown, Value, Wait
+from cek.values.failures import Failure, text
+from cek.values.kinds import Tool, Unknown, Value, Wait
 from cek.values.sizes import fit
 
 WINDOW = 4096
 """With this many effects unconfirmed, or this many processes, a process runs no further ahead."""
 _BACKLOG = 32
-"""Nor does it past so many calls of tools in a row that each had to wait, which is a loop with nothing to overlap."""
+"""After so many calls of tools in a row that each had to wait, a loop plainly has nothing to overlap, and waits too."""
 
 
-def call(core: Core, process: Process, operation: Ask | Use) -> None:
-    tool, last = operation.tool if isinstance(operation, Use) else None, process.last
-    ahead = core.overlap and not (tool and (tool.approval or (last and last.backlog >= _BACKLOG)))
-    if not ahead and not core.settled(process):
+def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
+    """Make a call. The process either blocks until it is completed, or goes on with an `Unknown` for the answer."""
+    tool = operation.tool if isinstance(operation, Use) else None
+    last = process.last
+    ahead = _may_run_ahead(scheduler, tool, last)
+    if not ahead and not scheduler.settled(process):
         return
     made = Call(process.next_id(), process, operation, process.state)
-    if not ahead or (not tentative(last) and (core.live > WINDOW or inspects(process.state))):
-        _send(core, made, None)
-        core.block()
+    if not ahead:
+        _send(scheduler, made)
+        scheduler.block()
         return
     changes_world = tool is not None and not tool.readonly
-    gate = last if changes_world else process.world if tool else None
-    effect = _run_ahead(core, made, changes_world)
-    effect.undo = partial(core.withdraw, made.id)
-    _send(core, made, gate)
+    gate = None  # a model can always be asked
+    if tool:
+        gate = last if changes_world else process.world
+    effect = _run_ahead(scheduler, made, changes_world)
+    effect.undo = partial(scheduler.withdraw, made.id)
+    _send(scheduler, made, gate)
     if tool and last and not made.request:
         effect.backlog = last.backlog + 1
 
 
-def consult(core: Core, process: Process, operation: Consult) -> None:
+def _may_run_ahead(scheduler: Scheduler, tool: Tool | None, last: Effect | None) -> bool:
+    if not scheduler.overlap:
+        return False
+    if tool and (tool.approval or (last and last.backlog >= _BACKLOG)):
+        return False
+    return tentative(last) or scheduler.live <= WINDOW
+
+
+def consult(scheduler: Scheduler, process: Process, operation: Consult) -> None:
     """An agent's loop with its tools counts as one call. If it only looks, it need not follow the calls before it."""
-    if not core.overlap:
-        forks.fork(core, process, operation)
+    if not scheduler.overlap:
+        forks.fork(scheduler, process, operation)
         return
     join = Join(process, operation)
-    made, child = Call(join.id, process, operation, process.state), forks.start(core, join)
+    made = Call(join.id, process, operation, process.state)
+    child = forks.start(scheduler, join)
     if not (operation.changes_world or tentative(process.world)):
         child.last = None
-    join.deliver = lambda end: _settle(core, made, end.value, end.failure)
-    _run_ahead(core, made, operation.changes_world).undo = partial(forks.cancel, core, join)
-    core.ready.appendleft(child)
+    join.deliver = lambda end: _settle(scheduler, made, end.value, end.failure)
+    effect = _run_ahead(scheduler, made, operation.changes_world)
+    effect.undo = partial(forks.cancel, scheduler, join)
+    scheduler.ready.appendleft(child)
 
 
-def _run_ahead(core: Core, made: Call, changes_world: bool) -> Effect:
+def _run_ahead(scheduler: Scheduler, made: Call, changes_world: bool) -> Effect:
     process = made.process
-    effect = made.effect = process.last = core.effect(process.last)
+    effect = made.effect = process.last = scheduler.effect(process.last)
     effect.missing += 1
     if changes_world:
         process.world = effect
-    made.answer = Unknown(core.trail)
-    core.resume(process, made.answer)
+    made.answer = Unknown(scheduler.trail)
+    scheduler.resume(process, made.answer)
     return effect
 
 
-def _send(core: Core, made: Call, gate: Effect | None) -> None:
+def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
     """Issue a call's request, or come back once the gate is confirmed and the argument is known."""
-    effect = made.effect
-    if effect and effect.value is not PENDING:
+    if made.effect and not tentative(made.effect):  # it was undone meanwhile
         return
     if gate and tentative(gate):
-        gate.notify(partial(_send, core, made, None))
+        gate.notify(partial(_send, scheduler, made))
         return
-    operation, name = made.operation, made.process.name
     try:
-        if core.symbolic:
-            fit(operation.argument if isinstance(operation, Use) else operation.subject, wait=False)
-        if isinstance(operation, Use):
-            argument = None if core.symbolic else to_data(operation.argument)
-            made.request = requests.Use(made.id, name, operation.span, operation.tool, argument)
-        else:
-            join = made.process.join
-            arrived = core.overlap and not (effect and effect.missing > 1) and not (join and join.deliver)
-            agent, messages = (operation.agent, ()) if core.symbolic else agents.prompt(operation, arrived)
-            may = operation.may_use_tools
-            made.request = requests.Ask(made.id, name, operation.span, agent, messages, agent.answer, may)
+        made.request = _request(scheduler, made)
     except Wait as wait:
-        wait.unknown.notify(partial(_send, core, made, None))
+        wait.unknown.notify(partial(_send, scheduler, made))
         return
     except Failure as failure:  # what would be sent is too large, or is no conversation
-        core.abort(failure.at(operation.span))
+        scheduler.abort(failure.at(made.operation.span))
         return
-    core.calls[made.id] = made
-    core.issue(made.process, made.request)
+    scheduler.calls[made.id] = made
+    scheduler.issue(made.process, made.request)
 
 
-def complete(core: Core, made: Call, completion: Completion) -> None:
-    if core.observer:
-        core.observer("answer", made.process, made.request, completion)
+def _request(scheduler: Scheduler, made: Call) -> requests.Ask | requests.Use:
+    operation, process = made.operation, made.process
+    assert not isinstance(operation, Consult)
+    if scheduler.symbolic:
+        fit(operation.argument if isinstance(operation, Use) else operation.subject, wait=False)
+    if isinstance(operation, Use):
+        argument = None if scheduler.symbolic else to_data(operation.argument)
+        return requests.Use(made.id, process.name, operation.span, operation.tool, argument)
+    agent, system = operation.agent, ""
+    messages: Sequence[Message] = ()
+    if not scheduler.symbolic:
+        messages = agents.messages_of(operation, arrived=_all_arrived(scheduler, made))
+        system = text(agent.system)
+    may_use_tools = operation.may_use_tools
+    return requests.Ask(made.id, process.name, operation.span, agent, system, messages, agent.answer, may_use_tools)
+
+
+def _all_arrived(scheduler: Scheduler, made: Call) -> bool:
+    """Whether every earlier call is back, so that no unknown can be left in a checked program's conversation."""
+    follows_a_call = made.effect is not None and made.effect.missing > 1
+    join = made.process.join
+    runs_apart = join is not None and join.deliver is not None
+    return scheduler.overlap and not follows_a_call and not runs_apart
+
+
+def complete(scheduler: Scheduler, made: Call, completion: Completion) -> None:
+    if scheduler.observer:
+        scheduler.observer("answer", made.process, made.request, completion)
+    assert not isinstance(made.operation, Consult)
     try:
-        value, failure = agents.result(made.operation, completion), None
-    except Failure as found:
-        value, failure, found.request = None, found, made.id
-    _settle(core, made, value, failure)
+        value = agents.result(made.operation, completion)
+    except Failure as failure:
+        failure.request = made.id
+        _settle(scheduler, made, None, failure)
+    else:
+        _settle(scheduler, made, value, None)
 
 
-def _settle(core: Core, made: Call, value: Value, failure: Failure | None) -> None:
+def _settle(scheduler: Scheduler, made: Call, value: Value, failure: Failure | None) -> None:
+    """An answer is passed on at once. A failure is raised only when the calls before it are confirmed."""
     effect = made.effect
     if effect and made.answer:
         if failure:
-            core.trail.keep(effect)
-            effect.commit = partial(_fail, core, made, failure)
-        core.release(effect)
+            scheduler.trail.keep(effect)
+            effect.commit = partial(_fail, scheduler, made, failure)
+        scheduler.release(effect)
         if not failure:
-            core.learn(made.answer, value)
+            scheduler.learn(made.answer, value)
     elif failure:
-        _fail(core, made, failure)
+        _fail(scheduler, made, failure)
     else:
-        core.resume(made.process, value)
+        scheduler.resume(made.process, value)
 
 
-def _fail(core: Core, made: Call, failure: Failure) -> None:
+def _fail(scheduler: Scheduler, made: Call, failure: Failure) -> None:
     """Raise a failure where its call was made, as if the process had waited there."""
     process = made.process
     if made.effect:
-        core.undo(made.effect.after)
-        forks.interrupt(core, process)
+        scheduler.undo(made.effect.after)
+        forks.interrupt(scheduler, process)
         process.state, process.operation = made.state, made.operation
-    core.trail.keep(process)
+    scheduler.trail.keep(process)
     process.recount()
-    core.throw(process, failure)
+    scheduler.throw(process, failure)
 
 
-def enter_try(core: Core, process: Process, _: EnterTry) -> None:
-    core.resume(process, core.serial)
+def enter_try(scheduler: Scheduler, process: Process, _: EnterTry) -> None:
+    scheduler.resume(process, scheduler.serial)
 
 
-def leave_try(core: Core, process: Process, operation: LeaveTry) -> None:
+def leave_try(scheduler: Scheduler, process: Process, operation: LeaveTry) -> None:
     """Whether the handler runs is a branch, so the process does not guess at it."""
-    if process.last is None or process.last.serial <= operation.mark or core.settled(process):
-        core.resume(process, operation.value)
+    if process.last is None or process.last.serial <= operation.mark or scheduler.settled(process):
+        scheduler.resume(process, operation.value)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from cek.engine.operations import Close, Receive, Send
 from cek.scheduler.processes import Process, Processes
-from cek.values.kinds import Channel, Failure, Value
+from cek.values.failures import Failure
+from cek.values.kinds import Channel, Value
 
 
 def send(processes: Processes, sender: Process, operation: Send) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from calculus.source import Span
+from cek.engine.interface import Engine, EngineState
 from cek.engine.operations import Exit, Fork, Operation, Receive, Send
-from cek.engine.stepping import Engine
-from cek.values.kinds import Failure, Value
+from cek.scheduler.effects import Effect
+from cek.values.failures import Failure
+from cek.values.kinds import Channel, Value
 from cek.values.trail import Part, Trail
 
 READY, BLOCKED, DONE = "ready", "blocked", "done"
@@ -19,7 +21,7 @@ class Process(Part):
         "span", "state", "status", "world",
     )  # fmt: skip
 
-    def __init__(self, state: Any, span: Span, join: "Join | None" = None, index: int = 0) -> None:
+    def __init__(self, state: EngineState, span: Span, join: "Join | None" = None, index: int = 0) -> None:
         self.join = join
         self.index = index
         self.span = span
@@ -30,14 +32,12 @@ class Process(Part):
         self.inner: Join | None = None
         """The fork that it waits for."""
         self.counter = self.failures = self.stamp = 0
-        self.last: Any = None
+        self.last: Effect | None = None
         """The latest of its effects, which may still wait for an earlier call."""
-        self.world: Any = None
+        self.world: Effect | None = None
         """The latest of them that may change the world."""
         self.path: str = f"{join.id}.{index + 1}/" if join else ""
-        self.name: str = (
-            "main" if not join else f"{join.parent.name}.{index + 1}" if join.parent.join else f"{index + 1}"
-        )
+        self.name: str = _name(join, index)
         """For people: `2.1` is the first branch inside the second."""
         self.depth: int = join.parent.depth + 1 if join else 0
         self.owner: Process = join.parent.owner if join and join.racy else self
@@ -72,6 +72,12 @@ class Process(Part):
     def recount(self) -> None:
         """Count afresh after a call or fork failed, since with overlap the process may have run on past it."""
         self.failures, self.counter = self.failures + 1, 0
+
+
+def _name(join: "Join | None", index: int) -> str:
+    if join is None:
+        return "main"
+    return f"{join.parent.name}.{index + 1}" if join.parent.join else f"{index + 1}"
 
 
 class Join(Part):
@@ -132,15 +138,19 @@ class Processes:
         self.wake(process)
         process.state, process.operation = self.engine.throw(process.state, failure.at(process.operation.span)), None
 
-    def leave_queues(self, process: Process, besides: object = None) -> None:
+    def leave_queues(self, process: Process, besides: Channel | None = None) -> None:
         """Take a blocked process out of the channels that it waits in."""
         operation = process.operation
-        if isinstance(operation, Send | Receive):
-            for channel in [operation.channel] if isinstance(operation, Send) else set(operation.channels):
-                queue = channel.senders if isinstance(operation, Send) else channel.receivers
-                if channel is not besides and process in queue:
-                    self.trail.keep(channel)
-                    queue.remove(process)
+        if isinstance(operation, Send):
+            self._leave_queue(process, operation.channel, operation.channel.senders)
+        elif isinstance(operation, Receive):
+            for channel in set(operation.channels) - {besides}:
+                self._leave_queue(process, channel, channel.receivers)
+
+    def _leave_queue(self, process: Process, channel: Channel, queue: deque[Process]) -> None:
+        if process in queue:
+            self.trail.keep(channel)
+            queue.remove(process)
 
 
 def descendants(join: Join) -> Iterator[Process]:

@@ -1,19 +1,32 @@
-"""The state that all processes share, and how values and confirmations spread through it."""
+"""The state that all processes share, and how values and confirmations spread through it.
+
+Between any two steps these hold:
+
+- A process that has not ended is in `ready`, or else is blocked in exactly one thing that will wake it: a channel's
+  queue, a fork, a call in `calls`, or the waiters of an `Unknown`.
+- `calls` and `timers` are the requests that are out. A request leaves them when it is completed or withdrawn.
+- Nothing that a tentative effect does can be seen by another branch or by the world (see `effects`).
+- A part is kept on the trail before it changes, so the machine can be rewound. The tables here are copied instead.
+- Once there is an `outcome`, no request is out and nothing moves again.
+"""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from attrs import define, frozen
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label
 from calculus.source import Span
-from cek.engine.stepping import Engine
-from cek.requests import FREE, Data, Request, Timer, Tool
+from cek.engine.interface import Engine, EngineState
+from cek.engine.operations import Ask, Consult, Use
+from cek.requests import FREE, Request, Timer
 from cek.scheduler import effects
 from cek.scheduler.effects import CONFIRMED, UNDONE, Effect, tentative
 from cek.scheduler.processes import BLOCKED, Join, Process, Processes
 from cek.values.data import fitted_data, show
-from cek.values.kinds import PENDING, Cell, Derivation, Failure, Unknown, Value, Wait
+from cek.values.failures import Failure
+from cek.values.kinds import PENDING, Cell, Derivation, Unknown, Value, Wait
 from cek.values.sizes import fit
 from cek.values.trail import Trail
 
@@ -38,9 +51,8 @@ class Outcome:
 class Call:
     id: str
     process: Process
-    operation: Any
-    """An `Ask`, a `Use` or a `Consult`."""
-    state: Any
+    operation: Ask | Use | Consult
+    state: EngineState
     """Where the process stood, which is where a failure is raised."""
     effect: Effect | None = None
     answer: Unknown | None = None
@@ -48,7 +60,7 @@ class Call:
     request: Request | None = None
 
 
-class Core(Processes):
+class Scheduler(Processes):
     def __init__(self, engine: Engine, overlap: bool) -> None:
         super().__init__(engine, Trail())
         self.overlap = overlap
@@ -64,15 +76,21 @@ class Core(Processes):
         self.issued: list[Request] = []
         self.withdrawn: list[str] = []
         self.live = 1
+        """How many processes have not ended."""
         self.serial = 0
+        """That of the newest effect."""
         self.unconfirmed = 0
-        self.direct: dict[Tool, Callable[[Data], Any]] = {}
-        """Tools that the driver lets the machine answer in place, with data or a `Fault`, when all else is still."""
+        """How many effects are tentative."""
         self.symbolic = False
         """For the explorer: requests go out empty, without waiting for what they would hold."""
         self.lenient = False
         """For following a story: a conflict is only noted, and being stuck is dealt with in an `advance` of its own."""
         self.conflict: Diagnostic | None = None
+
+    @property
+    def awaits_world(self) -> bool:
+        """Whether a run in which no process can move must wait. A held failure is raised before a clock is awaited."""
+        return bool(self.calls or (self.timers and not self.failing))
 
     def issue(self, process: Process, request: Request) -> None:
         self.issued.append(request)
@@ -91,7 +109,8 @@ class Core(Processes):
 
     def succeed(self, value: Value, span: Span) -> None:
         """End with a value, unless it or a `shared` cell is too large to write out."""
-        for result, place in [(value, span), *[(cell.value, cell.span) for cell in self.cells.values()]]:
+        stored = [(cell.value, cell.span) for cell in self.cells.values()]
+        for result, place in [(value, span), *stored]:
             try:
                 fit(result, wait=False)
             except Failure as failure:
@@ -103,7 +122,9 @@ class Core(Processes):
         if failure.branch:
             name, span = failure.branch
             same = span.source is failure.span.source and span.line == failure.span.line
-            labels = [Label(failure.span, f"in branch {name}")] + ([] if same else [Label(span, f"branch {name}")])
+            labels = [Label(failure.span, f"in branch {name}")]
+            if not same:
+                labels.append(Label(span, f"branch {name}"))
         try:
             message = show(failure.message)
         except Wait:
@@ -111,16 +132,18 @@ class Core(Processes):
         except Failure:
             message = "(a value that is too large to write out)"
         status: Status = "stopped" if failure.fatal and failure.kind == "limit" else "failed"
-        self.end(Outcome(status, None, Diagnostic(failure.kind, message, tuple(labels), failure.hint), failure.request))
+        error = Diagnostic(failure.kind, message, tuple(labels), failure.hint)
+        self.end(Outcome(status, None, error, failure.request))
 
     def learn(self, unknown: Unknown, value: Value) -> None:
         """Give an unknown its value, and go on with everything that waited for it."""
         todo = [(unknown, value)]
         for unknown, value in todo:
             self.trail.keep(unknown)
-            unknown.value, waiters, unknown.waiters = value, unknown.waiters, []
+            waiters = unknown.waiters
+            unknown.value, unknown.waiters = value, []
             for waiter in waiters:
-                if type(waiter) is not Derivation:
+                if not isinstance(waiter, Derivation):
                     waiter()
                     continue
                 try:

@@ -2,18 +2,30 @@
 
 import json
 import sys
+from collections.abc import Callable, Mapping
+from functools import cache
 from math import isfinite
 from typing import assert_never
 
 from calculus import limits
+from calculus.data import Data
 from calculus.syntax import signatures as s
-from cek.requests import Agent, Data, Tool
-from cek.values.kinds import Cell, Channel, Unknown, Value, known, too_large
+from cek.values.kinds import (
+    Agent,
+    Cell,
+    Channel,
+    Closure,
+    Composition,
+    Primitive,
+    Scalar,
+    Tool,
+    Unfolding,
+    Unknown,
+    Value,
+    known,
+)
 from cek.values.lists import List
-from cek.values.sizes import fit
-
-_PLAIN = frozenset({str, int, float, bool, type(None)})
-_ENCODERS = {ascii: json.JSONEncoder(ensure_ascii=ascii).encode for ascii in (False, True)}
+from cek.values.sizes import fit, fit_text
 
 
 class Mismatch(ValueError):
@@ -28,48 +40,68 @@ class Mismatch(ValueError):
 
 def to_data(value: Value) -> Data:
     """What is not data is named in angle brackets. Fails if it would be too large."""
-    if type(value) in _PLAIN:
-        return value
     fit(value)
     return fitted_data(value)
 
 
 def fitted_data(value: Value) -> Data:
     """As `to_data`, for a value that is known to `fit`."""
-    kind = type(value)
-    if kind in _PLAIN:
+    if isinstance(value, Scalar):
         return value
-    if kind is tuple or kind is List:
-        return [item if type(item) in _PLAIN else fitted_data(item) for item in value]
-    if kind is dict:
-        return {name: item if type(item) is str else fitted_data(item) for name, item in value.items()}
-    if isinstance(value, Unknown):
-        return fitted_data(known(value))
-    if isinstance(value, Cell | Channel | Agent | Tool):
-        return f"<{kind.__name__.lower()} {value.name}>" if value.name else "<cell>"
-    return "<function>"
+    match value:
+        case dict():
+            return {label: fitted_data(part) for label, part in value.items()}
+        case tuple() | List():
+            return [fitted_data(item) for item in value]
+        case Unknown():
+            return fitted_data(known(value))
+        case Cell() | Channel() | Agent() | Tool():
+            return f"<{type(value).__name__.lower()} {value.name}>" if value.name else "<cell>"
+        case Closure() | Primitive() | Composition() | Unfolding():
+            return "<function>"
+    assert_never(value)
 
 
-def to_json(data: Data, ascii: bool = False) -> str:
+def from_data(data: Data) -> Value:
+    """The value that some data spells, with no type to hold it to."""
+    if isinstance(data, Scalar | Unknown):  # the explorer's data holds unknowns
+        return data
+    if isinstance(data, Mapping):
+        return {label: from_data(part) for label, part in data.items()}
+    items = [from_data(item) for item in data]
+    return tuple(items) if isinstance(data, tuple) else List(items)
+
+
+def to_json(data: object, ascii: bool = False, sort: bool = False) -> str:
+    encode = _encoder(ascii, sort)
     try:
-        return _ENCODERS[ascii](data)
+        return encode(data)
     except ValueError:  # lampi's integers may have more digits than Python writes unasked
         digits = sys.get_int_max_str_digits()
         sys.set_int_max_str_digits(0)
         try:
-            return _ENCODERS[ascii](data)
+            return encode(data)
         finally:
             sys.set_int_max_str_digits(digits)
+
+
+def canonical_json(data: object) -> str:
+    """JSON in which the order of a record's fields leaves no trace."""
+    return to_json(data, ascii=True, sort=True)
+
+
+@cache
+def _encoder(ascii: bool, sort: bool) -> Callable[[object], str]:
+    return json.JSONEncoder(ensure_ascii=ascii, sort_keys=sort).encode
 
 
 def show(value: Value) -> str:
     if type(value) is str:
         return value
     data = to_data(value)
-    text = data if type(data) is str else to_json(data)
-    if len(text) > limits.TEXT_CHARACTERS:
-        raise too_large("text", limits.TEXT_CHARACTERS, "characters")
-    return text
+    shown = data if isinstance(data, str) else to_json(data)
+    fit_text(len(shown))
+    return shown
 
 
 def parameters(tool: Tool) -> s.RecordOf:
@@ -79,15 +111,15 @@ def parameters(tool: Tool) -> s.RecordOf:
     return s.RecordOf(() if tool.argument == s.TupleOf(()) else (("input", tool.argument),))
 
 
-def decode(signature: s.Signature, data: Data) -> Value:
+def decode(signature: s.Signature, data: object) -> Value:
     """The value of the given type that some data stands for. Fields that the type does not name are dropped."""
-    if isinstance(data, Unknown):
+    if isinstance(data, Unknown):  # as the explorer gives
         return data
     match signature:
         case s.Named(name):
             return _scalar(name, data)
         case s.OneOf(options):
-            if data in options:
+            if isinstance(data, str) and data in options:
                 return data
             raise _mismatch("one of " + ", ".join(map(to_json, options)), data)
         case s.TupleOf(()):
@@ -97,26 +129,26 @@ def decode(signature: s.Signature, data: Data) -> Value:
         case s.TupleOf(items):
             if not isinstance(data, list | tuple) or len(data) != len(items):
                 raise _mismatch(f"an array of {len(items)} items", data)
-            return tuple([_inside(item, data, index) for index, item in enumerate(items)])
+            return tuple([_inside(item, data[index], index) for index, item in enumerate(items)])
         case s.ListOf(item):
             if not isinstance(data, list | tuple):
                 raise _mismatch("an array", data)
             if len(data) > limits.LIST_ITEMS:
                 raise Mismatch(f"the array has more than {limits.LIST_ITEMS:,} items")
-            return List([_inside(item, data, index) for index in range(len(data))])
+            return List([_inside(item, part, index) for index, part in enumerate(data)])
         case s.RecordOf(fields):
             if not isinstance(data, dict):
                 raise _mismatch("an object", data)
             for name, _ in fields:
                 if name not in data:
                     raise Mismatch(f"the field {to_json(name)} is missing")
-            return {name: _inside(item, data, name) for name, item in fields}
+            return {name: _inside(item, data[name], name) for name, item in fields}
         case s.Variable() | s.ChanOf() | s.CellOf() | s.Arrow():
             raise Mismatch("only plain data can come from outside")
     assert_never(signature)
 
 
-def _scalar(name: str, data: Data) -> Value:
+def _scalar(name: str, data: object) -> Value:
     if name == "Text":
         if isinstance(data, str):
             return data if type(data) is str else str.__str__(data)
@@ -132,14 +164,14 @@ def _scalar(name: str, data: Data) -> Value:
     raise _mismatch("a number" if name == "Number" else "a whole number", data)
 
 
-def _inside(signature: s.Signature, data: Data, key: int | str) -> Value:
+def _inside(signature: s.Signature, data: object, key: int | str) -> Value:
     try:
-        return decode(signature, data[key])
+        return decode(signature, data)
     except Mismatch as inner:
         raise Mismatch(inner.problem, (f"[{key}]" if isinstance(key, int) else f".{key}") + inner.path) from None
 
 
-def _mismatch(wanted: str, data: Data) -> Mismatch:
+def _mismatch(wanted: str, data: object) -> Mismatch:
     kinds: dict[type, str] = {list: "an array", tuple: "an array", dict: "an object"}
-    found = to_json(data) if type(data) in _PLAIN else kinds.get(type(data), f"a {type(data).__name__}")
+    found = to_json(data) if isinstance(data, Scalar) else kinds.get(type(data), f"a {type(data).__name__}")
     return Mismatch(f"expected {wanted}, but found {found if len(found) <= 80 else found[:80] + '…'}")

@@ -1,31 +1,35 @@
-"""What terms evaluate to, and the two ways in which evaluating can break off.
+"""What terms evaluate to.
 
-Numbers, texts and booleans are Python's own, `()` is None, a tuple is a tuple and a record is a dict.
-Lists are in `lists`, agents and tools in `requests`, and the rest are here.
+Numbers, texts and booleans are Python's own, `()` is None, a tuple is a tuple and a record is a dict. `Value` names
+every kind, so mypy reports each `assert_never` that a new kind has not reached.
 """
 
 from collections import deque
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from typing import Any, Final, TypeAlias, assert_never
 
-from attrs import define
+from attrs import define, field, frozen
 
+from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
+from calculus.syntax.signatures import Signature
 from cek.values.lists import List
 from cek.values.trail import Part, Trail
-
-Value: TypeAlias = Any
-T = TypeVar("T")
 
 
 @define(eq=False, repr=False)
 class Closure:
     term: t.Lam
     code: Any
-    """What the engine that made it needs to run the body."""
     env: Any
+    """The body and the captured values, each in the form that suits the engine which made the closure."""
+
+
+@define(eq=False)
+class Action:
+    """What a builtin gives in place of a value, when the engine or the scheduler must do something first."""
 
 
 @define(eq=False)
@@ -33,15 +37,17 @@ class Primitive:
     """A builtin, with the arguments that it has been given so far."""
 
     name: str
-    function: Callable[..., Value]
+    function: Callable[..., "Value | Action"]
     arity: int
-    arguments: tuple[Value, ...] = ()
+    arguments: tuple["Value", ...] = ()
 
 
 @define(eq=False)
 class Composition:
-    first: Value
-    second: Value
+    """`first >> second`"""
+
+    first: "Value"
+    second: "Value"
 
 
 @define(eq=False)
@@ -49,13 +55,52 @@ class Unfolding:
     """`Y_bound function`"""
 
     bound: int
-    function: Value
+    function: "Value"
+
+
+@frozen(eq=False)
+class Tool:
+    """The value of a `tool`. Exactly one of `python`, `mcp` and `run` is set; the machine itself calls `run`."""
+
+    name: str
+    argument: Signature
+    result: Signature
+    span: Span = field(repr=False)
+    description: str = ""
+    python: str | None = None
+    mcp: Sequence[str] | None = None
+    run: "Value" = field(default=None, repr=False)
+    readonly: bool = False
+    idempotent: bool = False
+    approval: bool = False
+
+
+@frozen(eq=False)
+class Agent:
+    """The value of an `agent`. With no `answer` it gives free text."""
+
+    name: str
+    answer: Signature | None
+    span: Span = field(repr=False)
+    system: "Value" = ""
+    """A text, which may be an answer that has not arrived. A request holds the text itself."""
+    description: str = ""
+    model: str | None = None
+    base_url: str | None = None
+    price: Mapping[str, float] | None = None
+    max_tokens: int = MAX_TOKENS
+    temperature: float | None = None
+    retries: int = RETRIES
+    tools: Sequence[Tool] = ()
+    max_tool_calls: int = MAX_TOOL_CALLS
 
 
 class Cell(Part):
+    """All but its name, place and value is the scheduler's bookkeeping."""
+
     __slots__ = ("draft", "name", "readers", "span", "value", "writer")
 
-    def __init__(self, value: Value, name: str | None = None) -> None:
+    def __init__(self, value: "Value", name: str | None = None) -> None:
         self.name = name
         self.span = NOWHERE
         self.value = value
@@ -94,7 +139,11 @@ class Channel(Part):
         self.buffer, self.senders, self.receivers = deque(buffer), deque(senders), deque(receivers)
 
 
-PENDING: Any = object()
+class Pending(Enum):
+    PENDING = "pending"
+
+
+PENDING: Final = Pending.PENDING
 _OFFSPRING = 20_000
 """So much may be computed from one answer before it arrives. A loop that goes on longer waits for it."""
 
@@ -109,8 +158,8 @@ class Unknown(Part):
         self.origin = origin
         """The answer that it is computed from, which counts its `offspring`."""
         self.offspring = 0
-        self.value: Value = PENDING
-        self.waiters: list[Any] = []
+        self.value: Value | Pending = PENDING
+        self.waiters: list[Waiter] = []
         self.stamp = 0
 
     def save(self) -> Any:
@@ -119,11 +168,11 @@ class Unknown(Part):
     def restore(self, saved: Any) -> None:
         self.value, self.waiters, self.offspring = saved
 
-    def notify(self, waiter: object) -> None:
+    def notify(self, waiter: "Waiter") -> None:
         self.trail.keep(self)
         self.waiters.append(waiter)
 
-    def derive(self, function: Callable[..., Value], arguments: tuple[Value, ...]) -> Value:
+    def derive(self, function: Callable[..., "Value"], arguments: tuple[Any, ...]) -> "Value":
         """The result of a call that had to wait for this value."""
         origin = self.origin or self
         if origin.offspring >= _OFFSPRING:
@@ -137,9 +186,14 @@ class Unknown(Part):
 
 @define(eq=False)
 class Derivation:
+    """`result` is `function(*arguments)`, once that can be computed."""
+
     result: Unknown
-    function: Callable[..., Value]
-    arguments: tuple[Value, ...]
+    function: Callable[..., "Value"]
+    arguments: tuple[Any, ...]
+
+
+Waiter: TypeAlias = Derivation | Callable[[], None]
 
 
 class Wait(Exception):
@@ -149,29 +203,17 @@ class Wait(Exception):
         self.unknown = unknown
 
 
-@define(eq=False, slots=False)
-class Failure(Exception):
-    kind: str
-    message: Value
-    span: Span = NOWHERE
-    hint: str = ""
-    fatal: bool = False
-    """No `try` catches it, and it ends the whole run."""
-    request: str | None = None
-    branch: tuple[str, Span] | None = None
-    """The name and place of the innermost branch that it ended."""
-
-    def at(self, span: Span) -> "Failure":
-        """Itself, placed at `span` unless it already has a place in the user's code."""
-        if self.span.source.library:
-            self.span = span
-        return self
-
-    def record(self) -> Value:
-        return {"kind": self.kind, "message": self.message}
+Scalar: TypeAlias = str | int | float | bool | None
+Function: TypeAlias = Closure | Primitive | Composition | Unfolding | Agent | Tool
+Atom: TypeAlias = Scalar | Function | Cell | Channel
+"""The values that have no parts, as far as a program can tell."""
+Compound: TypeAlias = tuple["Value", ...] | List["Value"] | dict[str, "Value"]
+Known: TypeAlias = Atom | Compound
+Value: TypeAlias = Known | Unknown
 
 
-def known(value: Value) -> Value:
+def known(value: Value) -> Known:
+    """The value itself, or what an unknown has turned out to be. Its parts may still be unknown."""
     while isinstance(value, Unknown):
         if value.value is PENDING:
             raise Wait(value)
@@ -179,7 +221,14 @@ def known(value: Value) -> Value:
     return value
 
 
-def lazily(function: Callable[..., Value], *arguments: Value) -> Value:
+def so_far(value: Value) -> Value:
+    """As `known`, but an unknown that has not arrived stands for itself."""
+    while isinstance(value, Unknown) and value.value is not PENDING:
+        value = value.value
+    return value
+
+
+def lazily(function: Callable[..., Value], *arguments: object) -> Value:
     """Call a function now if it can be, or else once the values that it needs arrive.
 
     The program goes on meanwhile, so in a well-typed program the call must not be able to fail.
@@ -190,65 +239,29 @@ def lazily(function: Callable[..., Value], *arguments: Value) -> Value:
         return wait.unknown.derive(function, arguments)
 
 
-class Shortcut(partial[Value]):
-    """A function with a `quick` form, which does the same unless it raises `Wait`."""
-
-    quick: Callable[..., Value]
-
-
-def shortcut(general: Callable[..., Value], quick: Callable[..., Value]) -> Shortcut:
-    function = Shortcut(general)
-    function.quick = quick
-    return function
-
-
-def total(function: Callable[..., Value], *first: Value) -> Shortcut:
-    """The function, called `lazily`."""
-    return shortcut(partial(lazily, function, *first), partial(function, *first) if first else function)
-
-
-def quickly(function: Callable[..., Value]) -> Callable[..., Value]:
-    return function.quick if type(function) is Shortcut else function
-
-
-_KINDS = {
-    str: "a text", int: "a number", float: "a number", bool: "a Bool", type(None): "()", tuple: "a tuple",
-    dict: "a record", List: "a list", Cell: "a cell", Channel: "a channel",
-}  # fmt: skip
-
-
 def kind_of(value: Value) -> str:
-    return _KINDS.get(type(value), "a function")
-
-
-def stuck(message: str) -> Failure:
-    """No rule applies. Only an unchecked program can get here."""
-    return Failure("type", message, hint="`lampi check` finds this before a run", fatal=True)
-
-
-def too_large(what: str, limit: int, unit: str) -> Failure:
-    return Failure("limit", f"this {what} would have more than {limit:,} {unit}", fatal=True)
-
-
-def expect(value: Value, kind: type[T]) -> T:
-    if type(value) is not kind:
-        value = known(value)
-        if type(value) is not kind:
-            raise stuck(f"expected {_KINDS[kind]}, but found {kind_of(value)}")
-    return value
-
-
-def number(value: Value) -> int | float:
-    value = known(value)
-    return value if type(value) is float else expect(value, int)
-
-
-def whole(value: Value, what: str, least: int | None = None) -> int:
-    if type(value) is int and (least is None or value >= least):
-        return value
-    found = number(value)
-    if found != int(found):
-        raise Failure("arithmetic", f"{what} must be a whole number, but is {found}")
-    if least is not None and found < least:
-        raise Failure("arithmetic", f"{what} must be at least {least}")
-    return int(found)
+    """For an error message."""
+    match value:
+        case str():
+            return "a text"
+        case bool():
+            return "a Bool"
+        case int() | float():
+            return "a number"
+        case None:
+            return "()"
+        case tuple():
+            return "a tuple"
+        case List():
+            return "a list"
+        case dict():
+            return "a record"
+        case Cell():
+            return "a cell"
+        case Channel():
+            return "a channel"
+        case Closure() | Primitive() | Composition() | Unfolding() | Agent() | Tool():
+            return "a function"
+        case Unknown():
+            return "an answer"
+    assert_never(value)

@@ -4,77 +4,73 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from hashlib import blake2b
 
 from calculus import limits
-from cek.requests import Data
-from cek.values.data import show, to_data, to_json
-from cek.values.kinds import Failure, Primitive, Value, expect, lazily, number, too_large, total, whole
+from cek.values.data import canonical_json, fitted_data, show, to_json
+from cek.values.failures import Failure, expect, fields, items, number, text, too_large, whole
+from cek.values.kinds import Value, known, lazily
 from cek.values.lists import List
-from cek.values.operators import fit_list, fit_text, rank, sequence
+from cek.values.operators import rank, sequence
+from cek.values.sizes import fit, fit_list, fit_text
+from cek.values.structure import is_compound, parts, rebuild
 
 _NUMBER = re.compile(r"[-+]?([0-9]+)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MARKUP = " \t*_`#>[]()<\"'.!:。！"
 
 
-def text(value: Value) -> str:
-    return value if type(value) is str else expect(value, str)
+def length(subject: Value) -> int:
+    return len(sequence(subject))
 
 
-def length(items: Value) -> int:
-    return items.size if type(items) is List else len(sequence(items))
+def _slice(which: str, count: int, subject: Value) -> Value:
+    found = sequence(subject)
+    size = len(found)
+    count = max(0, min(count, size))
+    if which == "take":
+        start, stop = 0, count
+    else:
+        start, stop = count if which == "drop" else size - count, size
+    return found[start:stop] if isinstance(found, str) else found.slice(start, stop)
 
 
-def _slice(which: str, count: int, items: Value) -> Value:
-    items = items if type(items) is List else sequence(items)
-    size = items.size if type(items) is List else len(items)
-    count = 0 if count < 0 else size if count > size else count
-    start, stop = (0, count) if which == "take" else (count if which == "drop" else size - count, size)
-    return items[start:stop] if type(items) is str else items.slice(start, stop)
+def _cut(which: str, count: Value, subject: Value) -> Value:
+    return lazily(_slice, which, whole(count, "a count"), subject)
 
 
-def _cut(which: str) -> Callable[[Value, Value], Value]:
-    def cut(count: Value, items: Value) -> Value:
-        count = count if type(count) is int else whole(count, "a count")
-        return _slice(which, count, items) if type(items) is List else lazily(_slice, which, count, items)
-
-    return cut
-
-
-def _at(index: Value, items: Value) -> Value:
-    if type(index) is not int or type(items) is not List:
-        index, items = whole(index, "an index"), expect(items, List)
-    if not 0 <= index < items.size:
-        raise Failure("index", f"a list of length {len(items)} has no item {show(index)}")
-    return items.at(index)
+def _at(index: Value, subject: Value) -> Value:
+    position, found = whole(index, "an index"), items(subject)
+    if not 0 <= position < found.size:
+        raise Failure("index", f"a list of length {found.size} has no item {show(position)}")
+    return found.at(position)
 
 
-def _range(start: Value, stop: Value) -> List:
-    start, stop = whole(start, "the start of a range"), whole(stop, "the end of a range")
-    fit_list(stop - start)
-    return List(list(range(start, stop)))
+def _range(start: Value, stop: Value) -> List[Value]:
+    first, end = whole(start, "the start of a range"), whole(stop, "the end of a range")
+    fit_list(end - first)
+    return List(list(range(first, end)))
 
 
-def sort(items: Value) -> List:
-    _, ranks = rank(items := expect(items, List))
-    items = items.unpack()
-    return List([items[index] for index in sorted(range(len(items)), key=ranks.__getitem__)])
+def sort(subject: Value) -> List[Value]:
+    _, ranks = rank(items(subject))
+    unsorted = items(subject).unpack()
+    order = sorted(range(len(unsorted)), key=ranks.__getitem__)
+    return List([unsorted[index] for index in order])
 
 
-def join(separator: Value, items: Value) -> str:
-    between = separator if type(separator) is str else text(separator)
-    texts = (items if type(items) is List else expect(items, List)).unpack()
-    try:
-        fit_text(sum(map(len, texts)) + len(between) * len(texts))
-        return between.join(texts)
-    except TypeError:  # some of them stand for answers
-        return join(between, List([text(item) for item in reversed(texts)][::-1]))
+def join(separator: Value, subject: Value) -> str:
+    between, pieces = text(separator), items(subject).unpack()
+    # Last first: the last answer tends to arrive last, so waiting for it saves starting over.
+    texts = [text(piece) for piece in reversed(pieces)]
+    fit_text(sum(map(len, texts)) + len(between) * len(texts))
+    return between.join(reversed(texts))
 
 
-def _split(separator: Value, subject: Value) -> List:
-    separator, subject = text(separator), text(subject)
-    fit_list(subject.count(separator))
-    return List(subject.split(separator) if separator else list(subject))
+def _split(separator: Value, subject: Value) -> List[Value]:
+    between, found = text(separator), text(subject)
+    fit_list(found.count(between))
+    return List(list(found.split(between) if between else found))
 
 
 def contains(part: Value, subject: Value) -> bool:
@@ -114,17 +110,18 @@ def _number(spelling: Value) -> int | float:
     raise Failure("arithmetic", f"{to_json(text(spelling)[:80])} is not a number")
 
 
-def _canonical(data: Data) -> Data:
-    """The same data for values that are equal."""
-    if type(data) is dict:
-        return {name: _canonical(data[name]) for name in sorted(data)}
-    if type(data) is list:
-        return [_canonical(item) for item in data]
-    return int(data) if type(data) is float and data.is_integer() else data
-
-
 def _hash(value: Value) -> int:
-    return int.from_bytes(blake2b(to_json(_canonical(to_data(value)), ascii=True).encode(), digest_size=4).digest())
+    fit(value)
+    written = canonical_json(fitted_data(_exact(value)))
+    return int.from_bytes(blake2b(written.encode(), digest_size=4).digest())
+
+
+def _exact(value: Value) -> Value:
+    """`1.0` equals `1`, so it must hash as `1` does."""
+    value = known(value)
+    if is_compound(value):
+        return rebuild(value, [_exact(part) for part in parts(value)])
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _fail(message: Value) -> Value:
@@ -142,35 +139,35 @@ def _assert(test: Value) -> None:
 
 def field(record: Value, name: str) -> Value:
     try:
-        return (record if type(record) is dict else expect(record, dict))[name]
+        return fields(record)[name]
     except KeyError:
         raise Failure("type", f"this record has no field `{name}`", fatal=True) from None
 
 
-_FUNCTIONS: dict[str, tuple[int, Callable[..., Value]]] = {
-    "show": (1, total(show)),
-    "length": (1, total(length)),
-    "take": (2, _cut("take")),
-    "drop": (2, _cut("drop")),
-    "last": (2, _cut("last")),
+PURE: dict[str, tuple[int, Callable[..., Value]]] = {
+    "show": (1, partial(lazily, show)),
+    "length": (1, partial(lazily, length)),
+    "take": (2, partial(_cut, "take")),
+    "drop": (2, partial(_cut, "drop")),
+    "last": (2, partial(_cut, "last")),
     "at": (2, _at),
     "range": (2, _range),
-    "sort": (1, total(sort)),
-    "join": (2, total(join)),
-    "split": (2, total(_split)),
-    "contains": (2, total(contains)),
-    "starts_with": (2, total(starts_with)),
-    "ends_with": (2, total(ends_with)),
-    "signals": (2, total(signals)),
-    "replace": (3, total(_replace)),
-    "trim": (1, total(lambda subject: text(subject).strip())),
-    "lower": (1, total(lambda subject: text(subject).lower())),
-    "upper": (1, total(lambda subject: text(subject).upper())),
+    "sort": (1, partial(lazily, sort)),
+    "join": (2, partial(lazily, join)),
+    "split": (2, partial(lazily, _split)),
+    "contains": (2, partial(lazily, contains)),
+    "starts_with": (2, partial(lazily, starts_with)),
+    "ends_with": (2, partial(lazily, ends_with)),
+    "signals": (2, partial(lazily, signals)),
+    "replace": (3, partial(lazily, _replace)),
+    "trim": (1, partial(lazily, lambda subject: text(subject).strip())),
+    "lower": (1, partial(lazily, lambda subject: text(subject).lower())),
+    "upper": (1, partial(lazily, lambda subject: text(subject).upper())),
     "number": (1, _number),
-    "floor": (1, total(lambda value: math.floor(number(value)))),
-    "hash": (1, total(_hash)),
+    "floor": (1, partial(lazily, lambda value: math.floor(number(value)))),
+    "hash": (1, partial(lazily, _hash)),
     "fail": (1, _fail),
     "raise": (1, _raise),
     "assert": (1, _assert),
 }
-PURE = {name: Primitive(name, function, arity) for name, (arity, function) in _FUNCTIONS.items()}
+"""The arity and the function of each. One that is called `lazily` cannot fail, so it need not wait for an answer."""

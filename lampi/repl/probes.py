@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from calculus.builtins import BUILTINS
+from calculus.data import Data
 from calculus.diagnostics import LampiError, did_you_mean, error
 from calculus.library import prelude
 from calculus.source import Source
@@ -13,13 +14,12 @@ from calculus.syntax.printer import show_signature
 from calculus.syntax.scope import check_scope
 from cek.engine import operations as op
 from cek.machine import Machine
-from cek.requests import Answer, Ask, Data, Use
+from cek.requests import Answer, Ask, ToolUse, Use, message
 from cek.values.data import Mismatch, decode, to_data, to_json
 from cek.values.kinds import Value, Wait
 from lampi.repl.session import PROMPT
 from lampi.viewer.timeline import Timeline
 from runtime.identity import name_of
-from runtime.models.calls import message
 
 _STEPS = 1_000_000
 _HARMLESS = op.Read, op.Exit, op.EnterTry, op.LeaveTry
@@ -77,7 +77,7 @@ def typed_use(request: Ask | Use, name: str, text: str, names: Mapping[str, Valu
         raise error("config", f"`{request.agent.name}` has no tool `{name}`", hint=hint)
     data = _data(text or "()", names, timeline)
     arguments = data if isinstance(tools[name].argument, s.RecordOf) else {} if data is None else {"input": data}
-    use = {"id": f"use_{len(request.messages)}", "name": name, "arguments": to_json(arguments)}
+    use: ToolUse = {"id": f"use_{len(request.messages)}", "name": name, "arguments": to_json(arguments)}
     return Answer(message=message("assistant", "", [use]))
 
 

@@ -144,7 +144,7 @@ class Screen:
             yield "calls out", _columns(_with_rest(rows, len(calls)), "")
         for request in calls if whole and shown else ():
             if isinstance(request, Ask) and shown and request.process == shown.name:
-                said = [("system", request.agent.system), *[(one["role"], one["text"]) for one in request.messages]]
+                said = [("system", request.system), *[(one["role"], one["text"]) for one in request.messages]]
                 yield from ((role, [plain(line) for line in text.split("\n")]) for role, text in said)
         yield "cost", [plain(cost)] if (cost := cost_of(timeline)) else []
 

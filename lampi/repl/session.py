@@ -10,6 +10,7 @@ from typing import NamedTuple
 from attrs import define, field, frozen
 
 from calculus import limits
+from calculus.library import standard
 from calculus.program import Program, link
 from calculus.reduction.substitution import free_variables, substitute
 from calculus.source import Source
@@ -19,7 +20,8 @@ from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_term
 from calculus.syntax.scope import bound_names
 from calculus.syntax.walk import subterms
-from cek.engine.rules import library
+from cek.engine.rules import standard_value
+from cek.values.failures import expect
 from cek.values.kinds import Closure, Value
 from lampi.viewer.readback import glimpse
 from lampi.viewer.timeline import Timeline
@@ -137,7 +139,7 @@ class Session:
             return False
         if entry.term is None:
             eager = _eager(entry)
-            new = dict(zip(eager.names, timeline.outcome.result, strict=True))
+            new = dict(zip(eager.names, expect(timeline.outcome.result, tuple), strict=True))
             kept = {name: value for name, value in self.scope.values.items() if name != "main" or eager is entry}
             sees = new if eager is not entry else None if "main" in new else self.scope.main_sees
             self.scope = self.scope.declaring(entry)._replace(values=kept | new, main_sees=sees)
@@ -195,7 +197,9 @@ def _eager(entry: Entry) -> Entry:
 def _with_main(term: t.Term, scope: Scope, sees: Mapping[str, Value]) -> tuple[t.Term, dict[str, Value]]:
     """Put a file's `main` into a term. A name that has been defined anew since keeps its old meaning there."""
     main = scope.definitions["main"].binding.value
-    meant = {name: sees[name] if name in sees else library(name, True) for name in free_variables(main)}
+    meant = {
+        name: sees[name] if name in sees else standard_value(name, standard(), True) for name in free_variables(main)
+    }
     hidden = {name: f"{name}'0'" for name, value in meant.items() if scope.values.get(name, value) is not value}
     main = substitute(main, {name: t.Var(alias) for name, alias in hidden.items()})
     whole = main if term == t.Var("main") else t.Let(t.Binding(t.Name("main"), main), term, span=term.span)

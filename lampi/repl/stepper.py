@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from calculus.diagnostics import error
 from cek.engine import operations as op
@@ -14,14 +14,13 @@ from cek.simulation import simulate
 from cek.values.kinds import Cell, Channel, Value
 from lampi.repl import probes, stops
 from lampi.repl.commands import Commands, split, whole_number
-from lampi.repl.session import PROMPT
+from lampi.repl.screen import Screen
+from lampi.repl.session import PROMPT, Session
+from lampi.repl.world import World
 from lampi.viewer.readback import source_of
 from lampi.viewer.timeline import SIMULATED, Origin, Stop, Timeline
 from lampi.viewer.views import Viewer, at_effect, in_own_code
 from runtime.identity import name_of
-
-if TYPE_CHECKING:
-    from lampi.repl.shell import Shell
 
 command = Commands("")
 Answerer = Callable[[Timeline, Ask | Use], None]
@@ -40,8 +39,25 @@ def refuse(timeline: Timeline, request: Ask | Use) -> None:
     raise error("config", f"the record has no answer for this call of `{name_of(request)}`", request.span, hint)
 
 
+class Host(Protocol):
+    """What the stepper needs of the prompt that opened it."""
+
+    session: Session
+    screen: Screen
+    world: World
+    limit: int
+    file: str | None
+    library: bool
+
+    def show_source(self, source: str) -> None: ...
+
+    def save(self, path: str) -> None: ...
+
+    def leave(self) -> None: ...
+
+
 class Stepper:
-    def __init__(self, shell: "Shell", timeline: Timeline, answerer: Answerer) -> None:
+    def __init__(self, shell: Host, timeline: Timeline, answerer: Answerer) -> None:
         self.shell, self.screen, self.timeline, self.answerer = shell, shell.screen, timeline, answerer
         self.breakpoints: list[stops.Breakpoint] = []
         self.again = "next"

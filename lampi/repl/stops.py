@@ -10,7 +10,9 @@ from calculus.diagnostics import did_you_mean, error
 from calculus.syntax import terms as t
 from calculus.syntax.walk import children, subterms
 from cek.engine import operations as op
-from cek.engine.frames import Frame, about, frames, unwind
+from cek.engine.ending import unwind
+from cek.engine.frames import FunctionFrame, LibraryFrame, about, frames, kind_of
+from cek.engine.states import Frame, is_returning
 from cek.scheduler.processes import DONE
 from lampi.viewer.timeline import Stop, Timeline
 from lampi.viewer.views import evaluated
@@ -45,7 +47,8 @@ def on_line(place: str, file: str, code: Iterable[t.Term]) -> Breakpoint | None:
 
     def holds(timeline: Timeline) -> bool:
         process = timeline.ready[0]
-        return id(evaluated(process)) in entrances and about(process.state[0]).name != "Library"
+        rule, _, _ = process.state
+        return id(evaluated(process)) in entrances and not about(rule).marks_only
 
     return Breakpoint(f"{file}:{line}", holds)
 
@@ -86,11 +89,11 @@ def returning(timeline: Timeline, out: bool) -> Stop | None:
     """
     process = timeline.mover
     rule, _, kont = process.state
-    entering = rule is kont[0] and about(rule).frame == "FunK"
+    entering = is_returning(process.state) and isinstance(kind_of(kont), FunctionFrame)
     if not (out or entering or rule is None or evaluated(process)):
         return None
     # The library's marker may be replaced on the way, so the frame to wait for is the first real one.
-    real = (frame for frame in frames(kont) if about(frame[0]).frame != "LibraryK")
+    real = (frame for frame in frames(kont) if not isinstance(kind_of(frame), LibraryFrame))
     target: Frame | None = next(real)
     if out or entering:
         target = next(real, None)
@@ -99,7 +102,7 @@ def returning(timeline: Timeline, out: bool) -> Stop | None:
     def returned() -> bool:
         nonlocal unwinding
         rule, _, kont = process.state
-        if process.status is DONE or (target is not None and kont is target and rule is target[0]):
+        if process.status is DONE or (kont is target and is_returning(process.state)):
             return True
         thrown_past = unwinding and rule is not unwind and all(frame is not target for frame in frames(kont))
         unwinding = rule is unwind

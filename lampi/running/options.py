@@ -9,7 +9,8 @@ from calculus.data import Data
 from calculus.diagnostics import LampiError, did_you_mean, error
 from calculus.limits import DATA_DEPTH
 from calculus.program import Program
-from cek.values.kinds import Failure
+from cek.values.data import from_data
+from cek.values.failures import Failure
 from cek.values.sizes import fit
 from lampi.running.sources import ORIGINS, Origin
 from runtime.effects import Question
@@ -129,7 +130,7 @@ def as_data(value: object, what: str) -> Data:
     """Raises LampiError if a program could not hold it."""
     try:
         data = plain(value)
-        fit(data)
+        fit(from_data(data))
     except TypeError as problem:
         raise error("config", f"{what}: {problem}") from None
     except RecursionError:

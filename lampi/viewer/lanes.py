@@ -5,9 +5,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from heapq import merge
 
-from attrs import define
+from attrs import astuple, define
 
-from cek.requests import FREE, Answer, Ask, Data, Request, Timer, Use
+from calculus.data import Data
+from cek.requests import FREE, Answer, Ask, Request, Timer, Use
 from cek.scheduler.processes import BLOCKED, Process
 from cek.values.data import to_json
 from cek.values.kinds import Channel
@@ -29,17 +30,29 @@ class _Line:
     to_row: int | None = None
 
 
+@define
+class _Card:
+    row: int
+    lane: str
+    kind: str
+    title: str
+    text: str
+    call: int | None = None
+    to_lane: str | None = None
+    """Where a message goes."""
+
+
 class Lanes:
     def __init__(self, viewer: Viewer, note: Callable[[Hashable], int], more: Sequence[Event]) -> None:
         self._viewer, self._note, timeline = viewer, note, viewer.timeline
         self._lanes: dict[str, Process] = {"main": timeline.main}
         self._rows: list[int] = []  # the position at which each has happened
-        self._cards: list[list[Data]] = []
+        self._cards: list[_Card] = []
         self._lines = [_Line("life", 0, "main", -1, "main")]
         self._calls: list[dict[str, Data]] = []
         self._lives: dict[Process, _Line] = {}
         self._out: dict[str, tuple[int, _Line]] = {}
-        self._sent: dict[Channel, deque[tuple[Event, list[Data]]]] = defaultdict(deque)
+        self._sent: dict[Channel, deque[tuple[Event, _Card]]] = defaultdict(deque)
         previous = None
         for event in merge(timeline.events, more, key=lambda event: event.position):
             self._add(event, previous)
@@ -51,7 +64,7 @@ class Lanes:
         return {
             "lanes": [(lane.name, " ".join(lane.span.text[:200].split()) if lane.join else "") for lane in lanes],
             "rows": self._rows,
-            "cards": self._cards,
+            "cards": [astuple(card) for card in self._cards],
             "lines": [(one.kind, one.position, one.lane, one.row, one.to_lane, one.to_row) for one in self._lines],
             "calls": self._calls,
         }
@@ -82,7 +95,7 @@ class Lanes:
             self._receive(event, previous)
         elif kind == "request" and isinstance(subject, Ask | Use):
             card = self._card(event, "ask", name_of(subject), viewer.request(subject), len(self._calls))
-            self._lines.append(wait := _Line("wait", position, process.name, card[0], process.name, card[0]))
+            self._lines.append(wait := _Line("wait", position, process.name, card.row, process.name, card.row))
             self._out[subject.id] = len(self._calls), wait
             self._calls.append(self._request(subject))
         elif kind == "answer" and not isinstance(subject, Timer):
@@ -95,18 +108,18 @@ class Lanes:
     def _receive(self, event: Event, previous: Event | None) -> None:
         viewer, waiting, name = self._viewer, self._sent[event.subject], event.process.name
         # A channel of the prompt's may hold a message from before this run.
-        send, card = waiting.popleft() if waiting and waiting[0][0].value is event.value else (event, [])
-        if send.process is event.process:
+        send, card = waiting.popleft() if waiting and waiting[0][0].value is event.value else (event, None)
+        if card is None or send.process is event.process:
             self._card(event, "note", viewer.event(event) or "", "")
             return
-        row = card[0] if send is previous else self._row(event.position)
-        card[-1] = name
-        self._lines.append(_Line("message", event.position, send.process.name, card[0], name, row))
+        row = card.row if send is previous else self._row(event.position)
+        card.to_lane = name
+        self._lines.append(_Line("message", event.position, send.process.name, card.row, name, row))
 
     def _request(self, request: Request) -> dict[str, Data]:
         said = []
         if isinstance(request, Ask):
-            said = [("system", request.agent.system)] * bool(request.agent.system)
+            said = [("system", request.system)] * bool(request.system)
             for message in request.messages:
                 uses = [f"{use['name']} {use['arguments']}" for use in message["uses"]]
                 said.append((message["role"], "\n".join(filter(None, [message["text"], *uses]))))
@@ -120,7 +133,7 @@ class Lanes:
         real = cost.input_tokens or cost.output_tokens or cost.usd
         title = f"{name_of(event.subject)} · {money(cost.usd) if real else delivery.origin.label}"
         kind = "answer" if isinstance(completion, Answer) else "fault"
-        wait.to_row = self._card(event, kind, title, self._viewer.completion(completion), index)[0]
+        wait.to_row = self._card(event, kind, title, self._viewer.completion(completion), index).row
         if isinstance(completion, Answer):
             said = completion.message if completion.message and completion.message["uses"] else completion.value
             answer = said if isinstance(said, str) else to_json(said)
@@ -132,6 +145,7 @@ class Lanes:
 
     def _body(self, body: Data) -> Data:
         """A conversation repeats its messages in every request, so each is noted once."""
+        assert isinstance(body, dict)
         return {**body, "messages": [self._note(json.dumps(message)) for message in body["messages"]]}
 
     def _end(self) -> None:
@@ -140,7 +154,7 @@ class Lanes:
         stuck = [one for one in timeline.processes() if one.status is BLOCKED and not one.inner]
         if outcome and outcome.status == "deadlock":
             row = self._row(position)
-            self._cards += [[row, one.name, "fault", "waits", viewer.wish(one), None, None] for one in stuck]
+            self._cards += [_Card(row, one.name, "fault", "waits", viewer.awaited(one)) for one in stuck]
         ending = Event(position, "end", timeline.main, None, None, timeline.main.span)
         if outcome and outcome.error:
             self._card(ending, "fault", outcome.status, outcome.error.message[: viewer.limit])
@@ -151,7 +165,6 @@ class Lanes:
         self._rows.append(position)
         return len(self._rows) - 1
 
-    def _card(self, event: Event, kind: str, title: str, text: str, call: int | None = None) -> list[Data]:
-        """Its last item is the lane that a message goes to."""
-        self._cards.append([self._row(event.position), event.process.name, kind, title, text, call, None])
+    def _card(self, event: Event, kind: str, title: str, text: str, call: int | None = None) -> _Card:
+        self._cards.append(_Card(self._row(event.position), event.process.name, kind, title, text, call))
         return self._cards[-1]

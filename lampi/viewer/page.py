@@ -10,13 +10,13 @@ from types import MappingProxyType
 
 from calculus.diagnostics import Diagnostic, error
 from calculus.source import NOWHERE, Source, Span
-from cek.requests import FREE, Data
+from cek.requests import FREE
 from cek.scheduler.processes import Process
 from cek.values.kinds import Cell, Channel, Value
 from lampi.viewer.conflicts import audit
 from lampi.viewer.lanes import Lanes
 from lampi.viewer.timeline import Event, Timeline, runs_apart
-from lampi.viewer.views import Row, Viewer, cost_of, in_own_code, meaning_of, rule_of
+from lampi.viewer.views import Row, Viewer, at_bound, cost_of, in_own_code, meaning_of, rule_of
 from runtime.keys import redact, secrets
 
 STATES = 20_000
@@ -76,7 +76,7 @@ def _told(diagnostic: Diagnostic) -> str:
     return "\n\n".join(filter(None, [diagnostic.message, "\n".join(places), diagnostic.hint]))
 
 
-def _html(data: Data) -> str:
+def _html(data: Mapping[str, object]) -> str:
     script, style, frame = (
         Path(__file__).with_name(f"page.{kind}").read_text(encoding="utf-8") for kind in ("js", "css", "html")
     )
@@ -124,7 +124,7 @@ class _Film:
             touched.clear()
             things.clear()
 
-    def data(self) -> dict[str, Data]:
+    def data(self) -> dict[str, object]:
         sources = [{"name": source.name, "text": source.text} for source in self._sources]
         tracks = {kind: list(self._tracks[kind].items()) for kind in ("process", "cell", "channel", "cost")}
         pool = list(self._pool)
@@ -158,7 +158,7 @@ class _Film:
             self._track("process", process.name, view)
         for thing in sorted(things, key=viewer.label):
             self._track("cell" if isinstance(thing, Cell) else "channel", viewer.label(thing), viewer.contents(thing))
-        if rule == "Y-Bound":
+        if at_bound(timeline):
             self.bounds.append(Event(timeline.position + 1, "bound", mover, None, None, viewer.span(mover)))
         self._states.append((timeline.position, note(mover.name), note(rule), note(meaning_of(timeline))))
 

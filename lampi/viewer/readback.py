@@ -4,25 +4,36 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, reduce
-from typing import Any
+from typing import Any, assert_never
 
 from attrs import fields
 
 from calculus import limits
 from calculus.builtins import AGENT_SETTINGS, TOOL_SETTINGS
-from calculus.library import prelude
+from calculus.library import prelude, standard
 from calculus.reduction.substitution import free_variables, substitute
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_program, show_term
 from calculus.syntax.walk import call, subterms
-from cek.engine.frames import about
-from cek.engine.rules import library
+from cek.engine.frames import MORE
+from cek.engine.rules import standard_value
 from cek.engine.scopes import captures
-from cek.requests import Agent, Tool
-from cek.values.kinds import PENDING, Cell, Channel, Closure, Composition, Primitive, Unfolding, Unknown, Value
+from cek.values.kinds import (
+    PENDING,
+    Agent,
+    Cell,
+    Channel,
+    Closure,
+    Composition,
+    Primitive,
+    Tool,
+    Unfolding,
+    Unknown,
+    Value,
+    so_far,
+)
 from cek.values.lists import List
 
-MORE = t.Var("…")
 _HEADING = re.compile(r"let (?:rec )?(\S+) ([^=]*)")
 _NESTED = 200  # closures inside one another, each of which is substituted through all the rest
 _WHOLE = 50_000  # characters, about, of a value that is printed in full
@@ -48,10 +59,9 @@ class _Reader:
         self.defined, self.labels, self.room = defined, labels, room
 
     def term(self, value: Value) -> t.Term:
-        while isinstance(value, Unknown) and value.value is not PENDING:
-            value = value.value
+        value = so_far(value)
         self.room -= 2
-        if self.room < 0 or value is MORE:
+        if self.room < 0:
             return MORE
         match value:
             case str():
@@ -64,26 +74,39 @@ class _Reader:
                 return t.Tuple(self.each(value, self.term, MORE))
             case List():
                 return t.List(self.each(_items(value), self.term, MORE))
-            case list():
-                return t.List(self.each(value, self.term, MORE))
             case dict():
                 return t.Record(self.each(value.items(), lambda item: (item[0], self.term(item[1])), ("…", MORE)))
             case Closure():
                 return self.closure(value)
-            case Primitive("Y", _, _, (bound,)):
+            case Primitive("Y", _, _, (int(bound),)):
                 return t.Fix(t.Lit(bound))
             case Primitive():
                 return call(self.builtin(value.name), *[self.term(argument) for argument in value.arguments])
             case Unfolding():
                 return t.App(t.Fix(t.Lit(value.bound)), self.term(value.function))
             case Composition():
-                stages: tuple[t.Term, ...] = self.each(_stages(value, self.room), self.term, MORE)
-                return reduce(partial(t.Binary, ">>"), stages)
+                return self.pipeline(value)
             case Agent() | Tool():
                 return self.oracle(value)
             case Cell() | Channel():
                 return self.place(value)
-        return t.Var("<pending>")
+            case Unknown():
+                return t.Var("<pending>")
+        assert_never(value)
+
+    def pipeline(self, composition: Composition) -> t.Term:
+        """Of a long one, only the last few stages."""
+        stages: list[Value] = []
+        rest: Value = composition
+        while isinstance(rest, Composition) and len(stages) <= self.room:
+            stages.append(rest.second)
+            rest = rest.first
+        terms: tuple[t.Term, ...]
+        if isinstance(rest, Composition):
+            terms = MORE, *self.each(reversed(stages[:3]), self.term, MORE)
+        else:
+            terms = self.each([rest, *reversed(stages)], self.term, MORE)
+        return reduce(partial(t.Binary, ">>"), terms)
 
     def each(self, items: Iterable[Any], read: Callable[[Any], Any], more: Any) -> tuple[Any, ...]:
         found: list[Any] = []
@@ -140,7 +163,8 @@ class _Exact(_Reader):
             return t.Var(name)
         code: t.Term = closure.term
         self.room -= min(code.span.end - code.span.start, self.room // 2)
-        if (itself := _own_name(closure)) in free_variables(code):
+        itself = closure.code.own_name
+        if itself in free_variables(code):
             code = t.Let(t.Binding(t.Name(itself), code, recursive=True), t.Var(itself))
         held = dict(captures(closure.code, closure.env))
         meant = {name: self.builtin(name) for name in sorted(free_variables(code) - held.keys())}
@@ -156,12 +180,14 @@ class _Exact(_Reader):
     def builtin(self, name: str) -> t.Term:
         if name not in self.defined or library_name(self.defined[name]) == name:
             return t.Var(name)
-        return self.term(library(name, True)) if name in prelude() else t.Var(f"<the library's {name}>")
+        return (
+            self.term(standard_value(name, standard(), True)) if name in prelude() else t.Var(f"<the library's {name}>")
+        )
 
     def oracle(self, oracle: Agent | Tool) -> t.Term:
         settings = AGENT_SETTINGS if isinstance(oracle, Agent) else TOOL_SETTINGS
         given = [
-            (field.name, self.term(list(value) if type(value) is tuple else value))
+            (field.name, self.term(List(list(value)) if type(value) is tuple else value))
             for field in fields(type(oracle))
             if field.name in settings and (value := getattr(oracle, field.name)) != field.default
         ]
@@ -172,21 +198,10 @@ class _Exact(_Reader):
         return t.Tool(name, oracle.argument, oracle.result, rest)
 
 
-def _items(items: List) -> Iterator[Value]:
+def _items(items: List[Value]) -> Iterator[Value]:
     while items.size:
         first, items = items.split()
         yield first
-
-
-def _stages(pipeline: Value, most: int) -> list[Value]:
-    """Of a longer pipeline, only the last few."""
-    stages: list[Value] = []
-    while type(pipeline) is Composition:
-        if len(stages) > most:
-            return [MORE, *reversed(stages[:3])]
-        stages.append(pipeline.second)
-        pipeline = pipeline.first
-    return [pipeline, *reversed(stages)]
 
 
 def _heading(closure: Closure) -> tuple[str, bool] | None:
@@ -200,12 +215,3 @@ def library_name(value: Value) -> str | None:
     """What a library calls one of its own functions."""
     heading = _heading(value) if type(value) is Closure else None
     return heading[0] if heading and not heading[1] else None
-
-
-def _own_name(closure: Closure) -> str:
-    """What a recursive function calls itself: the oldest name of its body's scope."""
-    scope = about(closure.code.body).scope
-    while scope.size > 1:
-        scope = scope.older
-    name: str = scope.newest.name
-    return name

@@ -176,10 +176,10 @@ class Timeline(Machine):
 
     # What a driver calls. Each of these is a decision, and ends any future that was known.
 
-    def advance(self, steps: int = SLICE, to_request: bool = False) -> list[Request]:
+    def advance(self, steps: int = SLICE) -> list[Request]:
         self._part_ways()
         choose = self.choose
-        return self._advance(steps, choose and partial(self._note_pick, choose), to_request)
+        return self._advance(steps, choose and partial(self._note_pick, choose))
 
     def complete(self, id: str, completion: Completion, origin: Origin | None = None) -> None:
         request = self.timers[id][0] if id in self.timers else self.calls[id].request
@@ -288,16 +288,16 @@ class Timeline(Machine):
             super().complete(request.id, decision.completion)
         self.issued = self._advance(0, None)
 
-    def _advance(self, steps: int, choose: Callable[[int], int] | None, to_request: bool = False) -> list[Request]:
+    def _advance(self, steps: int, choose: Callable[[int], int] | None) -> list[Request]:
         outer, self.choose, self._inside = self.choose, choose, True
         try:
-            requests = super().advance(steps, to_request)
+            requests = super().advance(steps)
         finally:
             self.choose, self._inside = outer, False
         position = self.position
         if position >= self.frontier:
             self.frontier, self.ended = position, self.ended or self.outcome is not None
-        if position - self._checkpoints[-1].position >= _SPARSE and not to_request:
+        if position - self._checkpoints[-1].position >= _SPARSE:
             self._mark()
         return requests
 
@@ -360,7 +360,7 @@ class Timeline(Machine):
         if kind == "allocate":
             self._label(subject)
         elif kind == "start" and (join := process.join) and isinstance(join.fork, op.Consult):
-            name = f"{join.parent.name}/{join.fork.jobs[0][0].name}"  # the machine gives it its parent's own
+            name = f"{join.parent.name}/{join.fork.agent.name}"  # the machine gives it its parent's own
             process.name = f"{name}#{join.id}" if name in self._loops else name
             self._loops[process.name] = process
         elif kind in ("exit", "cancel"):

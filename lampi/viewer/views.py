@@ -5,32 +5,34 @@ from itertools import islice
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from attrs import define, evolve, field
+from attrs import define, field
 
-from calculus.reduction.substitution import rebuild
 from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_term
-from calculus.syntax.walk import children
 from cek.engine import operations as op
-from cek.engine import stepping as engines
-from cek.engine.frames import Frame, about, frame_span, frames, unwind
-from cek.requests import FREE, Agent, Answer, Ask, Completion, Request, Timer, Tool, Use
+from cek.engine.applying import reach_bound
+from cek.engine.ending import unwind
+from cek.engine.frames import Bindings, MessageFrame, about, frames, kind_of
+from cek.engine.states import BELOW, Frame, is_returning
+from cek.engine.stepping import exact_position
+from cek.requests import FREE, Answer, Ask, Completion, Request, Timer, Use
 from cek.scheduler.processes import BLOCKED, DONE, Process
-from cek.values.kinds import Cell, Channel, Failure, Value
+from cek.values.data import from_data
+from cek.values.failures import Failure
+from cek.values.kinds import Agent, Cell, Channel, Tool, Value
 from lampi.costs import spend
-from lampi.viewer.readback import MORE, glimpse
-from lampi.viewer.rules import IN_ONE_STEP, MEANINGS
+from lampi.viewer.readback import glimpse
 from lampi.viewer.timeline import Event, Timeline
 from runtime.identity import name_of
 
 Row = tuple[str, str]
-HOLE = t.Var("□")
 _SEARCH = 200  # frames to look through for the user's own
 _MESSAGES = 5  # of a buffer
 _LONG = 2_000  # characters
-_OPERANDS = 24  # a frame shows no more of them
 _EFFECTS = op.Read, op.Write, op.Take, op.Swap, op.Send, op.Receive, op.Close, op.Fork, op.Ask, op.Use
+_IN_ONE_STEP = "⟨e, ρ, κ⟩ → …, with simple operands evaluated in place"
+"""For the rules of a recorded run, which takes larger steps than the prompt does."""
 
 
 class View(NamedTuple):
@@ -54,32 +56,45 @@ def rule_of(timeline: Timeline) -> str:
     process = timeline.mover
     if process.operation:
         return type(process.operation).__name__
-    name = about(process.state[0]).name
-    return name + "-Start" if name in ("Send", "Receive") else name
+    rule, _, _ = process.state
+    return about(rule).name
 
 
 def meaning_of(timeline: Timeline) -> str:
-    process, name = timeline.mover, rule_of(timeline)
-    if name and not getattr(timeline.engine, "fine", True) and not timeline.due and evaluated(process):
-        return IN_ONE_STEP
-    return MEANINGS.get(name, "")
+    """What the next move does, in a line."""
+    if timeline.outcome:
+        return ""
+    if request := timeline.due:
+        return "the time is up" if isinstance(request, Timer) else "the answer arrives"
+    process = timeline.mover
+    if evaluated(process) and not getattr(timeline.engine, "fine", True):
+        return _IN_ONE_STEP
+    rule, _, _ = process.state
+    documented = process.operation or rule
+    return (documented.__doc__ or "").partition("\n")[0]
 
 
 def evaluated(process: Process) -> t.Term | None:
     """The term that a process is about to evaluate, if that is what it does next."""
-    rule = process.state[0]
-    return None if process.operation or rule is process.state[2][0] else about(rule).term
+    rule, _, _ = process.state
+    return None if process.operation or rule is None else about(rule).term
+
+
+def at_bound(timeline: Timeline) -> bool:
+    """Whether the next move is that of a `Y` whose turns have run out."""
+    if timeline.outcome or timeline.due or timeline.mover.operation:
+        return False
+    rule, _, _ = timeline.mover.state
+    return rule is reach_bound
 
 
 def in_own_code(timeline: Timeline) -> bool:
     """Whether the next move is the user's, or else something that they would want to see in a library."""
-    if timeline.outcome or not timeline.ready or timeline.ready[0].operation:
+    if timeline.outcome or timeline.due or not timeline.ready or timeline.ready[0].operation:
         return True
-    rule, _, kont = timeline.ready[0].state
-    what = about(rule)
-    if not (what.term.span if what.term else kont[-1] if what.frame else frame_span(kont)).source.library:
-        return True
-    return what.name == "Y-Bound" or rule is unwind or timeline.due is not None
+    state = timeline.ready[0].state
+    rule, _, _ = state
+    return rule is reach_bound or rule is unwind or not exact_position(state).source.library
 
 
 def at_effect(timeline: Timeline) -> bool:
@@ -127,15 +142,15 @@ class Viewer:
             for name, value in self.bindings(process)
             if not (isinstance(value, Agent | Tool) and value.name == name)  # that would say `critic = critic`
         )
-        return View(mode, control, self.span(process), self._cut(env), self._cut(self._frames(process.state[2])))
+        _, _, kont = process.state
+        return View(mode, control, self.span(process), self._cut(env), self._cut(self._frames(kont)))
 
     def span(self, process: Process) -> Span:
-        rule, _, kont = process.state
+        rule, _, _ = process.state
         if self.library and rule and rule is not unwind:
-            term = about(rule).term
-            return term.span if term else frame_span(kont)
+            return exact_position(process.state)
         failure = self._failure(process)
-        return failure.span if failure else engines.position(process.state)
+        return failure.span if failure else self.timeline.engine.position(process.state)
 
     def control(self, process: Process) -> tuple[str, str]:
         rule, subject, kont = process.state
@@ -143,13 +158,15 @@ class Viewer:
         if process.status is DONE:
             return "done", self._ending(operation) if isinstance(operation, op.Exit) else "cancelled"
         if process.status is BLOCKED:
-            return "wait", self.wish(process)
+            return "wait", self.awaited(process)
         if rule is None:
             return "perform", self._operation(subject)
         if rule is unwind:
             return "raise", self._failed(subject)
-        if rule is kont[0]:
-            return "return", self.value(subject[1] if about(rule).frame == "ReceiveK" else subject)  # not its arm
+        if is_returning(process.state):
+            if isinstance(kind_of(kont), MessageFrame):
+                _, subject = subject
+            return "return", self.value(subject)
         term = about(rule).term
         assert term
         if id(term) not in self._texts:
@@ -160,20 +177,28 @@ class Viewer:
 
     def bindings(self, process: Process) -> Iterator[tuple[str, Value]]:
         """The environment of the control, or else that of the nearest frame which has one."""
-        rule, env, kont = process.state
-        own = [(about(rule), env)] if rule and rule is not unwind and rule is not kont[0] else []
-        held = ((about(frame[0]), frame[2]) for frame in islice(frames(kont), _SEARCH))
-        for places in own, held:
-            for what, env in places:
-                if what.term and (self.library or not what.term.span.source.library):
-                    seen = set()
-                    for name, value in what.scope.bindings(env):
-                        if name not in seen:
-                            seen.add(name)
-                            yield name, value
-                    return
+        seen = set()
+        for name, value in self._environment(process):
+            if name not in seen:
+                seen.add(name)
+                yield name, value
 
-    def wish(self, process: Process) -> str:
+    def _environment(self, process: Process) -> Bindings:
+        rule, env, kont = process.state
+        what = about(rule) if rule else None
+        if what and what.term and what.scope and self._is_shown(what.term.span):
+            return what.scope.bindings(env)
+        for frame in islice(frames(kont), _SEARCH):
+            kind = kind_of(frame)
+            saved = kind.bindings(frame)
+            if saved is not None and self._is_shown(kind.span(frame)):
+                return saved
+        return iter(())
+
+    def _is_shown(self, span: Span) -> bool:
+        return self.library or not span.source.library
+
+    def awaited(self, process: Process) -> str:
         """What a blocked process waits for."""
         if join := process.inner:
             left = [child for child in join.children[:_SEARCH] if child.status is not DONE]
@@ -213,14 +238,16 @@ class Viewer:
         """What is asked, without the name of who is."""
         if isinstance(request, Ask):
             return self.value(request.messages[-1]["text"] if request.messages else "")
-        return self.value(request.argument) if isinstance(request, Use) else f"{self.value(request.seconds)} s"
+        return (
+            self.value(from_data(request.argument)) if isinstance(request, Use) else f"{self.value(request.seconds)} s"
+        )
 
     def completion(self, completion: Completion) -> str:
         if not isinstance(completion, Answer):
             return f"fails with {completion.kind}: {self.value(completion.message)}"
         uses = completion.message["uses"] if completion.message else ()
         wanted = ", ".join(f"{use['name']} {use['arguments']}" for use in uses)
-        return f"wants {wanted[: self.limit]}" if uses else self.value(completion.value)
+        return f"wants {wanted[: self.limit]}" if uses else self.value(from_data(completion.value))
 
     def event(self, event: Event) -> str | None:
         """What a process did, or None if it is not worth a line."""
@@ -284,7 +311,7 @@ class Viewer:
                 return "select " * (len(channels) > 1) + ", ".join(f"{self.label(one)}?" for one in channels)
             case op.Close(channel):
                 return f"close {self.label(channel)}"
-            case op.Consult(((agent, (_, subject, *_)),)):
+            case op.Consult(agent=agent, subject=subject):
                 return f"{agent.name} {self.value(subject)}"
             case op.Fork(jobs):
                 return f"fork {len(jobs):,} branch{'es' * (len(jobs) != 1)}"
@@ -298,56 +325,17 @@ class Viewer:
 
     def _frames(self, kont: Frame) -> Iterator[Row]:
         for count, frame in enumerate(frames(kont)):
-            if self.library or frame[1] is None or not frame_span(frame).source.library:
+            kind = kind_of(frame)
+            if frame[BELOW] is None or self._is_shown(kind.span(frame)):
                 if id(frame) not in self._texts:
-                    self._texts[id(frame)] = frame, (about(frame[0]).frame, self._context(frame))
+                    self._texts[id(frame)] = frame, (kind.name, self._context(frame))
                 yield self._texts[id(frame)][1]
             elif count > _SEARCH + self.rows:
                 yield "…", ""
                 return
 
     def _context(self, frame: Frame) -> str:
-        """The term that a frame stands for, with a hole where the value goes."""
-        what, small = about(frame[0]), self.limit // 2
-        if what.frame == "FunK":
-            return show_term(t.App(self._glimpse(frame[2], small), HOLE), self.limit)
-        if what.frame == "GiveK":
-            return show_term(t.App(HOLE, self._glimpse(frame[2], small)), self.limit)
-        if what.frame == "LibraryK":
-            return self._as_written(frame[-1])
-        if what.term is None or what.hole is None:
-            return show_term(what.term, self.limit) if what.term else ""
-        operands = _operands(what.term)
-        if len(operands) > _OPERANDS:
-            return show_term(t.List((MORE, HOLE, MORE)))
-        plugs: dict[int, t.Term] = {id(what.hole): HOLE}
-        if what.name in ("Next", "Prim", "Offer") and len(frame) > 3:
-            done, index = frame[3], next(index for index, part in enumerate(operands) if part is what.hole)
-            while done:
-                (value, done), index = done, index - 1
-                plugs[id(operands[index])] = self._glimpse(value, small)
-        return show_term(_plug(what.term, plugs, len(operands)), self.limit)
-
-
-def _operands(term: t.Term) -> list[t.Term] | tuple[t.Term, ...]:
-    if isinstance(term, t.List | t.Tuple):
-        return term.items
-    if isinstance(term, t.Select):
-        return [arm.channel for arm in term.arms]
-    if not isinstance(term, t.App):
-        return [child for _, child in children(term)]
-    arguments: list[t.Term] = []
-    while isinstance(term, t.App) and len(arguments) < 4:  # no builtin takes more
-        arguments.insert(0, term.argument)
-        term = term.function
-    return arguments
-
-
-def _plug(term: t.Term, plugs: Mapping[int, t.Term], depth: int) -> t.Term:
-    """Replace the operands of a term. In `f a b` and in a `select` they lie deeper than its children."""
-    if id(term) in plugs or not depth:
-        return plugs.get(id(term), term)
-    if isinstance(term, t.App):
-        return evolve(term, function=_plug(term.function, plugs, depth - 1), argument=_plug(term.argument, plugs, 0))
-    inner = 1 if isinstance(term, t.Select) else 0
-    return rebuild(term, [(pattern, _plug(child, plugs, inner)) for pattern, child in children(term)])
+        context = kind_of(frame).context(frame, lambda value: self._glimpse(value, self.limit // 2))
+        if isinstance(context, Span):
+            return self._as_written(context)
+        return show_term(context, self.limit) if context else ""

@@ -3,15 +3,18 @@
 from collections.abc import Hashable, Iterator
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from calculus.data import Data
 from calculus.syntax import signatures as s
 from cek.engine import agents
 from cek.engine.operations import Ask, Use
 from cek.machine import Machine
-from cek.requests import Answer, Completion, Fault, Tool
+from cek.requests import Answer, Completion, Fault, ToolUse, message
 from cek.values.data import parameters, show
-from cek.values.kinds import PENDING, Failure, Value, Wait, lazily
+from cek.values.failures import Failure, fields, items
+from cek.values.kinds import PENDING, Tool, Value, Wait, lazily
+from cek.values.primitives import field
 from proofs.explore import witnesses
 from proofs.explore.symbols import TESTS, Symbol, key
 
@@ -60,6 +63,7 @@ class Answers:
 
     def to_call(self, id: str) -> Iterator[Any]:
         operation = self.machine.calls[id].operation
+        assert isinstance(operation, Ask | Use)
         if isinstance(operation, Ask):
             asked: Hashable = operation.agent.name, key(operation.agent.system), key(operation.subject)
         else:
@@ -71,7 +75,7 @@ class Answers:
     def _complete(self, id: str, question: int, index: int, completion: Completion) -> None:
         self.last = Entry(self.last, question, index, (id, completion))
         if isinstance(completion, Answer) and completion.message:  # the explorer knows what it wrote as arguments
-            tool, argument = completion.value
+            tool, argument = cast(tuple[Tool, Value], completion.value)
             read = lazily(agents.read_arguments, tool, completion.message["uses"][0]["arguments"])
             if isinstance(read, Symbol):
                 self.machine.learn(read, argument)
@@ -85,16 +89,17 @@ class Answers:
             name, signature = operation.agent.name, operation.agent.answer or s.TEXT
             kinds = [*_MODEL_FAILURES, "empty" if signature == s.TEXT else "invalid"]
             kinds += ["tools"] * bool(operation.agent.tools)
-        yield from map(Answer, self.values(signature, (question,), f"answer {id} of {name}"))
+        for value in self.values(signature, (question,), f"answer {id} of {name}"):
+            yield Answer(cast(Data, value))
         if isinstance(operation, Ask) and operation.may_use_tools:
             for tool in self._tools_that_matter(operation):
                 yield from self._uses(tool, id, question)
         if caught:
             self.injected = True
             kind: Any = self._leaf(s.OneOf(tuple(kinds)), ("kind", question), f"kind of failure {id} of {name}")
-            message: Any = self._leaf(s.TEXT, ("message", question), f"failure {id} of {name}")
-            self.errors[message] = kinds
-            yield Fault(kind, message)
+            words: Any = self._leaf(s.TEXT, ("message", question), f"failure {id} of {name}")
+            self.errors[words] = kinds
+            yield Fault(kind, words)
 
     def _tools_that_matter(self, ask: Ask) -> list[Tool]:
         """A tool outside lampi shows only in the messages, which most callers never see."""
@@ -102,13 +107,14 @@ class Answers:
         if ask.private or len(inside) == len(ask.agent.tools):
             return inside
         self.gaps.add(f"in a conversation, `{ask.agent.name}` was let call at most one outside tool in a row")
-        return inside if key(ask.subject.at(len(ask.subject) - 1)["role"]) == "tool" else list(ask.agent.tools)
+        messages = items(ask.subject)
+        return inside if key(field(messages.at(len(messages) - 1), "role")) == "tool" else list(ask.agent.tools)
 
     def _uses(self, tool: Tool, id: str, question: int) -> Iterator[Answer]:
         for record in self.values(parameters(tool), (question, tool.name), f"argument {id} of {tool.name}"):
-            use = {"id": f"use-{id}", "name": tool.name, "arguments": lazily(show, record)}
-            argument = record if isinstance(tool.argument, s.RecordOf) else record.get("input")
-            yield Answer((tool, argument), message=agents.says("assistant", "") | {"uses": [use]})
+            use = ToolUse(id=f"use-{id}", name=tool.name, arguments=cast(str, lazily(show, record)))
+            argument = record if isinstance(tool.argument, s.RecordOf) else fields(record).get("input")
+            yield Answer(cast(Data, (tool, argument)), message=message("assistant", "", [use]))
 
     def values(self, signature: s.Signature, name: tuple[Hashable, ...], label: str) -> Iterator[Value]:
         """Each value of a type's finite parts, with a leaf for each other part."""
@@ -117,12 +123,12 @@ class Answers:
                 yield from options
             case s.Named("Bool"):
                 yield from (True, False)
-            case s.TupleOf(items):
-                each = [self.values(item, (*name, index), f"{label}[{index}]") for index, item in enumerate(items)]
+            case s.TupleOf(types):
+                each = [self.values(item, (*name, index), f"{label}[{index}]") for index, item in enumerate(types)]
                 yield from (found or None for found in product(*each))
-            case s.RecordOf(fields):
-                each = [self.values(item, (*name, field), f"{label}.{field}") for field, item in fields]
-                yield from (dict(zip([field for field, _ in fields], found, strict=True)) for found in product(*each))
+            case s.RecordOf(typed):
+                each = [self.values(item, (*name, part), f"{label}.{part}") for part, item in typed]
+                yield from (dict(zip(dict(typed), found, strict=True)) for found in product(*each))
             case _:
                 yield self._leaf(signature, name, label)
 

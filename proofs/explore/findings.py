@@ -11,11 +11,12 @@ from cek.engine.operations import Exit
 from cek.machine import Machine
 from cek.requests import Fault
 from cek.scheduler.processes import Process
-from cek.values.data import to_data, to_json
+from cek.values.data import from_data, to_data, to_json
+from cek.values.failures import text
 from cek.values.kinds import Value
 from proofs.explore.answers import INPUT, Entry, entries, facts
 from proofs.explore.stories import Story
-from proofs.explore.symbols import Symbol, describe, evaluate, outline, parts, simplify
+from proofs.explore.symbols import Symbol, describe, evaluate, ingredients, outline, simplify
 from proofs.explore.system import System
 from proofs.explore.verdicts import Example, Result
 from proofs.explore.witnesses import witnesses
@@ -62,10 +63,12 @@ class Findings:
             kept = self.faults[outcome.status]
             kept[:] = nsmallest(_KEPT, [*kept, run], key=lambda one: one.length)
         elif not error:
-            value, store = ending = simplify((outcome.result, {name: c.value for name, c in machine.cells.items()}))
-            name = outline(ending)
+            value = simplify(outcome.result)
+            store = {label: simplify(cell.value) for label, cell in machine.cells.items()}
+            name = outline((value, store))
             if name not in self.outcomes:
-                self.outcomes[name] = Result("ok", describe(value), describe(store), None)
+                shown = {label: describe(held) for label, held in store.items()}
+                self.outcomes[name] = Result("ok", describe(value), shown, None)
             if len(self.races) < _KEPT:
                 self._compare(name, run)
 
@@ -107,8 +110,8 @@ class Findings:
 
     def _examples(self, *runs: _Run) -> Iterator[list[Example]]:
         steps = [entry.step for run in runs for entry in entries(run.last) if type(entry.question) is int]
-        given = [self.system.input, *[_given(completion) for _, completion in steps][::-1]]
-        leaves = [part for part in parts(given) if isinstance(part, Symbol) and part.signature]
+        given = (self.system.input, *[_given(completion) for _, completion in reversed(steps)])
+        leaves = [part for part in ingredients(given) if isinstance(part, Symbol) and part.signature]
         for model in islice(witnesses(leaves, [fact for run in runs for fact in facts(run.last)]), _MODELS):
             try:
                 yield [self._play(self._story(run, model)) for run in runs]
@@ -119,10 +122,13 @@ class Findings:
         answers, moves = {}, []
         for entry in entries(run.last):
             if type(entry.question) is int:
-                answers[entry.step[0]] = _data(evaluate(_given(entry.step[1]), model))
+                answers[entry.step[0]] = {
+                    name: to_data(evaluate(part, model)) for name, part in _given(entry.step[1]).items()
+                }
             elif not isinstance(entry.question, Symbol):
                 moves.append(entry.step if isinstance(entry.step, dict) else _move(*entry.step))
-        return Story(to_data(evaluate(self.system.input or self.input, model)), answers, moves)
+        input = evaluate(self.system.input or self.input, model)
+        return Story(None if input is None else text(input), answers, moves)
 
     def _play(self, story: Story) -> Example:
         machine = Machine(self.term, names={INPUT: story.input})
@@ -135,11 +141,7 @@ class Findings:
 def _given(completion: Any) -> dict[str, Value]:
     if isinstance(completion, Fault):
         return {"fails": completion.kind, "because": completion.message}
-    return {"message": completion.message} if completion.message else {"value": completion.value}
-
-
-def _data(given: dict[str, Value]) -> dict[str, Any]:
-    return given if "message" in given else {name: to_data(value) for name, value in given.items()}
+    return {"message": from_data(completion.message)} if completion.message else {"value": completion.value}
 
 
 def _move(process: Process, arm: int) -> dict[str, Any]:

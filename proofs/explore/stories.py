@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from attrs import asdict, field, frozen, validators
 
+from calculus.data import Data
 from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
 from calculus.source import NOWHERE, Span
 from cek.engine import operations as op
 from cek.machine import Machine
-from cek.requests import Answer, Ask, Completion, Cost, Data, Fault, Use
+from cek.requests import Answer, Ask, Completion, Cost, Fault, Message, Use
 from cek.scheduler.processes import Process
 from cek.values.data import to_data, to_json
 from cek.values.kinds import Cell
@@ -64,7 +65,7 @@ class Story:
                     machine.focus(next(filter(_doomed, machine.ready)))
                     machine.advance(1)
                 elif move and move.get("timeout") in list(machine.timers):
-                    machine.complete(move["timeout"], Answer())
+                    machine.complete(str(move["timeout"]), Answer())
                 elif move and "stuck" in move and machine.busy and not machine.ready:
                     machine.advance(0)
                 else:
@@ -79,7 +80,7 @@ class Story:
         entry, cost = self.answers[request.id], Cost(calls=int(isinstance(request, Ask)))
         if "fails" in entry:
             return Fault(str(entry["fails"]), str(entry.get("because")), cost)
-        return Answer(entry.get("value"), cost, entry.get("message"))
+        return Answer(entry.get("value"), cost, cast(Message | None, entry.get("message")))
 
     def tell(self, machine: Machine) -> list[str]:
         """Play it, and give a line for each step that another process or the world had a part in."""

@@ -3,15 +3,16 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
+from calculus.data import Data
 from calculus.syntax import signatures as s
-from cek.requests import Agent, Data, Tool
 from cek.values import operators, primitives
-from cek.values.data import to_json
-from cek.values.kinds import PENDING, Cell, Channel, Unknown, Value, Wait
+from cek.values.data import fitted_data, to_json
+from cek.values.kinds import PENDING, Unknown, Value, Wait, so_far
 from cek.values.lists import List
 from cek.values.sizes import fit
+from cek.values.structure import comparable, is_compound, parts, rebuild
 from cek.values.trail import Trail
 
 TEXT_TESTS = (primitives.contains, primitives.starts_with, primitives.ends_with, primitives.signals)
@@ -30,9 +31,10 @@ class Symbol(Unknown):
         self.label = label
         self.signature: s.Signature | None = None
         self.function: Callable[..., Value] | None = None
-        self.arguments: tuple[Value, ...] = ()
+        self.arguments: tuple[Any, ...] = ()
+        """Values, and for arithmetic the Python function that does it."""
 
-    def derive(self, function: Callable[..., Value], arguments: tuple[Value, ...]) -> Value:
+    def derive(self, function: Callable[..., Value], arguments: tuple[Any, ...]) -> Value:
         fit(arguments, wait=False)
         keys = tuple([key(argument) for argument in arguments])
         if function is operators.equal and keys[0] == keys[1]:
@@ -45,11 +47,11 @@ class Symbol(Unknown):
         return found if found.value is PENDING else found.value
 
 
-def _orderless(function: Callable[..., Value], arguments: tuple[Value, ...]) -> Hashable:
+def _orderless(function: Callable[..., Value], arguments: tuple[Any, ...]) -> Hashable:
     """One key for every order of some operands, where their order cannot show in the result. Otherwise None."""
     if function is operators.equal:
         operands = list(arguments)
-    elif function is primitives.sort and type(arguments[0]) is List and all(map(_exact, parts(arguments[0]))):
+    elif function is primitives.sort and type(arguments[0]) is List and all(map(_exact, ingredients(arguments[0]))):
         operands = list(arguments[0])
     elif function is operators.calculate and arguments[0] is operator.add:
         operands = _addends(arguments[1:]) or list(arguments[1:])
@@ -82,25 +84,20 @@ def _exact(part: Value) -> bool:
 
 def key(value: Value) -> Hashable:
     """Equal for values that are the same as far as is known."""
-    while isinstance(value, Unknown) and value.value is not PENDING:
-        value = value.value
-    kind = type(value)
-    if kind is tuple or kind is List:
-        return kind, *[key(item) for item in value]
-    if kind is dict:
-        return frozenset([(name, key(item)) for name, item in value.items()])
-    found: Hashable = ("bool", value) if kind is bool else value
-    return found
+    value = so_far(value)
+    if is_compound(value):
+        shape, inside = comparable(value)
+        return shape, *[key(part) for part in inside]
+    return ("bool", value) if isinstance(value, bool) else cast(Hashable, value)
 
 
-def rebuild(value: Value, symbol: Callable[[Symbol], Value]) -> Value:
+def replaced(value: Value, replace: Callable[[Symbol], Value]) -> Value:
     """A copy of a value in which each symbol is replaced."""
-    kind = type(value)
     if isinstance(value, Symbol):
-        return symbol(value)
-    if kind is tuple or kind is list or kind is List:
-        return kind([rebuild(item, symbol) for item in value])
-    return {name: rebuild(item, symbol) for name, item in value.items()} if kind is dict else value
+        return replace(value)
+    if is_compound(value):
+        return rebuild(value, [replaced(part, replace) for part in parts(value)])
+    return value
 
 
 def simplify(value: Value) -> Value:
@@ -111,16 +108,16 @@ def simplify(value: Value) -> Value:
         if symbol not in done:
             done[symbol] = symbol
             if symbol.value is not PENDING:
-                done[symbol] = rebuild(symbol.value, visit)
+                done[symbol] = replaced(symbol.value, visit)
             elif symbol.function:
-                arguments = rebuild(symbol.arguments, visit)
+                arguments = tuple([replaced(argument, visit) for argument in symbol.arguments])
                 try:
-                    done[symbol] = rebuild(symbol.function(*arguments), visit)
+                    done[symbol] = replaced(symbol.function(*arguments), visit)
                 except Wait as wait:
                     done[symbol] = wait.unknown.derive(symbol.function, arguments)
         return done[symbol]
 
-    return rebuild(value, visit)
+    return replaced(value, visit)
 
 
 def evaluate(value: Value, model: Mapping[Symbol, Value]) -> Value:
@@ -130,13 +127,13 @@ def evaluate(value: Value, model: Mapping[Symbol, Value]) -> Value:
     def visit(symbol: Symbol) -> Value:
         if symbol not in done:
             assert symbol.function
-            done[symbol] = symbol.function(*rebuild(symbol.arguments, visit))
+            done[symbol] = symbol.function(*[replaced(argument, visit) for argument in symbol.arguments])
         return done[symbol]
 
-    return rebuild(value, visit)
+    return replaced(value, visit)
 
 
-def parts(value: Value) -> Iterator[Value]:
+def ingredients(value: Value) -> Iterator[Value]:
     """The symbols and constants that a value is made from."""
     seen, todo = set(), [value]
     while todo:
@@ -146,30 +143,27 @@ def parts(value: Value) -> Iterator[Value]:
                 seen.add(value)
                 todo += value.arguments
                 yield value
-        elif isinstance(value, tuple | list | List | dict):
-            todo += value.values() if isinstance(value, dict) else value
+        elif is_compound(value):
+            todo += parts(value)
         else:
             yield value
 
 
 def describe(value: Value) -> Data:
     """A value as data, with a phrase in angle brackets for each symbol."""
-    if isinstance(value, Symbol):
-        leaves = [part.label for part in parts(value) if isinstance(part, Symbol) and part.signature]
-        return f"<{value.label}>" if value.signature else f"<made from {', '.join(leaves[::-1][:3])}>"
-    if isinstance(value, tuple | List):
-        return [describe(item) for item in value]
-    if isinstance(value, dict):
-        return {name: describe(item) for name, item in value.items()}
-    if isinstance(value, Cell | Channel | Agent | Tool):
-        return f"<{type(value).__name__.lower()} {value.name}>" if value.name else "<cell>"
-    return value if isinstance(value, str | int | float | None) else "<function>"
+    return fitted_data(replaced(value, _phrase))
 
 
-def outline(value: Any) -> Hashable:
+def _phrase(symbol: Symbol) -> str:
+    if symbol.signature:
+        return f"<{symbol.label}>"
+    leaves = [part.label for part in ingredients(symbol) if isinstance(part, Symbol) and part.signature]
+    return f"<made from {', '.join(leaves[::-1][:3])}>"
+
+
+def outline(value: Value) -> Hashable:
     """The key of what a run shows of a simplified value."""
-    if isinstance(value, tuple | List):
-        return tuple([outline(item) for item in value])
-    if isinstance(value, dict):
-        return frozenset([(name, outline(item)) for name, item in value.items()])
-    return value if isinstance(value, Symbol) else to_json(describe(value))
+    if is_compound(value):
+        shape, inside = comparable(value)
+        return shape, *[outline(part) for part in inside]
+    return value if isinstance(value, Symbol) else to_json(fitted_data(value))

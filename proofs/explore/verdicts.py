@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, printable
-from cek.requests import Data
 from cek.values.data import to_json
 from proofs.explore.stories import Story
 

@@ -8,8 +8,9 @@ from calculus.syntax import signatures as s
 from cek.simulation import sample
 from cek.values import operators, primitives
 from cek.values.data import decode
-from cek.values.kinds import Failure, Value
-from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, key, parts
+from cek.values.failures import Failure
+from cek.values.kinds import Value
+from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, ingredients, key
 
 Fact = tuple[Symbol, Value]
 """A test with the way that it went, or a leaf with the value that it was given."""
@@ -82,9 +83,9 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
     """Values worth trying for a leaf, given the facts that mention it."""
     assert leaf.signature
     constants = list(
-        dict.fromkeys(part for test, _ in facts for part in parts(test) if type(part) in (str, int, float))
+        dict.fromkeys(part for test, _ in facts for part in ingredients(test) if type(part) in (str, int, float))
     )
-    numbers = _near([part for part in constants if type(part) is not str], leaf.signature != s.NUMBER)
+    numbers = _near([part for part in constants if isinstance(part, int | float)], leaf.signature != s.NUMBER)
     yield from (value for symbol, value in facts if symbol is leaf)
     if leaf.signature == s.TEXT:
         yield from _texts(leaf, facts, [part for part in constants if type(part) is str], numbers)
@@ -116,7 +117,9 @@ def _texts(leaf: Symbol, facts: Sequence[Fact], constants: list[str], numbers: l
 
 def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[Symbol, Value]]:
     """Choices for the leaves under which all the facts hold. It may miss some."""
-    mentions = [{part for part in parts(test) if isinstance(part, Symbol) and part.signature} for test, _ in facts]
+    mentions = [
+        {part for part in ingredients(test) if isinstance(part, Symbol) and part.signature} for test, _ in facts
+    ]
     order = list(dict.fromkeys([*leaves, *[leaf for found in mentions for leaf in found]]))
     rank = {leaf: index for index, leaf in enumerate(order)}
     about: dict[Symbol, list[Fact]] = {leaf: [] for leaf in order}
@@ -153,7 +156,7 @@ def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[
 def samples(leaf: Symbol, facts: Sequence[Fact]) -> list[Value]:
     """A few values for a leaf that is used in a way that no test describes, or all if it has only a few."""
     count = None if isinstance(leaf.signature, s.OneOf) else 4
-    own = [fact for fact in facts if any(part is leaf for part in parts(fact[0]))]
+    own = [fact for fact in facts if any(part is leaf for part in ingredients(fact[0]))]
     found = [model[leaf] for model in islice(witnesses([leaf], own), count)]
     if leaf.signature == s.TEXT and not own:
         found[-1:] = ["1", "one two,\nthree"]

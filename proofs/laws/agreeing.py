@@ -6,12 +6,13 @@ from attrs import evolve
 from hypothesis import strategies as st
 
 from cek.requests import Use
+from cek.values.data import canonical_json
 from proofs.generate.author import Author
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, NUMBER, Features, Scope
 from proofs.generate.writers import scramble
 from proofs.laws.world import SEEDS, WORLDS, World, require_same, run, specified, story, without_message
-from proofs.runs import Run, canonical
+from proofs.runs import Run
 from proofs.search import Refuted, require
 
 
@@ -46,9 +47,9 @@ def _require_calls(sample: Sample, world: World, first: Sequence[object], second
 
 def _calls(found: Run) -> list[tuple[str, str, str]]:
     return [
-        (request.id, request.tool.name, canonical(request.argument))
+        (request.id, request.tool.name, canonical_json(request.argument))
         if isinstance(request, Use)
-        else (request.id, request.agent.name, canonical(list(request.messages)))
+        else (request.id, request.agent.name, canonical_json(list(request.messages)))
         for request in found.requests
     ]
 

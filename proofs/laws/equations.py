@@ -6,11 +6,12 @@ from attrs import evolve
 from hypothesis import assume
 from hypothesis import strategies as st
 
+from cek.values.data import canonical_json
 from proofs.generate.author import Author
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import FUNCTION, NUMBER, Features, Scope, Sharing
 from proofs.laws.world import SEEDS, WORLDS, World, require_same, run, story
-from proofs.runs import Ending, canonical
+from proofs.runs import Ending
 from proofs.search import require
 
 _Writer = Callable[[Author, int], str]
@@ -73,9 +74,9 @@ def forked_store(data: st.DataObject) -> None:
     ranked = [
         half.ending for status in ("failed", "deadlock") for half in (left, right) if half.ending.status == status
     ]
-    merged = next(iter(ranked), Ending("ok", canonical([left.value, right.value]), "", ""))
+    merged = next(iter(ranked), Ending("ok", canonical_json([left.value, right.value]), "", ""))
     together = run(sample, world, data.draw(SEEDS), "(f 2 | g 2)").ending
-    apart = evolve(merged, store=canonical(start.store | changes))
+    apart = evolve(merged, store=canonical_json(start.store | changes))
     require_same(sample, world, {"`(f 2 | g 2)`": together, "`f 2` and `g 2` apart": apart})
 
 

@@ -6,12 +6,13 @@ from attrs import evolve
 from hypothesis import assume
 from hypothesis import strategies as st
 
+from cek.values.data import canonical_json
 from proofs.explore import Verdict, verify
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
 from proofs.generate.writers import scramble
 from proofs.laws.world import SEEDS, World, run, specified, story
-from proofs.runs import Ending, canonical
+from proofs.runs import Ending
 from proofs.search import require
 
 _EXECUTIONS = 400
@@ -19,7 +20,7 @@ _EXECUTIONS = 400
 
 def _outcomes(verdict: Verdict) -> set[Ending]:
     return {
-        Ending(found.status, canonical(found.value), "", canonical(found.store))
+        Ending(found.status, canonical_json(found.value), "", canonical_json(found.store))
         if found.error is None
         else Ending(found.status, found.error.kind * (found.status == "failed"), "", "{}")
         for found in verdict.outcomes

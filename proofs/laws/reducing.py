@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from calculus.diagnostics import LampiError
 from calculus.reduction.beta import beta_step, contract, redexes
 from calculus.reduction.normalizer import normalize
-from calculus.reduction.substitution import alpha_equal, rebuild
+from calculus.reduction.substitution import alpha_equal
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse_term
 from calculus.syntax.printer import show_program, show_term
-from calculus.syntax.walk import children, subterms
+from calculus.syntax.walk import children, rebuild, subterms
 from proofs.generate.terms import lambda_terms, terms
 from proofs.search import Refuted, require
 

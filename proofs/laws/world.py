@@ -14,9 +14,10 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse_term
 from calculus.syntax.walk import call
-from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, Use
+from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, ToolUse, Use, message
+from cek.values.data import canonical_json, to_json
 from proofs.generate.programs import Sample
-from proofs.runs import Ending, Run, canonical, play
+from proofs.runs import Ending, Run, play
 from proofs.search import require
 
 RATES = Decimal("0.000001"), Decimal("0.000005")
@@ -42,21 +43,18 @@ class World:
             subject = show(request.argument) + (repr(self.changes) if self.remembers else "")
             self.changes += [] if request.tool.readonly else [request.argument]
             return self.reply(request.tool.name, subject, request.tool.result)
-        agent, subject = request.agent, "\n".join(message["text"] for message in request.messages)
+        agent, subject = request.agent, "\n".join(said["text"] for said in request.messages)
         random = Random(f"{self.seed} {subject}")
         calls = random.choice([1, 1 + agent.retries]) if request.answer else 1
         tokens = calls * random.choice([1, agent.max_tokens])
-        read = calls * len(agent.system + subject)  # a token for each character, which is the worst case
+        read = calls * len(request.system + subject)  # a token for each character, which is the worst case
         cost = Cost(calls, read, tokens, read * RATES[0] + tokens * RATES[1], 0.5)
         if request.may_use_tools and random.random() < 0.8:
             tool, number = random.choice(agent.tools), random.randrange(3)
-            use = {
-                "name": tool.name,
-                "arguments": canonical({"input": str(number) if tool.argument == s.TEXT else number}),
-            }
-            uses = [use | {"id": f"use{index}"} for index in range(random.choice([1, 1, 3]))]
-            message = {"role": "assistant", "text": "", "uses": uses, "answers": "", "failed": False, "opaque": ""}
-            return Answer(None, cost, message)
+            arguments = to_json({"input": str(number) if tool.argument == s.TEXT else number})
+            count = random.choice([1, 1, 3])
+            uses = [ToolUse(id=f"use{index}", name=tool.name, arguments=arguments) for index in range(count)]
+            return Answer(None, cost, message("assistant", "", uses))
         return self.reply(agent.name, subject, request.answer, cost)
 
     def reply(self, name: str, subject: str, signature: s.Signature | None, cost: Cost = FREE) -> Completion:
@@ -113,9 +111,11 @@ def specified(sample: Sample, world: World) -> set[Ending]:
 
 
 def _ending(last: Configuration) -> Ending:
-    store = canonical({name: unquote(value) for name, value in last.store.items()})
+    store = canonical_json({name: unquote(value) for name, value in last.store.items()})
     if isinstance(last.term, t.App) and is_failure(last.term):
         return Ending("failed", unquote(last.term.argument)["kind"], "", store)
     return (
-        Ending("ok", canonical(unquote(last.term)), "", store) if last.finished else Ending("deadlock", "", "", store)
+        Ending("ok", canonical_json(unquote(last.term)), "", store)
+        if last.finished
+        else Ending("deadlock", "", "", store)
     )

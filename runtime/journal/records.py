@@ -160,7 +160,7 @@ def mark(request: Request) -> int:
     if isinstance(request, Ask):
         agent, messages = request.agent, request.messages
         last = _sample(messages[-1]["text"]) if messages else ""
-        return crc32(ascii((agent.name, _sample(agent.system), len(messages), last)).encode())
+        return crc32(ascii((agent.name, _sample(request.system), len(messages), last)).encode())
     if isinstance(request, Use):
         return crc32(ascii((request.tool.name, _sample(request.argument))).encode())
     return 0

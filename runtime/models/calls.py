@@ -5,8 +5,7 @@ from typing import Any, TypeAlias, TypedDict
 
 from attrs import define, field
 
-from cek.engine.agents import says
-from cek.requests import Message
+from cek.requests import Message, ToolUse
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import Usage
 
@@ -61,7 +60,7 @@ class Reply:
     """What a model said, or why it did not."""
 
     text: str = ""
-    uses: Sequence[Mapping[str, str]] = ()
+    uses: Sequence[ToolUse] = ()
     """Tool calls, each with an `id`, a `name` and its `arguments` as JSON text."""
     stop: str = "end"
     """`end`, `truncated`, `refused` or `malformed`; or, with the cause in `text`, `busy` (worth another attempt),
@@ -81,7 +80,3 @@ class Reply:
     def from_data(data: Sequence[Any]) -> "Reply":
         text, uses, stop, usage, *rest = data
         return Reply(text, uses, stop, Usage(*usage) if usage else None, *rest)
-
-
-def message(role: str, text: str, uses: Sequence[Mapping[str, str]] = (), opaque: str = "") -> Message:
-    return says(role, text) | {"uses": list(uses), "opaque": opaque}

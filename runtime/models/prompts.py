@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from calculus.syntax.signatures import TEXT
-from cek.requests import Ask, Tool
+from cek.requests import Ask, message
 from cek.values.data import parameters
+from cek.values.kinds import Tool
 from runtime.models import answers
-from runtime.models.calls import Call, DeclaredTool, message
+from runtime.models.calls import Call, DeclaredTool
 from runtime.models.endpoints import Endpoint
 
 
@@ -19,7 +20,7 @@ def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = (
     tools = [_declared(tool) for tool in agent.tools]
     schema = None if ask.answer is None or ask.answer == TEXT else answers.answer_schema(ask.answer)
     return Call(
-        ask.id, agent.name, endpoint, agent.system, messages, agent.max_tokens, agent.temperature, tools,
+        ask.id, agent.name, endpoint, ask.system, messages, agent.max_tokens, agent.temperature, tools,
         ask.may_use_tools, schema,
     )  # fmt: skip
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from calculus.diagnostics import error, install_hint
 from calculus.source import NOWHERE, Span
+from cek.requests import ToolUse
 from runtime.keys import redact, secrets
 from runtime.models import wire
 from runtime.models.calls import NOTHING, Call, Reply
@@ -143,7 +144,7 @@ class _Reader:
             self.usage = None
         if self.stop not in _STOPS:
             return Reply(f"the reply stopped for an unknown reason, `{self.stop}`", stop="error", usage=self.usage)
-        text, uses, opaque = "", list[dict[str, str]](), list[Any]()
+        text, uses, opaque = "", list[ToolUse](), list[Any]()
         for index, block in self.blocks.items():
             gathered = "".join(self.pieces[index])
             if block.get("type") == "text":

@@ -8,10 +8,9 @@ from attrs import define, field
 from calculus.data import Data
 from calculus.diagnostics import error
 from calculus.syntax.signatures import TEXT
-from cek.requests import Answer, Ask, Completion, Fault
+from cek.requests import Answer, Ask, Completion, Fault, ToolUse, message
 from cek.simulation import ONE_CALL, simulate
 from cek.values.data import Mismatch, decode, to_json
-from runtime.models.calls import message
 
 
 @define
@@ -48,7 +47,7 @@ def _scripted(ask: Ask, entry: Data) -> Completion:
             if not ask.may_use_tools:
                 raise ValueError("it can call no tool here")
             arguments = to_json(entry.get("arguments", {}))
-            use = {"id": f"use_{len(ask.messages)}", "name": str(entry["$tool"]), "arguments": arguments}
+            use: ToolUse = {"id": f"use_{len(ask.messages)}", "name": str(entry["$tool"]), "arguments": arguments}
             return Answer(None, ONE_CALL, message("assistant", "", [use]))
         decode(ask.answer or TEXT, entry)
     except (Mismatch, ValueError) as problem:

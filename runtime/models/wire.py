@@ -7,10 +7,10 @@ from itertools import groupby
 from zlib import crc32
 
 from calculus.data import Data
-from cek.requests import Message
+from cek.requests import Message, ToolUse, message
 from cek.values.data import to_json
 from runtime.models.answers import is_closed
-from runtime.models.calls import Call, message
+from runtime.models.calls import Call
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -80,7 +80,7 @@ def _paired(call: Call) -> Iterator[Message]:
                 if messages[later]["role"] != "tool":
                     break
                 results.setdefault(messages[later]["answers"], []).append(later)
-            uses, answers = [], []
+            uses, answers = list[ToolUse](), list[Message]()
             for use in said["uses"]:
                 id = wire_name(use["id"])
                 id = wire_name(f"{id}_{len(ids)}") if id in ids else id

@@ -12,15 +12,16 @@ from zlib import crc32
 from attrs import define, field
 
 from calculus.diagnostics import LampiError, error
-from cek.requests import FREE, Agent, Answer, Ask, Completion, Cost, Fault
+from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, message
 from cek.values.data import to_json
+from cek.values.kinds import Agent
 from runtime.effects import CallModel, Effect, Routine, Sleep, Withdrawn
 from runtime.journal.history import History
 from runtime.journal.log import Log
 from runtime.journal.records import Repair, Sent
 from runtime.ledger import Claim, Ledger
 from runtime.models import answers, wire
-from runtime.models.calls import NOTHING, Call, Reply, message
+from runtime.models.calls import NOTHING, Call, Reply
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import NO_CHARGE, Tariff, tariff
 from runtime.models.prompts import call_of

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from calculus.diagnostics import LampiError, error
 from calculus.source import NOWHERE
-from cek.requests import Agent
+from cek.values.kinds import Agent
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import NO_CHARGE, Tariff, tariff
 from runtime.options import Options

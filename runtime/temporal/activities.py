@@ -14,7 +14,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from calculus.data import Data
 from calculus.diagnostics import LampiError, error
-from cek.requests import Answer, Completion, Fault, Tool
+from cek.requests import Answer, Completion, Fault
+from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
 from runtime.journal.codec import encode_completion
 from runtime.journal.log import Log

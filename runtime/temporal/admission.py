@@ -14,7 +14,7 @@ from typing import Any
 from temporalio import workflow
 
 from calculus.diagnostics import error
-from cek.requests import Agent, Tool
+from cek.values.kinds import Agent, Tool
 from runtime.effects import Await, Effect
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import Rates, Tariff

@@ -4,7 +4,7 @@ import os
 from typing import Literal, NamedTuple, TypeAlias
 
 from calculus.syntax import signatures as s
-from cek.requests import Tool
+from cek.values.kinds import Tool
 
 Shape: TypeAlias = list[str] | int | None
 """Of a tool's argument: the fields of a record, the length of a tuple, or None for anything else."""

@@ -10,7 +10,8 @@ from attrs import define, field
 from calculus.data import Data
 from calculus.diagnostics import error, install_hint
 from calculus.source import NOWHERE, Span
-from cek.requests import Answer, Completion, Fault, Tool
+from cek.requests import Answer, Completion, Fault
+from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.locating import locate

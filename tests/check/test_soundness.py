@@ -13,9 +13,8 @@ from calculus.check import admit, check
 from calculus.check.flow import analysis, loops, parallel
 from calculus.diagnostics import LampiError
 from calculus.program import load
-from cek.engine.agents import says
 from cek.machine import Machine
-from cek.requests import Answer, Cost, Use
+from cek.requests import Answer, Cost, Use, message
 from cek.simulation import finish, sample
 from tests.check.programs import program
 
@@ -36,7 +35,7 @@ def run(loaded, seed, answers):
         agent, text = request.agent, "".join(message["text"] for message in request.messages)
         luck = Random(crc32(f"{answers} {text}".encode()))
         calls = 1 + agent.retries if request.answer else 1
-        sent = calls * (FRAMING + len((agent.system + text).encode()))
+        sent = calls * (FRAMING + len((request.system + text).encode()))
         effects.add("llm")
         for name in (None, agent.name):
             spent.update({(name, "calls"): calls, (name, "input_tokens"): sent})
@@ -44,7 +43,7 @@ def run(loaded, seed, answers):
             spent[name, "usd"] += sent * RATES[0] + calls * agent.max_tokens * RATES[1]
         if request.may_use_tools and luck.random() < 0.9:
             use = {"id": "1", "name": luck.choice(agent.tools).name, "arguments": json.dumps({"input": "u" * 400})}
-            return Answer(None, Cost(calls=calls), {**says("assistant", ""), "uses": [use] * luck.randint(1, 2)})
+            return Answer(None, Cost(calls=calls), message("assistant", "", [use] * luck.randint(1, 2)))
         value = sample(request.answer, luck.randrange) if request.answer else luck.choice("yz") * agent.max_tokens
         return Answer(value, Cost(calls=calls))
 
@@ -54,7 +53,7 @@ def run(loaded, seed, answers):
 
     machine = Machine(loaded.term("i" * SIZE), choose=choose, overlap=seed % 2 == 1, max_steps=4000)
     machine.observer = observe
-    outcome = finish(machine, answer, choose)
+    outcome = finish(machine, answer, choose, hasty=True)
     return outcome, machine.store(), spent, effects
 
 

@@ -4,6 +4,8 @@ import pytest
 
 import lampi
 from calculus.builtins import BUILTINS
+from calculus.check.flow.control import CONTROL
+from calculus.check.flow.operations import PURE
 from cek.engine import builtins
 
 MODES = {"cek": {}, "no overlap": {"overlap": False}, "recursive": {"engine": "recursive"}}
@@ -147,3 +149,4 @@ def test_the_leftmost_branch_goes_first_unless_a_seed_says_otherwise(run):
 
 def test_every_documented_builtin_has_a_meaning():
     assert {name for name in builtins.BUILTINS if not name.endswith("'")} == set(BUILTINS)
+    assert set(BUILTINS) <= {*PURE, *CONTROL}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calculus.program import load
-from cek.engine.frames import about, frames
+from cek.engine.frames import frames, kind_of
 from cek.engine.recursive import Recursive
 from cek.machine import Machine
 from cek.requests import Answer, Cost
@@ -24,7 +24,7 @@ def test_the_halves_of_a_pair_run_under_their_own_frames():
     running = machine("(1 + 2 | 3)", fine=True)
     bottoms = []
     while not running.outcome:
-        bottoms.append(about(list(frames(running.ready[0].state[2]))[-1][0]).frame)
+        bottoms.append(kind_of(list(frames(running.ready[0].state[2]))[-1]).name)
         running.advance(1)
     assert list(dict.fromkeys(bottoms)) == ["HaltK", "PairLK", "PairRK"]
 

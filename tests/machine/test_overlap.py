@@ -117,11 +117,8 @@ def test_a_failure_undoes_all_that_ran_ahead_of_it(body):
         return outcome.status, outcome.value, outcome.error, machine.store(), changes
 
     plain = seen()
-    if "spin" in body:
-        assert seen(choose=None) == plain
-        return
     for seed in range(25):
-        assert seen(choose=Random(seed).randrange) == plain
+        assert seen(choose=Random(seed).randrange, hasty=True) == plain
 
 
 def test_a_long_computation_on_a_pending_answer_waits_for_it():

@@ -6,8 +6,10 @@ from click.testing import CliRunner
 from hypothesis import reject
 
 from calculus.program import load
+from cek.simulation import finish
 from lampi.cli import main
-from lampi.viewer.rules import MEANINGS
+from lampi.viewer.timeline import Timeline
+from lampi.viewer.views import rule_of
 from proofs.laws import LAWS, Law
 from proofs.laws.census import census
 
@@ -44,6 +46,31 @@ def test_generated_programs_really_use_every_feature():
     assert min(shares[name] for name in ("parallel branches", "a receive", "a shared cell, in a branch")) > 0.1
 
 
+EVERY_FORM = """
+agent a { system: "" }
+tool t : Text -> Text { python: "t" }
+agent b { tools: [t] }
+shared s = {k: -id 1}
+let main = nu(c, 2). c!(1); c?(x). c!(x); select c?(y) -> close c, c?(y) -> () end;
+  update s (\\r. {r with k: r.k + 1}); write s (read s);
+  (Y_1 (\\again. again >> id) [1] | case f"{a 1}" of _ -> 0 end); racy (1 | 2 | 3);
+  try (if true then fail "" else ()) catch _ -> (); try 1 catch _ -> 2; (\\(p, _). p) (t "x", b "x");
+  try timeout 1 (\\_. nu d. d?(_). ()) catch _ -> ()
+"""
+
+
+def rules_taken(source):
+    timeline = Timeline(load(source).term())
+    assert finish(timeline).status == "ok"
+    names = set()
+    for position in range(timeline.frontier):
+        timeline.goto(position)
+        names.add(rule_of(timeline))
+    return names
+
+
 def test_the_manual_names_every_law_and_every_rule():
+    rules = rules_taken(EVERY_FORM)
+    assert len(rules) > 55
     manual = (Path(__file__).parents[2] / "docs/semantics.md").read_text(encoding="utf-8")
-    assert [name for name in (*LAWS, *MEANINGS) if f"`{name}`" not in manual] == []
+    assert [name for name in (*LAWS, *rules) if f"`{name}`" not in manual] == []

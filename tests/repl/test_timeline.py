@@ -10,9 +10,8 @@ from cek.machine import Machine
 from cek.simulation import finish, simulate
 from lampi.viewer import timeline as timelines
 from lampi.viewer.page import page
-from lampi.viewer.rules import MEANINGS
 from lampi.viewer.timeline import Timeline
-from lampi.viewer.views import Viewer, rule_of
+from lampi.viewer.views import Viewer, meaning_of, rule_of
 from proofs.generate.programs import programs
 
 
@@ -21,7 +20,7 @@ def described(timeline):
     processes = [(process.name, viewer.view(process)) for process in timeline.processes()]
     things = [(label, viewer.contents(thing)) for thing, label in timeline.labels.items()]
     outcome = timeline.outcome and timeline.outcome.status
-    return rule_of(timeline), processes, things, len(timeline.events), timeline.cost, outcome
+    return meaning_of, rule_of(timeline), processes, things, len(timeline.events), timeline.cost, outcome
 
 
 @settings(
@@ -40,7 +39,7 @@ def test_every_way_to_a_position_gives_the_same_state(monkeypatch, sample, seed,
     def run(kind):
         random = Random(seed)
         machine = kind(sample.program.term(), fine=fine, overlap=overlap, choose=random.randrange)
-        outcome = finish(machine, lambda request: simulate(request, random.randrange), random.randrange)
+        outcome = finish(machine, lambda request: simulate(request, random.randrange), random.randrange, hasty=True)
         return machine, (outcome.status, outcome.value, machine.store(), machine.cost)
 
     (timeline, recorded), (_, plain) = run(Timeline), run(Machine)
@@ -49,7 +48,7 @@ def test_every_way_to_a_position_gives_the_same_state(monkeypatch, sample, seed,
     timeline.goto(0)
     for position in range(end + 1):
         timeline.goto(position)
-        assert timeline.position == position and rule_of(timeline) in {*MEANINGS, ""}
+        assert timeline.position == position and bool(meaning_of(timeline)) == (timeline.outcome is None)
         if position < 200 or position == end:
             states[position] = described(timeline)
     assert (timeline.outcome.status, timeline.outcome.value, timeline.store(), timeline.cost) == plain
