@@ -50,9 +50,9 @@ def _among(results: dict[str, Result], names: Iterable[str]) -> dict[str, Result
     return {name: results[name] for name in names if name in results}
 
 
-def publish(fresh: dict[str, Result], docs: Path) -> None:
+def publish(fresh: dict[str, Result], root: Path) -> None:
     """Rewrite the tables and the plot, keeping the figures of the groups that were not run."""
-    stored, manual = docs / "performance.json", docs / "performance.md"
+    stored, manual = root / "figures/performance.json", root / "docs/performance.md"
     results = _among((json.loads(stored.read_bytes()) if stored.exists() else {}) | fresh, _NAMES)
     stored.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
     page = manual.read_text(encoding="utf-8")
@@ -61,7 +61,7 @@ def publish(fresh: dict[str, Result], docs: Path) -> None:
     peers = ", ".join(PEERS.read_text(encoding="utf-8").split()).replace("==", " ")
     page = report.fill(page, "machine", f"{report.provenance(results)}\n\nThe peers are {peers}.")
     manual.write_text(page, encoding="utf-8")
-    (docs / "performance.svg").write_text(plot(_among(results, GROUPS)), encoding="utf-8")
+    (root / "figures/performance.svg").write_text(plot(_among(results, GROUPS)), encoding="utf-8")
 
 
 @click.command()
@@ -71,7 +71,7 @@ def publish(fresh: dict[str, Result], docs: Path) -> None:
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
     help="Terms of lambda-n-ways, for `normalizing`.",
 )
-@click.option("--write/--no-write", default=True, help="Rewrite docs/performance.*, as by default, or only print.")
+@click.option("--write/--no-write", default=True, help="Rewrite the tables and figures/, or only print.")
 def main(groups: tuple[str, ...], terms: Path | None, write: bool) -> None:
     """Measure the groups that are named, or all. The exit status is 1 if one fails, and 0 for a missed target."""
     stamp, failed = {"date": time.strftime("%Y-%m-%d"), "machine": _machine()}, False
@@ -86,7 +86,7 @@ def main(groups: tuple[str, ...], terms: Path | None, write: bool) -> None:
         render = next(render for names, render in _SECTIONS.values() if name in names)
         click.echo(f"## {name}, in {time.monotonic() - start:.0f} s\n\n{render({name: result})}\n")
         if write:
-            publish({name: result}, ROOT / "docs")
+            publish({name: result}, ROOT)
     raise SystemExit(int(failed))
 
 

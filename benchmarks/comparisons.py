@@ -57,28 +57,6 @@ def _each(side: str, work: str, key: str, turns: int, *more: object) -> Figure:
     return _figure(side, work, key, turns, *more)._replace(per=turns)
 
 
-def _tools() -> Group:
-    work, ours = "Loop over a no-op Python tool, a turn", _each("lampi", "tool_loop", "cpu", 100_000)
-    rows = [
-        Row(work, ours, "PocketFlow", _each("pocketflow", "tool_loop", "cpu", 100_000), 1 / 2),
-        Row(work, ours, "LangGraph", _each("langgraph", "tool_loop", "cpu", 1_000), 1 / 50),
-        Row(work, ours, "a `while` loop", _each("plain", "tool_loop", "cpu", 100_000)),
-    ]
-    return Group("Tools, with no journal", rows)
-
-
-def _chat() -> Group:
-    work, ours = "Group chat of 1,000 turns, a turn", _each("lampi", "chat", "cpu", 1_000)
-    longer = _each("lampi", "chat", "cpu", 10_000)
-    rows = [
-        Row(work, ours, "LangGraph", _each("langgraph", "chat", "cpu", 1_000), 1 / 4),
-        Row(work, ours, "AutoGen", _each("autogen", "chat", "cpu", 1_000)),
-        Row(work, ours, "PocketFlow, by hand", _each("pocketflow", "chat", "cpu", 1_000)),
-        Row("Group chat of 10,000 turns, a turn", longer, "lampi at 1,000", ours, 1.25),
-    ]
-    return Group("Chats, with no journal", rows)
-
-
 def _journal() -> Group:
     def both(work: str, name: str, key: str, limit: float | None, *arguments: Any) -> Row:
         ours, theirs = (_each(side, name, key, *arguments) for side in ("lampi", "langgraph"))
@@ -159,8 +137,6 @@ def _start() -> Group:
 
 
 GROUPS = {
-    "tools": _tools(),
-    "chat": _chat(),
     "journal": _journal(),
     "branches": _branches(),
     "overlap": _overlap(),

@@ -16,9 +16,9 @@ ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache" / "benchmarks"
 PEERS = Path(__file__).with_name("peers.txt")
 PEER_PYTHON = CACHE / "peers" / "bin" / "python"
-_INSTALLED = ("sides.autogen", "sides.langgraph", "sides.pocketflow")
+_INSTALLED = ("sides.langgraph", "sides.pocketflow")
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "LAMPI_TEST_")
-_QUIET = {"LANGSMITH_TRACING": "false", "AUTOGEN_DISABLE_RUNTIME_TRACING": "true", "OTEL_SDK_DISABLED": "true"}
+_QUIET = {"LANGSMITH_TRACING": "false", "OTEL_SDK_DISABLED": "true"}
 _PATIENCE = 300
 
 

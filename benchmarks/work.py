@@ -48,11 +48,6 @@ def bytes_in(folder: str | Path) -> int:
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 
 
-def step(count: int) -> int:
-    """The tool that does next to nothing."""
-    return count + 1
-
-
 async def wait(item: int) -> int:
     await asyncio.sleep(WAIT)
     return item

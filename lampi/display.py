@@ -34,11 +34,14 @@ class Display:
         self._asking = Lock()
 
     def __call__(self, event: Event) -> None:
-        who, self._spent = f"{event.name} [{event.process}]", event.spent
+        who = f"{event.name} [{event.process}]"
+        self._spent = event.spent
         if event.kind == "text":
-            self._open[event.id] = who, redact(self._open[event.id][1] + event.text, self._keys)[-2 * _LINE :]
+            _, so_far = self._open[event.id]
+            self._open[event.id] = who, redact(so_far + event.text, self._keys)[-2 * _LINE :]
         elif event.kind in ("call", "tool"):
-            self._open[event.id] = who, "" if event.kind == "call" else redact(to_json(event.data), self._keys)[:_LINE]
+            argument = redact(to_json(event.data), self._keys)[:_LINE] if event.kind == "tool" else ""
+            self._open[event.id] = who, argument
             if self._streams and not self._asking.locked():
                 self._begin()
         else:
@@ -66,9 +69,12 @@ class Display:
         text = text if len(text) <= _LINE else text[:_LINE] + "…"
         if event.kind == "retry":
             text = f"trying again in {event.data:.1f} s: {text}"
-        elif event.kind not in ("answer", "result"):
-            text = {"repair": "asking again: ", "fault": "", "withdrawn": "no longer needed"}[event.kind] + text
-        who, total = _one_line(who), f"  ({money(event.spent.usd)})" if event.spent.usd else ""
+        elif event.kind == "repair":
+            text = f"asking again: {text}"
+        elif event.kind == "withdrawn":
+            text = "no longer needed"
+        who = _one_line(who)
+        total = f"  ({money(event.spent.usd)})" if event.spent.usd else ""
         if live := self._live:
             from rich.text import Text
 

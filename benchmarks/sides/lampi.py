@@ -18,39 +18,13 @@ from benchmarks.work import (
     fibonacci,
     output_of,
     reply,
-    step,
     timed,
     transcript,
     wait,
 )
-from runtime.models.prices import Usage
 
 COMMAND = Path(sys.executable).with_name("lampi")
 _PRICE = {"input": 0.1, "output": 0.5}
-
-
-def tool_loop(turns: int) -> Figures:
-    source = f"""
-    tool step : Int -> Int {{ python: "step" }}
-    let rec loop count = if count < {turns} then loop (step count) else count
-    let main = loop 0
-    """
-    with timed() as figures:
-        result = lampi.run(source, tools={"step": step}, journal=False)
-    expect(result.value, turns)
-    return figures
-
-
-def _chat(turns: int, **options: object) -> tuple[Figures, lampi.Result]:
-    with timed() as figures:
-        team = lampi.GroupChat([lampi.Lam(name, f"You are the {name}.") for name in SPEAKERS], max_rounds=turns)
-        result = team.run(TASK, **options)
-    expect([f"[{said['sender']}] {said['text']}" for said in result.value["transcript"]], transcript(turns))
-    return figures, result
-
-
-def chat(turns: int) -> Figures:
-    return _chat(turns, model=Model(), journal=False)[0]
 
 
 def _model(paid: bool) -> dict[str, object]:
@@ -58,7 +32,7 @@ def _model(paid: bool) -> dict[str, object]:
     model = Model()
     if not paid:
         return {"model": model}
-    usage = Usage(input=600, output=50)
+    usage = lampi.Usage(input=600, output=50)
     return {"model": lambda call: lampi.Reply(model(call), usage=usage), "price": _PRICE}
 
 
@@ -69,7 +43,11 @@ def _with_disk(figures: Figures, result: lampi.Result, paid: bool) -> Figures:
 
 
 def saved_chat(turns: int, flushed: bool = False) -> Figures:
-    return _with_disk(*_chat(turns, **_model(flushed)), flushed)
+    with timed() as figures:
+        team = lampi.GroupChat([lampi.Lam(name, f"You are the {name}.") for name in SPEAKERS], max_rounds=turns)
+        result = team.run(TASK, **_model(flushed))
+    expect([f"[{said['sender']}] {said['text']}" for said in result.value["transcript"]], transcript(turns))
+    return _with_disk(figures, result, flushed)
 
 
 def saved_calls(turns: int, flushed: bool = False) -> Figures:

@@ -13,19 +13,11 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Send
 
-from benchmarks.work import SPEAKERS, Model, bytes_in, expect, output_of, prompt, reply, step, timed, transcript, wait
-
-
-class Count(TypedDict):
-    count: int
+from benchmarks.work import SPEAKERS, Model, bytes_in, expect, output_of, prompt, reply, timed, transcript, wait
 
 
 class Relay(TypedDict):
     text: str
-
-
-class Chat(TypedDict):
-    lines: Annotated[list, operator.add]
 
 
 def _extend(lines, writes):
@@ -44,23 +36,8 @@ def _config(turns):
     return {"recursion_limit": turns + 10, "configurable": {"thread_id": "1"}}
 
 
-def _loop(state, node):
-    return StateGraph(state).add_node("turn", node).add_edge(START, "turn")
-
-
-def tool_loop(turns):
-    def turn(state):
-        count = step(state["count"])
-        return Command(update={"count": count}, goto="turn" if count < turns else END)
-
-    with timed() as figures:
-        state = _loop(Count, turn).compile().invoke({"count": 0}, _config(turns))
-    expect(state["count"], turns)
-    return figures
-
-
-def _chat(state, turns):
-    model, graph = Model(), StateGraph(state)
+def _chat(turns):
+    model, graph = Model(), StateGraph(DeltaChat)
 
     def speaker(name, following):
         def speak(state):
@@ -73,13 +50,6 @@ def _chat(state, turns):
     for name, following in zip(SPEAKERS, SPEAKERS[1:] + SPEAKERS[:1], strict=True):
         graph.add_node(name, speaker(name, following))
     return graph.add_edge(START, SPEAKERS[0])
-
-
-def chat(turns):
-    with timed() as figures:
-        state = _chat(Chat, turns).compile().invoke({"lines": []}, _config(turns))
-    expect(state["lines"], transcript(turns))
-    return figures
 
 
 def _saved(graph, start, turns, flushed, wanted):
@@ -95,7 +65,7 @@ def _saved(graph, start, turns, flushed, wanted):
 
 
 def saved_chat(turns, flushed=False):
-    return _saved(_chat(DeltaChat, turns), {"lines": []}, turns, flushed, {"lines": transcript(turns)})
+    return _saved(_chat(turns), {"lines": []}, turns, flushed, {"lines": transcript(turns)})
 
 
 def saved_calls(turns, flushed=False):
@@ -104,7 +74,8 @@ def saved_calls(turns, flushed=False):
     def turn(state):
         return Command(update={"text": model(state["text"])}, goto="turn" if model.calls < turns else END)
 
-    return _saved(_loop(Relay, turn), {"text": ""}, turns, flushed, {"text": reply(turns)})
+    graph = StateGraph(Relay).add_node("turn", turn).add_edge(START, "turn")
+    return _saved(graph, {"text": ""}, turns, flushed, {"text": reply(turns)})
 
 
 def fan_out(branches):

@@ -5,16 +5,7 @@ import sqlite3
 from contextlib import closing
 from tempfile import TemporaryDirectory
 
-from benchmarks.work import Figures, bytes_in, expect, fibonacci, reply, step, timed, wait
-
-
-def tool_loop(turns: int) -> Figures:
-    count = 0
-    with timed() as figures:
-        while count < turns:
-            count = step(count)
-    expect(count, turns)
-    return figures
+from benchmarks.work import Figures, bytes_in, expect, fibonacci, reply, timed, wait
 
 
 def commits(turns: int) -> Figures:

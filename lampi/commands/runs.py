@@ -20,15 +20,16 @@ def command(delete: tuple[str, ...], days: float | None, everything: bool, as_js
     with reporting(as_json):
         ids = store.run_ids()
         if delete or days is not None:
-            doomed = [store.find(name) for name in delete]
+            chosen = [store.find(name) for name in delete]
             if days is not None:
                 old = [id for id in ids if (datetime.now(UTC) - _started(id)).total_seconds() >= days * 86400]
-                doomed += [id for id in old if store.summary(id).status != "running"]
-            for id in (doomed := list(dict.fromkeys(doomed))):
+                chosen += [id for id in old if store.summary(id).status != "running"]
+            chosen = list(dict.fromkeys(chosen))
+            for id in chosen:
                 store.delete(id)
                 if not as_json:
                     say(f"deleted {id}")
-            finish("ok", {"status": "ok", "deleted": doomed} if as_json else None)
+            finish("ok", {"status": "ok", "deleted": chosen} if as_json else None)
         runs = [store.summary(id) for id in (ids if everything or as_json else ids[-20:])]
     if as_json:
         listed = [

@@ -66,8 +66,6 @@ class World:
         self._unchecked, self._stepping = False, True
         asked_before = self._done[request.id]  # on another way through the run, and so with another argument
         self._local.run = f"{self._key}.{asked_before}" if asked_before else self._key
-        if timeline.halted:
-            return
         problem = self._drive(_OneCompletion(timeline), [request], until=lambda: timeline.halted)
         if problem and not timeline.halted:
             raise LampiError(problem)

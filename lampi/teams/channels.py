@@ -90,8 +90,11 @@ class Channel:
         while True:
             if self._buffer and self._receivers:
                 self._receivers.popleft().set_result(self._buffer.popleft())
-            elif self.closed and (self._senders or self._receivers):
-                (self._senders.popleft()[0] if self._senders else self._receivers.popleft()).set_result(_CLOSED)
+            elif self.closed and self._senders:
+                future, _ = self._senders.popleft()
+                future.set_result(_CLOSED)
+            elif self.closed and self._receivers:
+                self._receivers.popleft().set_result(_CLOSED)
             elif self._senders and (self._receivers or self.capacity is None or len(self._buffer) < self.capacity):
                 future, value = self._senders.popleft()
                 self._buffer.append(value)
@@ -171,7 +174,8 @@ class Receive(Step):
         return self.handler.answers_text if self.handler else self.channel.carries is None
 
     def term(self, draft: Draft) -> t.Term:
-        channel, who = self.channel, self.name or (label(self.handler) if self.handler else None)
+        channel = self.channel
+        who = self.name or (label(self.handler) if self.handler else None)
         channel.admit(who)
 
         async def receive() -> Any:

@@ -41,13 +41,14 @@ def _known_scheduler(_: object, setting: object, scheduler: Scheduler) -> None:
         raise error("config", f"there is no scheduler `{scheduler}`", hint=hint)
 
 
-def _seating(scheduler: Scheduler) -> Callable[[Draft, Mapping[str, Step]], list[t.Term]]:
+def _members_for(scheduler: Scheduler) -> Callable[[Draft, Mapping[str, Step]], list[t.Term]]:
     return choosers if scheduler == "handoff" else roster
 
 
 def _scheduler(draft: Draft, scheduler: Scheduler, seed: int, team: Mapping[str, Step]) -> t.Term:
     if isinstance(scheduler, str):
-        return draft.use(SCHEDULERS[scheduler], *[seed] * (scheduler == "random"))
+        arguments = [seed] if scheduler == "random" else []
+        return draft.use(SCHEDULERS[scheduler], *arguments)
     if isinstance(scheduler, Step):
         return draft.use("moderated", alone(draft, scheduler))
 
@@ -100,7 +101,7 @@ class GroupChat(Step):
         return "summary" if self.summary else "answer"
 
     def term(self, draft: Draft) -> t.Term:
-        members = _seating(self.scheduler)(draft, self.agents)
+        members = _members_for(self.scheduler)(draft, self.agents)
         summarizer = self.summary
         if summarizer is True:
             summarizer = assistant(self.agents, "summarizer", SUMMARIZER)
@@ -134,7 +135,7 @@ class _Turn(Step):
     seed: int
 
     def term(self, draft: Draft) -> t.Term:
-        members = draft.define(self, "members", lambda _: draft.data(_seating(self.scheduler)(draft, self.agents)))
+        members = draft.define(self, "members", lambda _: draft.data(_members_for(self.scheduler)(draft, self.agents)))
         settings = draft.settings("chatting", next=_scheduler(draft, self.scheduler, self.seed, self.agents))
         after = draft.use("step", settings, members, draft.use("restore_chat", members, "", draft.var("x")))
         return draft.function("x", draft.use("last", 1, t.Field(after, "transcript")))
@@ -155,7 +156,8 @@ class DialogueSimulator:
         self.transcript: list[dict[str, Any]] = []
         if not isinstance(select, str | Step):
             selection_function = lambda _, step: select(step, self.agents)  # noqa: E731
-        self._turn, self._options = _Turn(team, selection_function, options.get("seed") or 0), options
+        self._turn = _Turn(team, selection_function, options.get("seed") or 0)
+        self._options = options
 
     def reset(self) -> None:
         self.transcript = []

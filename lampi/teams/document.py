@@ -38,7 +38,9 @@ class Node:
     def mismatch(self, wanted: str, hint: str = "") -> LampiError:
         found = "a list" if isinstance(self.value, list) else "a mapping"
         if isinstance(self.value, str):
-            found = "nothing" if self.is_null else f"`{self.value[:40]}`" if self.plain else "a text"
+            found = f"`{self.value[:40]}`" if self.plain else "a text"
+        if self.is_null:
+            found = "nothing"
         return self.refusal(f"expected {wanted}, but found {found}", hint)
 
     @property
@@ -80,7 +82,8 @@ class Node:
             or (whole and isinstance(value, float))
             or (least is not None and value < least)
         ):
-            raise self.mismatch(f"a {'whole ' * whole}number" + f" of at least {least}" * (least is not None))
+            wanted = "a whole number" if whole else "a number"
+            raise self.mismatch(wanted if least is None else f"{wanted} of at least {least}")
         return value
 
     def items(self) -> list["Node"]:
@@ -104,6 +107,11 @@ class Node:
         if not isinstance(self.value, dict):
             raise self.mismatch("a mapping")
         return self.value
+
+    def at(self, key: str) -> "Node":
+        """A mapping's value under a key that it has."""
+        _, value = self.entries()[key]
+        return value
 
     def keyed(
         self, known: Collection[str], what: str, required: Collection[str] = (), inner: Collection[str] = ()

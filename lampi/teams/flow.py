@@ -19,14 +19,17 @@ def _alike(draft: Draft, arms: Iterable[Step]) -> list[t.Term]:
 
 
 def _holds(whole: Step, part: Step) -> bool:
-    todo, seen = list[object]([whole]), set[Step]()
+    todo: list[object] = [whole]
+    seen: set[Step] = set()
     while todo:
         found = todo.pop()
         if isinstance(found, Step) and found not in seen:
             seen.add(found)
             todo += astuple(found, recurse=False)
-        elif type(found) in (list, tuple, dict):
-            todo += found.values() if isinstance(found, dict) else found  # type: ignore[arg-type]
+        elif type(found) is dict:
+            todo += found.values()
+        elif type(found) is list or type(found) is tuple:
+            todo += found
     return part in seen
 
 
@@ -107,7 +110,8 @@ class Guard(Wrapper):
     retry: int = field(default=2, validator=at_least(0))
 
     def term(self, draft: Draft) -> t.Term:
-        valid, asks = draft.function("x", verdict(draft, self.validator, draft.var("x"))), isinstance(self.core, Lam)
+        valid = draft.function("x", verdict(draft, self.validator, draft.var("x")))
+        asks = isinstance(self.core, Lam)
         rephrase = draft.use("with_feedback" if asks else "unchanged")
         guard = draft.use("guard", self.retry, valid, rephrase, self.agent.answering(draft))
         return draft.then(draft.use("show"), guard) if asks else guard

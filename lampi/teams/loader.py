@@ -29,7 +29,7 @@ def translate(source: Source, library: Library | None = None) -> tuple[list[t.De
     root = read(source)
     draft = Draft(root.span, library or standard())
     team = _step(root, _Context(), "assistant", also=("runtime", "defaults"))
-    options = _runtime(root.entries()["runtime"][1]) if "runtime" in root.entries() else {}
+    options = _runtime(root.at("runtime")) if "runtime" in root.entries() else {}
     return draft.program(team.build(draft)), options
 
 
@@ -61,8 +61,11 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
     if "model" in entries:
         context = evolve(context, model=_model(entries["model"]))
     sharing = entries.get("sharedMemory")
-    if declares := sharing and isinstance(sharing.value, dict):
-        context, sharing = evolve(context, memory=_shared_memory(entries["sharedMemory"]), sharers=[]), None
+    own_memory = None
+    if sharing and isinstance(sharing.value, dict):  # the key declares a memory, and does not say who shares one
+        own_memory = _shared_memory(sharing)
+        context = evolve(context, memory=own_memory, sharers=[])
+        sharing = None
     arguments: dict[str, Any] = {"span": node.span, **(context.model if make is Lam else {})}
     arguments["name"] = entries["name"].word() if "name" in entries else name or _default_name(kind, entries)
     arguments["description"] = entries["description"].text() if "description" in entries else ""
@@ -72,21 +75,24 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
             arguments |= value if isinstance(value, _Several) else {parameter: value}
     if kind in _ASSISTED and context.model:
         parameter, helper, prompt = _ASSISTED[kind]
-        if arguments.get(parameter, parameter != "summary") is True:
+        wanted_by_default = parameter != "summary"
+        if arguments.get(parameter, wanted_by_default) is True:
             arguments[parameter] = Lam(helper, prompt, **context.model)
     step = _placing(node, lambda: make(node, **arguments) if make in (_parallel, _pair) else make(**arguments))
     step = _wrapped(step, entries.get("remember"), sharing, context)
-    if not (declares and context.memory) or any(said.flag() for said in context.sharers):
+    if own_memory is None or any(said.flag() for said in context.sharers):
         return step
     if context.sharers:
         raise context.sharers[0].refusal("no member shares the memory", "say `sharedMemory: true` for those that do")
-    return Sharing(step, context.memory, name=step.name, span=step.span)
+    return Sharing(step, own_memory, name=step.name, span=step.span)
 
 
 def _implied(entries: Mapping[str, Node]) -> str:
     if "agents" in entries:
         raise entries["agents"].refusal("a team needs a `type`", f"the types are {', '.join(_TYPES)}")
-    return "tool" if entries.keys() & {"python", "mcp"} else "documents" if "documents" in entries else "agent"
+    if "python" in entries or "mcp" in entries:
+        return "tool"
+    return "documents" if "documents" in entries else "agent"
 
 
 def _default_name(kind: str, entries: Mapping[str, Node]) -> str:
@@ -119,7 +125,11 @@ def _placing(node: Node, make: Callable[[], Any]) -> Any:
 
 
 def _runtime(node: Node) -> dict[str, Any]:
-    return {_RUNTIME[key][0]: _RUNTIME[key][1](value) for key, value in node.keyed(_RUNTIME, "`runtime`").items()}
+    options = {}
+    for key, value in node.keyed(_RUNTIME, "`runtime`").items():
+        option, read_value = _RUNTIME[key]
+        options[option] = read_value(value)
+    return options
 
 
 def _model(node: Node) -> dict[str, Any]:
@@ -154,7 +164,7 @@ def _members(node: Node, context: _Context, also: Collection[str] = ()) -> dict[
     for key, item in _named(node):
         step = _step(item, context, key, also)
         name = key or label(step)
-        place = item.entries()["name"][1] if "name" in item.entries() else item
+        place = item.at("name") if "name" in item.entries() else item
         if name in team:
             raise repeated(f"two members are called `{name}`", place, places[name])
         team[name], places[name] = step, place
@@ -173,9 +183,9 @@ def _parallel(node: Node, agents: dict[str, Step], channels: Node | None = None,
     parallel = flow.Par(*agents.values(), **settings)
     declared = {name: value for name, (_, value) in channels.entries().items()} if channels else {}
     ends: dict[str, dict[str, dict[str, Node]]] = {name: {"channel_out": {}, "channel_in": {}} for name in declared}
-    for who, (_, item) in zip(agents, _named(node.entries()["agents"][1]), strict=True):
+    for who, (_, item) in zip(agents, _named(node.at("agents")), strict=True):
         for end in _ENDS:
-            for mention in item.entries()[end][1].listed() if end in item.entries() else ():
+            for mention in item.at(end).listed() if end in item.entries() else ():
                 if mention.text() not in declared:
                     hint = did_you_mean(mention.text(), declared) or "declare it under `channels`"
                     raise mention.refusal(f"there is no channel `{mention.text()}`", hint)
@@ -185,7 +195,7 @@ def _parallel(node: Node, agents: dict[str, Step], channels: Node | None = None,
         return parallel
     if parallel.max_workers is not None and parallel.max_workers < len(agents):
         hint = "members that wait for each other must all be running"
-        raise node.entries()["maxWorkers"][1].refusal("with channels, `maxWorkers` could cause a deadlock", hint)
+        raise node.at("maxWorkers").refusal("with channels, `maxWorkers` could cause a deadlock", hint)
     return Network(parallel, list(agents), wires, name=parallel.name, description=parallel.description, span=node.span)
 
 
@@ -210,8 +220,8 @@ def _wires(name: str, node: Node, ends: Mapping[str, Mapping[str, Node]], team: 
 
 def _pair(node: Node, agents: dict[str, Step], **settings: Any) -> Step:
     if len(agents) != 2:
-        raise node.entries()["agents"][1].refusal(f"this takes two members, not {len(agents)}")
-    make = chats.Dialogue if node.entries()["type"][1].text() == "dialogue" else chats.PrisonersDilemma
+        raise node.at("agents").refusal(f"this takes two members, not {len(agents)}")
+    make = chats.Dialogue if node.at("type").text() == "dialogue" else chats.PrisonersDilemma
     first, second = agents.values()
     return make(first, second, **settings)
 

@@ -177,7 +177,8 @@ def team_of(members: Members) -> dict[str, Step]:
 
 def member(draft: Draft, name: str, step: Step, ask: t.Term | None = None) -> t.Term:
     with draft.within(step.span, draft.memory):
-        description, ask = step.description or step.core.description, ask or step.speaking(draft)
+        description = step.description or step.core.description
+        ask = ask or step.speaking(draft)
         return draft.use("specialist", name, description, ask) if description else draft.use("member", name, ask)
 
 
@@ -206,7 +207,8 @@ def at_least(least: int, whole: bool = True) -> Any:
 
     def validate(step: object, setting: Any, value: Any) -> None:
         fits = type(value) is int or (type(value) is float and not whole and isfinite(value))
-        if not (fits and value >= least) and not (value is None is setting.default):
+        left_out = value is None and setting.default is None
+        if not (left_out or (fits and value >= least)):
             kind = "a whole number" if whole else "a number"
             raise error("config", f"`{setting.name}` must be {kind} of at least {least}, not {value!r}")
 
@@ -248,7 +250,8 @@ class Compose(Step):
             raise self.refusal("a pipeline needs at least one stage")
 
     def _flat(self) -> list[Step]:
-        flat, todo = [], list[Step]([self])
+        flat: list[Step] = []
+        todo: list[Step] = [self]
         while todo:
             step = todo.pop()
             if isinstance(step, Compose):
@@ -312,7 +315,8 @@ class Tool(Step):
     def term(self, draft: Draft) -> t.Term:
         if not callable(self.function) or self.takes:
             return self.offered(draft)
-        call, hints = functions.leading(self.function, self._checked), self._hints(self.function)
+        call = functions.leading(self.function, self._checked)
+        hints = self._hints(self.function)
         if hints is None:
             tool = self._declared(draft, "any", s.TEXT, functions.through_json(call))
             if (count := len(functions.parameters(self.function))) < 2:

@@ -2,6 +2,12 @@
 
 Any driver can run it. Only the decisions from outside are kept: completions, and choices of who moves.
 Going back is a rewind to a checkpoint and a replay of those, so it never asks the world anything.
+
+The run is known from position 0 to `frontier`, and the machine stands somewhere between. `_decisions` is in the order
+of the positions, and its first `_decided` have been carried out. `events`, `labels` and `_checkpoints` describe only
+what lies behind the machine, so going back cuts them short, and going forward makes them again. A new decision before
+the frontier drops the future that was known. Real answers outlast that in `_answers`, so that no call is paid for
+twice.
 """
 
 from collections import Counter
@@ -107,7 +113,7 @@ class Timeline(Machine):
         self._picks: dict[tuple[int, bool], int] = {}  # by step, and whether it is of a `select` arm
         self._answers: dict[str, list[Delivery]] = {}
         self._checkpoints: list[_Checkpoint] = []
-        self._namesakes: Counter[str] = Counter()
+        self._name_counts: Counter[str] = Counter()
         self._accesses: dict[tuple[Process, Cell, bool], Span] = {}
         self._loops: dict[str, Process] = {}  # agents that are at work with their tools
         self._deadlines: dict[str, float] = {}
@@ -177,7 +183,7 @@ class Timeline(Machine):
     # What a driver calls. Each of these is a decision, and ends any future that was known.
 
     def advance(self, steps: int = SLICE) -> list[Request]:
-        self._part_ways()
+        self._drop_future()
         choose = self.choose
         return self._advance(steps, choose and partial(self._note_pick, choose))
 
@@ -186,7 +192,7 @@ class Timeline(Machine):
         assert request
         if isinstance(request, Ask):  # read now, since going back forgets the answers that a conversation holds
             request.messages = list(request.messages)
-        self._part_ways()
+        self._drop_future()
         delivery = Delivery(self.position, request, completion, origin or self.origin(request), not self.busy)
         self._decisions.append(delivery)
         if delivery.origin.real:
@@ -199,13 +205,13 @@ class Timeline(Machine):
         if self._inside:
             super().focus(process)
         elif self.due or self.ready[0] is not process:
-            self._part_ways()
+            self._drop_future()
             self._decisions.append(_Turn(self.position, process.name))
             self._carry_out()
 
     def pick_arm(self, index: int) -> None:
         """Of the arms that can receive, make the next step take this one."""
-        self._part_ways()
+        self._drop_future()
         self._picks[self.steps + 1, True] = index
 
     # Moving along the run as it was decided.
@@ -301,7 +307,7 @@ class Timeline(Machine):
             self._mark()
         return requests
 
-    def _part_ways(self) -> None:
+    def _drop_future(self) -> None:
         del self._decisions[self._decided :]
         while self._picks and next(reversed(self._picks))[0] > self.steps:
             self._picks.popitem()
@@ -329,7 +335,7 @@ class Timeline(Machine):
         self._answered = position - snapshot.steps
         del self.events[events:]
         while len(self.labels) > labels:
-            self._namesakes[self.labels.popitem()[0].name or "ref"] -= 1
+            self._name_counts[self.labels.popitem()[0].name or "ref"] -= 1
         self._settle()
 
     # Watching.
@@ -375,8 +381,8 @@ class Timeline(Machine):
 
     def _label(self, thing: Cell | Channel) -> None:
         name = thing.name or "ref"
-        self._namesakes[name] += 1
-        number = self._namesakes[name]
+        self._name_counts[name] += 1
+        number = self._name_counts[name]
         self.labels[thing] = f"{name}#{number}" if number > 1 or not thing.name else name
 
 

@@ -76,7 +76,8 @@ class Providers:
 
     async def close(self) -> None:
         while self._clients:
-            await self._clients.popitem()[1][1].close()
+            _, (_, client) = self._clients.popitem()
+            await client.close()
 
 
 @cache
@@ -154,7 +155,8 @@ class _Reader:
                 id, name = block.get("id") or f"call_{len(uses)}", block.get("name") or ""
                 uses.append({"id": id, "name": names.get(name, name), "arguments": arguments})
             else:
-                opaque.append([bool(text.strip()) + len(uses) + len(opaque), block])
+                position = (1 if text.strip() else 0) + len(uses) + len(opaque)  # among the blocks, when sent back
+                opaque.append([position, block])
         return Reply(text, uses, _STOPS[self.stop], self.usage, json.dumps(opaque) if opaque else "")
 
 

@@ -52,9 +52,9 @@ def test_growth_is_measured_at_three_sizes():
 
 
 def test_a_wrong_result_is_refused(monkeypatch):
-    monkeypatch.setattr(ours, "step", lambda count: count + 2)
-    with pytest.raises(AssertionError, match="wanted 3, found 4"):
-        ours.tool_loop(3)
+    monkeypatch.setattr(ours, "wait", lambda item: item + 1)
+    with pytest.raises(AssertionError, match=r"wanted \[0, 1\], found \[1, 2\]"):
+        ours.fan_out(2)
 
 
 @pytest.mark.parametrize(("name", "executions"), [("readers", 2**5), ("lastzero", 64)])
@@ -115,14 +115,16 @@ def test_growth_beyond_that_of_the_job_is_flagged(last, power, flagged):
 
 
 def test_a_subset_keeps_the_other_rows_and_a_failure_leaves_no_stale_figure(tmp_path):
-    shutil.copy(ROOT / "docs/performance.md", tmp_path)
-    publish({"tools": result(0.01, 0.07, 1 / 2), "chat": result(0.01, 0.03, 1 / 4)}, tmp_path)
-    publish({"chat": result(0.01, 0.05, 1 / 4)}, tmp_path)
-    page = (tmp_path / "performance.md").read_text(encoding="utf-8")
+    for folder in ("docs", "figures"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(ROOT / "docs/performance.md", tmp_path / "docs")
+    publish({"journal": result(0.01, 0.07, 1 / 2), "start": result(0.01, 0.03, 1 / 4)}, tmp_path)
+    publish({"start": result(0.01, 0.05, 1 / 4)}, tmp_path)
+    page = (tmp_path / "docs/performance.md").read_text(encoding="utf-8")
     assert "| 7× faster |" in page and "| 5× faster |" in page and "Targets met: 2. Missed: 0." in page
-    labels = [text.text for text in ElementTree.parse(tmp_path / "performance.svg").iterfind("{*}text")]
+    labels = [text.text for text in ElementTree.parse(tmp_path / "figures/performance.svg").iterfind("{*}text")]
     assert {"7× faster", "5× faster"} <= set(labels)
 
-    publish({"chat": {"title": "Chats", "failed": True, "date": "2027-01-02", "machine": "an abacus"}}, tmp_path)
-    page = (tmp_path / "performance.md").read_text(encoding="utf-8")
+    publish({"start": {"title": "Start-up", "failed": True, "date": "2027-01-02", "machine": "an abacus"}}, tmp_path)
+    page = (tmp_path / "docs/performance.md").read_text(encoding="utf-8")
     assert "| 7× faster |" in page and "| 5× faster |" not in page and "**FAILED**" in page

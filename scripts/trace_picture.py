@@ -1,4 +1,4 @@
-"""Makes docs/trace.png from a simulated run of examples/research.lampi: python docs/trace_picture.py
+"""Makes figures/trace.png from a simulated run of examples/research.lampi: python scripts/trace_picture.py
 
 It needs Playwright, and `chromium` on the path.
 """
@@ -14,7 +14,7 @@ import lampi
 from lampi.trace import Trace
 from lampi.viewer.page import page, write
 
-DOCS = Path(__file__).parent
+ROOT = Path(__file__).parents[1]
 ANSWERS = {
     "researcher": ["Tides keep a timetable.", "Turbines corrode at sea."],
     "critic": ["Slack water gives nothing.", "Ships have managed."],
@@ -23,7 +23,7 @@ ANSWERS = {
 
 with TemporaryDirectory() as folder, sync_playwright() as playwright:
     os.environ["LAMPI_HOME"] = folder
-    os.chdir(DOCS.parent / "examples")
+    os.chdir(ROOT / "examples")
     result = lampi.run(Path("research.lampi"), "tidal power", simulate=True, answers=ANSWERS, journal=True)
     path = write(f"{folder}/trace.html", page(Trace(result).timeline, "research.lampi"))
     browser = playwright.chromium.launch(
@@ -33,4 +33,4 @@ with TemporaryDirectory() as folder, sync_playwright() as playwright:
     tab.goto(Path(path).as_uri())
     tab.locator(".card.message").nth(1).click()
     tab.keyboard.press("ArrowRight")
-    tab.screenshot(path=DOCS / "trace.png")
+    tab.screenshot(path=ROOT / "figures/trace.png")
