@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from attrs import define, field
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
 from calculus.data import Data
@@ -162,6 +162,11 @@ class Activities:
         beating = asyncio.create_task(beat())
         try:
             return await work
+        except asyncio.CancelledError:
+            why = activity.cancellation_details()
+            if why and why.not_found:  # the run has ended without this call, which the SDK would log as a crash
+                raise ApplicationError("no longer wanted", category=ApplicationErrorCategory.BENIGN) from None
+            raise
         finally:
             beating.cancel()
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from decimal import Decimal
 
 import pytest
@@ -92,6 +93,7 @@ def test_calls_overlap_within_the_cap_and_a_timeout_withdraws_its_call(cluster, 
     provider.script = lambda seen: Say("late", hold=hold)
     hold = threading.Event()
     result = cluster.run(AGENT + 'let main = try timeout 1 (\\_. a "x") catch e -> e.kind')
+    time.sleep(3)  # the worker's next heartbeat finds the run gone, which must leave no traceback in its log
     hold.set()
     assert result.value == "timeout" and result.cost.usd > 0
 
