@@ -113,6 +113,8 @@ class Machine(Scheduler):
                     self._end_turn()
                 pause = min(stop, self._turn_ends())
         issued, self.issued = self.issued, []
+        if not self.withdrawn:
+            return issued
         return [request for request in issued if request.id in self.calls or request.id in self.timers]
 
     def complete(self, id: str, completion: Completion) -> None:

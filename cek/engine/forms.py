@@ -44,7 +44,7 @@ def pure_meaning(form: core.Pure) -> Callable[..., Value]:
         case t.With():
             return partial(lazily, _change, tuple(label for label, _ in form.fields))
         case t.Field(_, name):
-            return lambda record: lazily(field, record, name)
+            return partial(_project, name)
         case t.Format(texts):
             return partial(lazily, interpolate, texts)
         case t.Agent() | t.Tool():
@@ -55,6 +55,12 @@ def pure_meaning(form: core.Pure) -> Callable[..., Value]:
 def _fix(bound: Value) -> Value:
     """`Y_bound`, which waits for its function."""
     return Primitive("Y", Unfolding, 2, (whole(bound, "the bound of `Y`", 0),))
+
+
+def _project(label: str, record: Value) -> Value:
+    if type(record) is dict and label in record:
+        return record[label]
+    return lazily(field, record, label)
 
 
 def _change(labels: tuple[str, ...], record: Value, *values: Value) -> Value:

@@ -184,13 +184,15 @@ def _unlinked(done: Any) -> list[Value]:
 
 def combined(function: Callable[..., Value], getters: Sequence[Getter], span: Span) -> Getter:
     """A pure function of parts, evaluated in place."""
+    count = len(getters)
 
     def get(env: Env) -> Value:
-        values = []
-        for get_part in getters:
-            values.append(get_part(env))
         try:
-            return function(*values)
+            if count == 1:
+                return function(getters[0](env))
+            if count == 2:
+                return function(getters[0](env), getters[1](env))
+            return function(*[get_part(env) for get_part in getters])
         except Failure as failure:
             raise failure.at(span) from None
 

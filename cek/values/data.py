@@ -40,6 +40,8 @@ class Mismatch(ValueError):
 
 def to_data(value: Value) -> Data:
     """What is not data is named in angle brackets. Fails if it would be too large."""
+    if isinstance(value, Scalar):
+        return value
     fit(value)
     return fitted_data(value)
 

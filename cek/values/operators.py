@@ -8,7 +8,7 @@ from typing import Any
 
 from calculus import limits
 from cek.values.failures import Failure, expect, items, number, stuck, text, too_large
-from cek.values.kinds import Composition, Function, Scalar, Value, kind_of, known, lazily
+from cek.values.kinds import Composition, Function, Scalar, Unknown, Value, kind_of, known, lazily
 from cek.values.lists import List
 from cek.values.sizes import fit, fit_list, fit_text
 from cek.values.structure import comparable, is_compound
@@ -47,9 +47,10 @@ def _quotient(left: int | float, right: int | float) -> int | float:
 
 
 def sequence(value: Value) -> str | List[Value]:
-    value = known(value)
     if isinstance(value, (str, List)):
         return value
+    if isinstance(value, Unknown):
+        return sequence(known(value))
     raise stuck(f"expected a text or a list, but found {kind_of(value)}")
 
 
