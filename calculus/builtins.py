@@ -74,13 +74,17 @@ AGENT_SETTINGS = {
     "price": "{input: Number, output: Number, ..}",  # dollars for a million tokens
     "max_tokens": "Number",
     "temperature": "Number",
+    "effort": "Text",  # `calculus.settings` has the rules for these two
+    "extra": "{..}",
     "retries": "Number",
     "tools": "[Offer]",  # a list written in place may hold tools of any types, with no `offer`
     "max_tool_calls": "Number",
 }
-MAX_TOKENS, RETRIES, MAX_TOOL_CALLS = 1024, 2, 8
-"""The defaults. A request for a typed answer or a choice takes at most `1 + retries` model calls, and any
-other takes one. An agent with tools makes at most `1 + max_tool_calls` requests and `max_tool_calls` tool calls.
+MAX_TOKENS, RETRIES, MAX_TOOL_CALLS = 16_000, 2, 8
+"""The defaults. With no `max_tokens`, a call gets `MAX_TOKENS`, or less where the model or the budget has less.
+
+A request for a typed answer or a choice takes at most `1 + retries` model calls, and any other takes one. An agent
+with tools makes at most `1 + max_tool_calls` requests and `max_tool_calls` tool calls.
 """
 
 TOOL_SETTINGS = {

@@ -7,6 +7,7 @@ from typing import Any
 from calculus import limits
 from calculus.builtins import AGENT_SETTINGS, TOOL_BACKENDS, TOOL_FLAGS, TOOL_SETTINGS
 from calculus.diagnostics import did_you_mean, error
+from calculus.settings import effort_problem, extra_problem
 from calculus.source import Source, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -83,6 +84,7 @@ def _undefined(use: t.Var, names: Iterable[str]) -> Exception:
 def _check_settings(term: t.Agent | t.Tool) -> None:
     if isinstance(term, t.Agent):
         _check_names(term, "an agent", AGENT_SETTINGS)
+        _check_written(dict(term.fields))
         if term.answer:
             _check_data(term.answer)
         return
@@ -99,6 +101,26 @@ def _check_settings(term: t.Agent | t.Tool) -> None:
         if flag in settings and "run" in settings:
             hint = "set it on the tools that the function calls"
             raise error("config", f"`{flag}` means nothing for a tool that has `run`", settings[flag].span, hint)
+
+
+def _check_written(settings: dict[str, t.Term]) -> None:
+    """An agent's `effort` and `extra`, as far as they are written out."""
+    for name, value in settings.items():
+        problem = None
+        if name == "effort" and isinstance(effort := _written(value), str):
+            problem = effort_problem(effort)
+        elif name == "extra" and isinstance(extra := _written(value), dict):
+            problem = extra_problem(extra, "price" in settings)
+        if problem:
+            message, hint = problem
+            raise error("config", message, value.span, hint)
+
+
+def _written(term: t.Term) -> object:
+    """A constant, or a record of such. Anything else is None."""
+    if isinstance(term, t.Record):
+        return {name: _written(value) for name, value in term.fields}
+    return term.value if isinstance(term, t.Lit) else None
 
 
 def _check_names(term: t.Agent | t.Tool, what: str, known: Collection[str]) -> None:

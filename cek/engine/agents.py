@@ -8,6 +8,7 @@ from typing import Any, cast, overload
 from attrs import evolve
 
 from calculus.data import Data
+from calculus.settings import effort_problem, extra_problem
 from calculus.source import NOWHERE
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -34,6 +35,10 @@ def _setting(name: str, value: Value) -> Any:
             if abs(temperature := number(value)) > 100:
                 raise Failure("config", "no model takes such a `temperature`", fatal=True)
             return temperature
+        case "effort":
+            _refuse(effort_problem(text(value)))
+        case "extra":
+            return to_data(fields(value))
         case "price":
             rates = {unit: number(rate) for unit, rate in fields(value).items()}
             if min(rates.values(), default=0) < 0:
@@ -48,6 +53,12 @@ def _setting(name: str, value: Value) -> Any:
     return text(value)
 
 
+def _refuse(problem: tuple[str, str] | None) -> None:
+    if problem:
+        message, hint = problem
+        raise Failure("config", message, hint=hint, fatal=True)
+
+
 def _distinct(tools: list[Tool]) -> tuple[Tool, ...]:
     named: dict[str, Tool] = {}
     for tool in tools:
@@ -60,6 +71,8 @@ def declare(term: t.Agent | t.Tool, *values: Value) -> Agent | Tool:
     settings: dict[str, Any] = {"name": term.name}
     for (name, _), value in zip(term.fields, values, strict=True):
         settings[name] = _setting(name, value)
+    if "extra" in settings:
+        _refuse(extra_problem(settings["extra"], "price" in settings))
     if isinstance(term, t.Agent):
         return Agent(answer=term.answer, span=term.span, **settings)
     return Tool(argument=term.argument, result=term.result, span=term.span, **settings)

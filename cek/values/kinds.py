@@ -11,7 +11,8 @@ from typing import Any, Final, TypeAlias, assert_never
 
 from attrs import define, field, frozen
 
-from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
+from calculus.builtins import MAX_TOOL_CALLS, RETRIES
+from calculus.data import Data
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import Signature
@@ -88,8 +89,10 @@ class Agent:
     model: str | None = None
     base_url: str | None = None
     price: Mapping[str, float] | None = None
-    max_tokens: int = MAX_TOKENS
+    max_tokens: int | None = None
     temperature: float | None = None
+    effort: str | None = None
+    extra: Mapping[str, Data] | None = None
     retries: int = RETRIES
     tools: Sequence[Tool] = ()
     max_tool_calls: int = MAX_TOOL_CALLS

@@ -33,6 +33,8 @@ class Lam(Step):
     answer: Any = field(default=None, kw_only=True, repr=False)
     max_tokens: int | None = field(default=None, validator=at_least(1), kw_only=True, repr=False)
     temperature: float | None = field(default=None, validator=at_least(0, whole=False), kw_only=True, repr=False)
+    effort: str | None = field(default=None, kw_only=True, repr=False)
+    extra: Mapping[str, object] | None = field(default=None, kw_only=True, repr=False)
     retries: int | None = field(default=None, validator=at_least(0), kw_only=True, repr=False)
     max_tool_calls: int | None = field(default=None, validator=at_least(0), kw_only=True, repr=False)
     base_url: str | None = field(default=None, kw_only=True, repr=False)
@@ -61,12 +63,13 @@ class Lam(Step):
         tools = [_offered(draft, tool) for tool in self.tools]
         if draft.memory:
             tools.append(draft.use("memory_tool", draft.memory.term(draft)))
-        plain = ("model", "base_url", "max_tokens", "temperature", "retries", "max_tool_calls")
+        plain = ("model", "base_url", "max_tokens", "temperature", "effort", "retries", "max_tool_calls")
         fields = draft.fields(
             name=None if variable == self.name else self.name,
             system=system,
             **{setting: getattr(self, setting) for setting in plain},
             price=self.price and dict(self.price),
+            extra=self.extra and dict(self.extra),
             tools=tools or None,
         )
         answer = None if self.answer is None else draft.placed(functions.signature_of(self.answer))

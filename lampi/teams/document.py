@@ -9,6 +9,7 @@ from attrs import define, evolve
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label, LampiError, did_you_mean, error, quotes_hint
 from calculus.source import Source, Span
 
@@ -74,6 +75,17 @@ class Node:
         if self.plain and _NUMBER.fullmatch(text) and len(text) < 100 and isfinite(float(text)):
             return int(text) if text.lstrip("+-").isdigit() else float(text)
         return _BOOLS.get(text, text) if self.plain else text
+
+    def record(self) -> dict[str, Data]:
+        """A mapping as plain data, in which each scalar is what it looks like."""
+        return {key: value._data() for key, (_, value) in self.entries().items()}
+
+    def _data(self) -> Data:
+        if isinstance(self.value, dict):
+            return self.record()
+        if isinstance(self.value, list):
+            return [item._data() for item in self.value]
+        return None if self.is_null else self.scalar()
 
     def number(self, least: float | None = 0, whole: bool = False) -> Any:
         value = self.scalar() if self.plain and not self.is_null else ""

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from calculus import limits
 from calculus.diagnostics import Label, LampiError, did_you_mean, error
 from calculus.library import Library, standard
+from calculus.settings import EFFORTS
 from calculus.source import NOWHERE, Source
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -20,6 +21,7 @@ from lampi.teams.document import Node, read, repeated
 from lampi.teams.draft import Draft, moved
 from lampi.teams.memory import Remembering, Sharing, StoredMemory
 from lampi.teams.steps import Compose, Step, Tool, label
+from runtime.models.endpoints import PROVIDERS
 from runtime.options import ENGINES
 
 
@@ -135,8 +137,9 @@ def _runtime(node: Node) -> dict[str, Any]:
 def _model(node: Node) -> dict[str, Any]:
     if isinstance(node.value, str):
         return {"model": node.word()}
-    entries = node.keyed(("provider", "name", "baseUrl", "price", "temperature", "maxTokens"), "a model", ["name"])
-    provider = entries["provider"].one_of(("anthropic", "openai"), "provider") + ":" if "provider" in entries else ""
+    keys = ("provider", "name", "baseUrl", "price", "temperature", "maxTokens", "effort", "extra")
+    entries = node.keyed(keys, "a model", ["name"])
+    provider = entries["provider"].one_of(PROVIDERS, "provider") + ":" if "provider" in entries else ""
     model: dict[str, Any] = {"model": provider + entries["name"].word()}
     if "baseUrl" in entries:
         model["base_url"] = entries["baseUrl"].word()
@@ -144,10 +147,18 @@ def _model(node: Node) -> dict[str, Any]:
         model["temperature"] = entries["temperature"].number()
     if "maxTokens" in entries:
         model["max_tokens"] = entries["maxTokens"].number(1, whole=True)
+    if "effort" in entries:
+        model["effort"] = _effort(entries["effort"])
+    if "extra" in entries:
+        model["extra"] = entries["extra"].record()
     if "price" in entries:
         rates = entries["price"].keyed(("input", "output"), "a price", ("input", "output"))
         model["price"] = {side: rate.number() for side, rate in rates.items()}
     return model
+
+
+def _effort(node: Node) -> str:
+    return node.one_of(EFFORTS, "effort")
 
 
 def _shared_memory(node: Node) -> StoredMemory:
@@ -330,6 +341,7 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
     "agent": (Lam, (), {
         "systemPrompt": ("prompt", _TEXT), "tools": ("tools", _tools), "answer": ("answer", _signature),
         "maxTokens": ("max_tokens", _count(1)), "temperature": ("temperature", _NUMBER),
+        "effort": ("effort", _plain(_effort)), "extra": ("extra", _plain(Node.record)),
         "retries": ("retries", _count(0)), "maxToolCalls": ("max_tool_calls", _count(0)),
     }),
     "tool": (Tool, (), {

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, reduce
-from typing import Any, assert_never
+from typing import Any, assert_never, cast
 
 from attrs import fields
 
@@ -18,6 +18,7 @@ from calculus.syntax.walk import call, subterms
 from cek.engine.frames import MORE
 from cek.engine.rules import standard_value
 from cek.engine.scopes import captures
+from cek.values.data import from_data
 from cek.values.kinds import (
     PENDING,
     Agent,
@@ -142,6 +143,13 @@ class _Reader:
         return t.Var(f"<{'cell' if isinstance(thing, Cell) else 'chan'}{f' {name}' if name else ''}>")
 
 
+def _setting(value: Any) -> Value:
+    """The value that a setting of an agent or a tool was made from."""
+    if type(value) is tuple:
+        return List(list(value))
+    return from_data(value) if type(value) is dict else cast(Value, value)
+
+
 class _Exact(_Reader):
     def __init__(self, defined: Mapping[str, Value], whole: Value) -> None:
         super().__init__(defined, {}, _WHOLE)
@@ -187,7 +195,7 @@ class _Exact(_Reader):
     def oracle(self, oracle: Agent | Tool) -> t.Term:
         settings = AGENT_SETTINGS if isinstance(oracle, Agent) else TOOL_SETTINGS
         given = [
-            (field.name, self.term(List(list(value)) if type(value) is tuple else value))
+            (field.name, self.term(_setting(value)))
             for field in fields(type(oracle))
             if field.name in settings and (value := getattr(oracle, field.name)) != field.default
         ]

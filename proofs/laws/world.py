@@ -7,6 +7,7 @@ from attrs import define, evolve, field
 from hypothesis import assume, reject
 from hypothesis import strategies as st
 
+from calculus.builtins import MAX_TOKENS
 from calculus.data import literal
 from calculus.reduction.processes import Configuration, endings
 from calculus.reduction.values import failure, is_failure, show, unquote
@@ -46,7 +47,7 @@ class World:
         agent, subject = request.agent, "\n".join(said["text"] for said in request.messages)
         random = Random(f"{self.seed} {subject}")
         calls = random.choice([1, 1 + agent.retries]) if request.answer else 1
-        tokens = calls * random.choice([1, agent.max_tokens])
+        tokens = calls * random.choice([1, agent.max_tokens or MAX_TOKENS])
         read = calls * len(request.system + subject)  # a token for each character, which is the worst case
         cost = Cost(calls, read, tokens, read * RATES[0] + tokens * RATES[1], 0.5)
         if request.may_use_tools and random.random() < 0.8:

@@ -1,77 +1,37 @@
-"""Typed answers: the JSON schema that asks for one, and the reading of a reply."""
+"""The reading of a reply as a typed answer."""
 
 import json
 import re
 from collections.abc import Iterator
-from typing import NoReturn, assert_never
+from typing import NoReturn
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
 from cek.values.data import Mismatch, decode
-from runtime.models.calls import Schema
+from runtime.models.schemas import WRAPPER
 
-_WRAPPER = "answer"
-_TYPES = {"Text": "string", "Number": "number", "Int": "integer", "Bool": "boolean"}
 _MARKUP = " \t\r\n*_`'\"“”‘’.。!"
 _OPENING = re.compile(r'\{\s*(?:["\'}]|\w+\s*:)|\[')
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]', re.DOTALL)
 _FENCE = re.compile(r"```\w*\n(.*)```", re.DOTALL)
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")  # Markdown's
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_ESCAPED_NAME = re.compile(r'"(?:[\w -]|\\[_-])++"')
+_LEAD_IN = re.compile(r"(?:[:=：]|\b(?:is|are))\Z")
+_CITING = re.compile(r"\b(?:sources?|ref(?:erence)?s?|citations?|notes?|see)\W*(?:is|are)?\Z", re.IGNORECASE)
+_AROUND = 80  # characters of prose that are read on each side of an array
 
 
 class Unreadable(Exception):
     """A reply is not an answer of the type that was asked for."""
 
 
-def schema(signature: s.Signature) -> dict[str, Data]:
-    """Only what both providers can enforce. The rest is said in words, and checked by `read`."""
-    match signature:
-        case s.Named(name) if name in _TYPES:
-            return {"type": _TYPES[name]}
-        case s.OneOf(options):
-            return {"type": "string", "enum": list(options)}
-        case s.TupleOf(()):
-            return {"type": "null"}
-        case s.TupleOf(items):
-            parts = [schema(item) for item in items]
-            order = f"exactly {len(parts)} items, in this order: {json.dumps(parts, ensure_ascii=False)}"
-            kinds = [part for index, part in enumerate(parts) if part not in parts[:index]]
-            return {"type": "array", "items": kinds[0] if len(kinds) == 1 else {"anyOf": kinds}, "description": order}
-        case s.ListOf(item):
-            return {"type": "array", "items": schema(item)}
-        case s.RecordOf(fields, is_open):
-            properties = {name: schema(field) for name, field in fields}
-            return {
-                "type": "object",
-                "properties": properties,
-                "required": list(properties),
-                "additionalProperties": is_open,
-            }
-        case s.Named() | s.Variable() | s.ChanOf() | s.CellOf() | s.Arrow():
-            return {}
-    assert_never(signature)
-
-
-def answer_schema(signature: s.Signature) -> dict[str, Data]:
-    """Providers want an object at the top, so any other answer goes in a field."""
-    return schema(signature if isinstance(signature, s.RecordOf) else s.RecordOf(((_WRAPPER, signature),)))
-
-
-def is_closed(part: Schema) -> bool:
-    """Whether a schema leaves nothing open, as structured output demands."""
-    inner = [
-        *part.get("properties", {}).values(),
-        *part.get("anyOf", ()),
-        *([part["items"]] if "items" in part else ()),
-    ]
-    return bool(part) and not part.get("additionalProperties") and all(map(is_closed, inner))
-
-
 def read(signature: s.Signature, text: str) -> Data:
     """The one value that a reply holds: bare, in a fence, or among prose. Nothing is guessed or dropped."""
     values: list[Data] = []
     for found in _candidates(signature, text.strip()):
-        if not isinstance(signature, s.RecordOf) and isinstance(found, dict) and found.keys() == {_WRAPPER}:
-            found = found[_WRAPPER]
+        if not isinstance(signature, s.RecordOf) and isinstance(found, dict) and found.keys() == {WRAPPER}:
+            found = found[WRAPPER]
         if isinstance(signature, s.OneOf) and isinstance(found, str):
             found = _option(signature.options, found)
         if values and found != values[0]:
@@ -98,6 +58,8 @@ def _candidates(signature: s.Signature, text: str) -> list[Data]:
         text = fenced[1].strip()
     if isinstance(signature, s.OneOf) and text in signature.options:
         return [text]
+    if "\\_" in text or "\\-" in text:
+        text = _STRING.sub(_unescaped_name, text)
     for whole in (text, text.lstrip(_MARKUP.replace(".", "")).rstrip(_MARKUP).lower()):
         try:
             value = _DECODER.decode(whole)
@@ -112,6 +74,11 @@ def _candidates(signature: s.Signature, text: str) -> list[Data]:
     return found
 
 
+def _unescaped_name(string: re.Match[str]) -> str:
+    """JSON has no escape `\\_`, so nothing that was valid changes its meaning."""
+    return string[0].replace("\\", "") if _ESCAPED_NAME.fullmatch(string[0]) else string[0]
+
+
 def _bracketed(text: str, lists_count: bool) -> Iterator[Data]:
     """The outermost JSON objects and arrays. One that is broken is an error, so that no part of it is taken."""
     position = 0
@@ -120,10 +87,26 @@ def _bracketed(text: str, lists_count: bool) -> Iterator[Data]:
         position = _closing(text, start)
         piece = text[start:position]
         try:
-            yield _DECODER.decode(piece)
+            value = _DECODER.decode(piece)
         except (ValueError, RecursionError) as problem:
             if piece[0] == "{" or "{" in piece or (lists_count and re.search(r'[\[",]', piece[1:])):
                 raise Unreadable(f"its JSON is broken: {getattr(problem, 'msg', problem)}") from None
+            continue
+        before, after = text[max(0, start - _AROUND) : start], text[position : position + _AROUND]
+        if not (isinstance(value, list) and _is_prose(value, before, after)):
+            yield value
+
+
+def _is_prose(items: list[Data], before: str, after: str) -> bool:
+    """Whether some brackets may be a tick box, a citation, an index or a link, although they read as JSON."""
+    if re.search(r"[\w\])]\Z", before, re.ASCII) or after.startswith("("):
+        return True
+    if any(isinstance(item, str | list | dict) for item in items):
+        return False
+    lead_in, rest = before.rpartition("\n")[2].strip(" \t*`"), after.partition("\n")[0]
+    if not lead_in and not rest.strip(_MARKUP):  # a line of its own
+        return False
+    return len(items) < 2 or not _LEAD_IN.search(lead_in) or bool(_CITING.search(lead_in))
 
 
 def _closing(text: str, start: int) -> int:
@@ -139,8 +122,16 @@ def _option(options: tuple[str, ...], said: str) -> str:
     """The option that a text names once its markup and case are set aside, if it names just one."""
     if said in options:
         return said
-    for tidy in (str.strip, lambda text: text.strip(_MARKUP), lambda text: text.strip(_MARKUP).casefold()):
+    for tidy in (str.strip, _unescaped, _bare, lambda text: _bare(text).casefold()):
         matches = [option for option in options if tidy(option) == tidy(said) != ""]
         if len(matches) == 1:
             return matches[0]
     return said
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text.strip())
+
+
+def _bare(text: str) -> str:
+    return _unescaped(text).strip(_MARKUP)

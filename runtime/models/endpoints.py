@@ -10,6 +10,7 @@ from calculus.source import NOWHERE, Span
 
 DEFAULT_MODEL = "claude-haiku-5-5"
 OFFICIAL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+PROVIDERS = tuple(OFFICIAL)
 KEYS = {"anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "openai": ("OPENAI_API_KEY",)}
 
 

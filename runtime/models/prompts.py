@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from calculus.builtins import MAX_TOKENS
 from calculus.syntax.signatures import TEXT
 from cek.requests import Ask, message
 from cek.values.data import parameters
 from cek.values.kinds import Tool
-from runtime.models import answers
+from runtime.models import schemas
 from runtime.models.calls import Call, DeclaredTool
 from runtime.models.endpoints import Endpoint
 
@@ -18,12 +19,12 @@ def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = (
         complaint = f"That reply cannot be used: {why}. Answer again with only JSON that fits the schema."
         messages = [*messages, message("assistant", reply), message("user", complaint)]
     tools = [_declared(tool) for tool in agent.tools]
-    schema = None if ask.answer is None or ask.answer == TEXT else answers.answer_schema(ask.answer)
+    schema = None if ask.answer is None or ask.answer == TEXT else schemas.answer_schema(ask.answer)
     return Call(
-        ask.id, agent.name, endpoint, ask.system, messages, agent.max_tokens, agent.temperature, tools,
+        ask.id, agent.name, endpoint, ask.system, messages, agent.max_tokens or MAX_TOKENS, agent.temperature, tools,
         ask.may_use_tools, schema,
     )  # fmt: skip
 
 
 def _declared(tool: Tool) -> DeclaredTool:
-    return {"name": tool.name, "description": tool.description, "parameters": answers.schema(parameters(tool))}
+    return {"name": tool.name, "description": tool.description, "parameters": schemas.schema(parameters(tool))}

@@ -9,8 +9,8 @@ from zlib import crc32
 from calculus.data import Data
 from cek.requests import Message, ToolUse, message
 from cek.values.data import to_json
-from runtime.models.answers import is_closed
 from runtime.models.calls import Call
+from runtime.models.schemas import is_closed
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _SURROGATE = re.compile("[\ud800-\udfff]")

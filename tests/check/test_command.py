@@ -52,7 +52,7 @@ def test_options_reach_the_dollars(lampi_check):
 
     assert 0 < usd() < usd("--assume-tokens", "100000")
     assert usd("--model", "unheard-of") is None
-    assert usd("--model", "unheard-of", "--price", "0", "1000") == 1.024
+    assert usd("--model", "unheard-of", "--price", "0", "1000") == 16
     assert usd("--model", "unheard-of", "--base-url", "http://127.0.0.1:1") == 0
     assert lampi_check("agent a {} let main = a", "--price", "cheap", "1").exit_code == 2
 

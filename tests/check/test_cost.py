@@ -88,9 +88,10 @@ def test_a_long_loop_takes_no_more_work_than_a_short_one(report, monkeypatch):
 
 def test_dollars(report):
     cost = report("let main s = a (b s)", assumed_tokens=500).cost
-    assert (cost.input_tokens, cost.output_tokens) == ((64 + 500) + (64 + 10), 10 + 1024)
+    assert (cost.input_tokens, cost.output_tokens) == ((64 + 500) + (64 + 10), 10 + 16_000)
     assert cost.usd == Decimal(cost.input_tokens + 10 * cost.output_tokens) / 10**6
-    assert {name: (one.calls, one.output_tokens) for name, one in cost.agents.items()} == {"a": (1, 1024), "b": (1, 10)}
+    each = {name: (one.calls, one.output_tokens) for name, one in cost.agents.items()}
+    assert each == {"a": (1, 16_000), "b": (1, 10)}
     assert "500 tokens in the input" in cost.assumptions[0]
 
 

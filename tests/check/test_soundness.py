@@ -9,6 +9,7 @@ from zlib import crc32
 
 import pytest
 
+from calculus.builtins import MAX_TOKENS
 from calculus.check import admit, check
 from calculus.check.flow import analysis, loops, parallel
 from calculus.diagnostics import LampiError
@@ -37,14 +38,15 @@ def run(loaded, seed, answers):
         calls = 1 + agent.retries if request.answer else 1
         sent = calls * (FRAMING + len((request.system + text).encode()))
         effects.add("llm")
+        output = agent.max_tokens or MAX_TOKENS
         for name in (None, agent.name):
             spent.update({(name, "calls"): calls, (name, "input_tokens"): sent})
-            spent[name, "output_tokens"] += calls * agent.max_tokens
-            spent[name, "usd"] += sent * RATES[0] + calls * agent.max_tokens * RATES[1]
+            spent[name, "output_tokens"] += calls * output
+            spent[name, "usd"] += sent * RATES[0] + calls * output * RATES[1]
         if request.may_use_tools and luck.random() < 0.9:
             use = {"id": "1", "name": luck.choice(agent.tools).name, "arguments": json.dumps({"input": "u" * 400})}
             return Answer(None, Cost(calls=calls), message("assistant", "", [use] * luck.randint(1, 2)))
-        value = sample(request.answer, luck.randrange) if request.answer else luck.choice("yz") * agent.max_tokens
+        value = sample(request.answer, luck.randrange) if request.answer else luck.choice("yz") * output
         return Answer(value, Cost(calls=calls))
 
     def observe(kind, _process, *details):

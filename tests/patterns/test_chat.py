@@ -194,7 +194,7 @@ def test_a_turn_takes_the_same_steps_however_long_the_chat():
 @pytest.mark.parametrize("scheduler", ["round_robin", "random", Lam("chair")])
 def test_the_bound_in_dollars_grows_only_with_the_turns(scheduler):
     short, long = (GroupChat(lams("a b"), turns, scheduler).check().cost.usd for turns in (100, 1000))
-    assert long < 15 * short < 500
+    assert long < 15 * short < 1000
 
 
 def test_a_timestamp_is_taken_when_the_message_has_arrived():

@@ -100,7 +100,7 @@ def test_merge_keys_anchors_and_a_team_wide_model(file):
     assert [(call.system[:9], call.max_tokens, *call.endpoint[:2]) for call in model.calls] == [
         ("Be brief.", 50, "anthropic", "claude-haiku-5-5"),
         ("Mine.", 9, "openai", "small"),
-        ("You sum c", 1024, "openai", "small"),
+        ("You sum c", 16_000, "openai", "small"),
     ]
 
 

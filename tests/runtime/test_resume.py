@@ -19,8 +19,8 @@ from runtime.journal.packer import Packer
 from tests.servers.provider import Refuse, Say
 
 NESTED = """
-agent a { system: "A.", price: {input: 0, output: 1000} }
-agent judge -> (Int, Bool) { system: "J.", price: {input: 0, output: 1000} }
+agent a { system: "A.", max_tokens: 1024, price: {input: 0, output: 1000} }
+agent judge -> (Int, Bool) { system: "J.", max_tokens: 1024, price: {input: 0, output: 1000} }
 tool look : Int -> (Int, Text) { python: "look", readonly: true }
 shared turns = 0
 let produce c = map (\\n. c!((n, a f"item {n}"))) [1, 2, 3]; close c

@@ -123,7 +123,7 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
     added = times(uses, total(output, results, 2 * _FRAMING))
     size = total(
         _FRAMING,
-        settings["system"].size if "system" in settings else 0,
+        *[settings[name].size for name in ("system", "extra") if name in settings],
         extra if how == "converse" else argument.size,
         times(2, plus(declared.size, plus(_SCHEMA, times(extra, 2)) if how == "choose" else 0)),  # and told in words
         0 if tools is v.EMPTY else tools.size,
