@@ -9,7 +9,7 @@ from cek.engine.interface import Engine, EngineState
 from cek.engine.operations import Exit, Fork, Operation, Receive, Send
 from cek.scheduler.effects import Effect
 from cek.values.failures import Failure
-from cek.values.kinds import Channel, Value
+from cek.values.kinds import Cell, Channel, Value
 from cek.values.trail import Part, Trail
 
 READY, BLOCKED, DONE = "ready", "blocked", "done"
@@ -83,7 +83,9 @@ def _name(join: "Join | None", index: int) -> str:
 class Join(Part):
     """One fork, and its branches."""
 
-    __slots__ = ("children", "deliver", "fork", "id", "left", "over", "parent", "passed", "racy", "state")
+    __slots__ = (
+        "children", "deliver", "fork", "id", "left", "over", "overwritten", "parent", "passed", "racy", "state",
+    )  # fmt: skip
 
     def __init__(self, parent: Process, fork: Fork) -> None:
         self.parent = parent
@@ -99,6 +101,8 @@ class Join(Part):
         """It has gone on for good: no call made in a branch can still fail."""
         self.deliver: Callable[[Exit], None] | None = None
         """Set where the parent did not wait: it takes the end of the one branch."""
+        self.overwritten: dict[Cell, Value] = parent.join.overwritten if parent.join else {}
+        """What `shared` cells held when the outermost fork began. No schedule changes that, so it needs no trail."""
         self.stamp = 0
 
     def save(self) -> Any:

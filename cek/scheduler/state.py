@@ -61,6 +61,8 @@ class Call:
 
 
 class Scheduler(Processes):
+    main: Process
+
     def __init__(self, engine: Engine, overlap: bool) -> None:
         super().__init__(engine, Trail())
         self.overlap = overlap
@@ -118,6 +120,11 @@ class Scheduler(Processes):
         self.end(Outcome("ok", value))
 
     def abort(self, failure: Failure) -> None:
+        """End with a failure. How far any branches had got depends on the schedule, so their writes are taken back."""
+        if self.main.inner and self.outcome is None:
+            for cell, value in self.main.inner.overwritten.items():
+                self.trail.keep(cell)
+                cell.value = value
         labels = [Label(failure.span)]
         if failure.branch:
             name, span = failure.branch

@@ -61,6 +61,8 @@ def _commit(scheduler: Scheduler, process: Process, operation: Read | Write | Ta
             scheduler.end(Outcome("failed", None, scheduler.conflict))
             return
     if writes:
+        if process.join and cell.name:
+            process.join.overwritten.setdefault(cell, cell.value)
         scheduler.trail.keep(cell)
         cell.value = value
     if scheduler.observer:
