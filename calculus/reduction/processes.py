@@ -130,7 +130,7 @@ def _invisible(now: Configuration, redex: t.Term, context: Context, world: World
             return then(failed)
         case t.Par(values):
             return then(t.Tuple(values))
-        case t.Nu(name, t.Lit(int(capacity)), body):
+        case t.Nu(name, t.Lit(int(capacity)), body) if capacity >= 0:
             return then(substitute(body, {name.name: fresh}), Channel(capacity))
         case t.Shared(name, value):
             return then(fresh, Cell(value, name))
