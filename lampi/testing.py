@@ -1,14 +1,34 @@
 """For your own test suites. Nothing here calls a model or runs a tool: Hypothesis draws their answers."""
 
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
 from calculus.diagnostics import printable
+from calculus.reduction.printed import Step, Term, alpha_equal, free_variables, redexes, step, steps, substitute
 from lampi.files import Runnable, program_of
 from proofs.claims import EXAMPLES, Effort, Finding, try_claim, try_equivalence, try_main
+from proofs.generate import terms as syntax
 from proofs.generate.programs import programs
-from proofs.generate.terms import lambda_terms, terms
 from proofs.generate.vocabulary import Features
 from proofs.runs import MAX_STEPS
 
-__all__ = ["Features", "assert_claims", "assert_confluent", "assert_equivalent", "lambda_terms", "programs", "terms"]
+__all__ = [
+    "Features", "Step", "Term", "alpha_equal", "assert_claims", "assert_confluent", "assert_equivalent",
+    "free_variables", "lambda_terms", "programs", "redexes", "step", "steps", "substitute", "terms",
+]  # fmt: skip
+
+
+@st.composite
+def lambda_terms(draw: st.DrawFn, size: int = 16, names: Sequence[str] = ()) -> Term:
+    """Terms of the pure λ-calculus with `let`, of at most about `size` nodes. They may be open, and may diverge."""
+    return Term.of(draw(syntax.lambda_terms(size, names) if names else syntax.lambda_terms(size)))
+
+
+@st.composite
+def terms(draw: st.DrawFn, depth: int = 4) -> Term:
+    """Every form of expression, with no regard for types."""
+    return Term.of(draw(syntax.terms(depth)))
 
 
 def assert_confluent(program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
