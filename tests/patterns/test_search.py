@@ -94,7 +94,9 @@ def tavily(monkeypatch):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.seen.append((self.path, self.headers["Authorization"], body))
-            self.send_response(server.status)
+            too_long = len(body["query"]) > 400
+            self.send_response(400 if too_long else server.outage.pop(0) if server.outage else server.status)
+            self.send_header("retry-after", "0")
             self.end_headers()
             self.wfile.write(server.reply.encode())
 
@@ -104,6 +106,7 @@ def tavily(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         page = {"url": "https://example.org/a", "title": "서울", "content": "text", "score": 0.9}
         server.seen, server.status, server.reply = [], 200, json.dumps({"results": [page]})
+        server.outage = []
         monkeypatch.setenv("TAVILY_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("TAVILY_API_KEY", KEY)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -130,6 +133,20 @@ def test_an_agent_searches_the_web(tavily):
 def test_a_bad_answer_is_a_clear_failure_without_the_key(tavily, status, reply, message):
     tavily.status, tavily.reply = status, reply
     assert message in WebSearch().run("x", simulate=True).error.message
+
+
+@pytest.mark.parametrize(("query", "sent"), [("tidal power " * 50, "tidal power " * 33), ("潮" * 500, "潮" * 400)])
+def test_a_long_query_is_shortened(tavily, query, sent):
+    assert WebSearch().run(query, simulate=True).ok
+    assert tavily.seen[0][2]["query"] == sent.strip()
+
+
+@pytest.mark.parametrize(
+    ("outage", "ok", "requests"), [([429, 502], True, 3), ([503] * 3, False, 3), ([432], False, 1)]
+)
+def test_only_a_passing_failure_is_tried_again(tavily, outage, ok, requests):
+    tavily.outage = outage
+    assert (WebSearch().run("x", simulate=True).ok, len(tavily.seen)) == (ok, requests)
 
 
 def test_without_a_key_nothing_is_sent(tavily, monkeypatch):
