@@ -15,7 +15,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _RESERVED = {
     "it sets how much the model writes; use the agent's `max_tokens`": (
         "maxtokens maxcompletiontokens maxoutputtokens maxnewtokens maxgenlen maxtokencount npredict numpredict "
-        "n ncmpl bestof candidatecount prediction audio"
+        "n ncmpl bestof candidatecount prediction audio modalities responsemodalities"
     ),
     "it picks the model; use the agent's `model`": "model modelid models fallbacks route",
     "lampi writes the conversation, and counts its size": (

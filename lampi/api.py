@@ -52,7 +52,8 @@ def replay(run: str = "last") -> Result:
     """A recorded run again, with no key, no call and no spend."""
     recorded = recording(run)
     machine, ending = recorded.replay()
-    return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options)
+    notes = recorded.history.notes
+    return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options, notes)
 
 
 def recording(run: str = "last", with_keys: bool = False) -> Recording:

@@ -36,7 +36,9 @@ class Display:
     def __call__(self, event: Event) -> None:
         who = f"{event.name} [{event.process}]"
         self._spent = event.spent
-        if event.kind == "text":
+        if event.kind == "note":  # those are shown at the end
+            return
+        if event.kind in ("text", "thinking"):
             _, so_far = self._open[event.id]
             self._open[event.id] = who, redact(so_far + event.text, self._keys)[-2 * _LINE :]
         elif event.kind in ("call", "tool"):

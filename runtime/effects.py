@@ -15,6 +15,7 @@ from cek.requests import Ask, Completion, Use
 from cek.values.data import to_json
 from runtime.ledger import Claim
 from runtime.models.calls import Call
+from runtime.models.endpoints import Endpoint
 
 _FOR_EVER = 1e9  # seconds; an event loop refuses much more
 
@@ -25,6 +26,20 @@ class CallModel:
 
     call: Call
     ask: Ask
+
+
+@define
+class CountTokens:
+    """It gives a call's input tokens, or None if its provider cannot count them."""
+
+    call: Call
+    ask: Ask
+
+
+class Turn(NamedTuple):
+    """A wait in this process's queue for a model that has met a rate limit. Mostly there is none."""
+
+    endpoint: Endpoint
 
 
 @define
@@ -66,7 +81,7 @@ class Await(partial[Awaitable[object]]):
     """
 
 
-WorldEffect: TypeAlias = CallModel | CallTool | Sleep | Question
+WorldEffect: TypeAlias = CallModel | CountTokens | Turn | CallTool | Sleep | Question
 Effect: TypeAlias = WorldEffect | Claim | Await
 """A `Claim` goes to the ledger, and gives whether the call can be paid for."""
 Routine: TypeAlias = Generator[Effect, Any, Completion]

@@ -18,6 +18,8 @@ class Claim:
     """The most that it can cost."""
     decided: Callable[[bool], object] | None = None
     """Told whether a claim that had to wait is granted."""
+    least: Decimal | None = None
+    """If the budget has less left than `amount` but at least this, `amount` is lowered to what is left."""
 
 
 @define
@@ -33,7 +35,7 @@ class Ledger:
 
     def claim(self, claim: Claim) -> bool | None:
         """True: go ahead, and `settle` afterwards. False: it can never be paid for. None: `decided` will say."""
-        decision = None if self._waiting else self._decide(claim.amount)
+        decision = None if self._waiting else self._decide(claim)
         if decision is None:
             self._waiting[claim] = None
         return decision
@@ -51,20 +53,24 @@ class Ledger:
         del self._waiting[claim]
         self._serve()
 
-    def _decide(self, amount: Decimal) -> bool | None:
+    def _decide(self, claim: Claim) -> bool | None:
+        amount = claim.amount
         if amount and self.spent + amount > self.budget:
-            return False
+            amount = self.budget - self.spent
+            if claim.least is None or amount < claim.least:
+                return False
         if self.in_flight >= self.max_in_flight or (amount and self.spent + self.reserved + amount > self.budget):
             return None
         self.in_flight += 1
         self.reserved += amount
+        claim.amount = amount
         return True
 
     def _serve(self) -> None:
         """In order of arrival, so that small calls cannot starve a large one."""
         while self._waiting:
             claim = next(iter(self._waiting))
-            decision = self._decide(claim.amount)
+            decision = self._decide(claim)
             if decision is None:
                 return
             del self._waiting[claim]

@@ -62,6 +62,8 @@ class Options:
     price: Mapping[str, object] | None = None
     """For `model`, and for any model with no known price."""
     budget: Decimal = field(default=DEFAULT_BUDGET, converter=_budget)
+    lent: bool = False
+    """Whether the budget is only a share of a batch's. A call then stops the run for more, and never takes less."""
     max_in_flight: int = field(default=DEFAULT_IN_FLIGHT, validator=_at_least(1))
     attempts: int = field(default=DEFAULT_ATTEMPTS, validator=_at_least(1))
 

@@ -56,7 +56,7 @@ class Run:
         self.id = id
         """In the journal, if it is recorded."""
         self.program, self.options, self.folder = program, options, folder
-        self.log = Log(on_event=live.on_event, cost=history.cost)
+        self.log = Log(on_event=live.on_event, cost=history.cost, notes=list(history.notes))
         self.world = LocalWorld(live, self.log, folder, options.trusted, id or os.urandom(8).hex())
         ledger = live.ledger or options.ledger()
         ledger.spent += self.log.cost.usd
@@ -143,7 +143,7 @@ class Run:
             elif not options.simulate:
                 tariff_of(found, options)
                 if not (options.own_model or self.policy.fork):
-                    endpoint_of(found, options).key(options.trusted, found.span)
+                    self.world.link(endpoint_of(found, options), found.span)
         self.machine = options.machine(self.program)
         self.driver = Driver(self.machine, self.policy, self.world)
 

@@ -1,24 +1,25 @@
 """This process's world: the providers, Python functions and MCP servers that carry out the policy's effects.
 
-It decides nothing. Whether a call is made, paid for, tried again or recorded is the policy's business. What it opens
-(clients, servers and threads) it opens on first use and keeps until `close`.
+It decides nothing. Whether a call is made, paid for, tried again or recorded is the policy's business. It opens MCP
+servers and threads on first use, and keeps them until `close`. The connections to providers belong to the process.
 """
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, assert_never
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from calculus.diagnostics import LampiError, error
 from calculus.source import NOWHERE, Span
 from cek.requests import Ask, Use
 from cek.values.data import to_json
-from runtime.effects import Await, CallModel, CallTool, OtherWork, Question, Sleep, WorldEffect
+from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Question, Sleep, Turn, WorldEffect
 from runtime.journal.log import Event, Log
 from runtime.ledger import Ledger
 from runtime.models.calls import Call, Reply
 from runtime.models.endpoints import Endpoint
+from runtime.models.thinking import set_apart
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of
 from runtime.tools.calling import Callee, Caller, in_words, is_async
@@ -26,7 +27,7 @@ from runtime.tools.python import Function, plain
 from runtime.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
-    from runtime.models.providers import Providers
+    from runtime.models.providers.links import Link
 
 
 @frozen(kw_only=True)
@@ -39,8 +40,6 @@ class LiveObjects:
     on_event: Callable[[Event], object] | None = None
     ledger: Ledger | None = None
     """For runs on one event loop that share a budget and a cap on calls in flight."""
-    providers: "Providers | None" = None
-    """For such runs to share connections too. Whoever lends it closes it."""
 
 
 class LocalWorld:
@@ -51,7 +50,7 @@ class LocalWorld:
         self.caller = Caller()
         self.tools = Toolbox(self.caller, folder, live.tools)
         self._live, self._log, self._trusted = live, log, trusted
-        self._providers = live.providers
+        self._links: dict[Endpoint, Link] = {}
         self._model = Callee(_reply, self._no_reply, bool(live.model and is_async(live.model)))
         self._approve = Callee(_decision, _no_decision, bool(live.approve and is_async(live.approve)))
 
@@ -60,18 +59,18 @@ class LocalWorld:
         if isinstance(request, Use):
             self.tools.bind(request.tool)
         elif not options.own_model:
-            self.connect(endpoint_of(request.agent, options), request.agent.span)
+            self.link(endpoint_of(request.agent, options), request.agent.span)
         elif self._live.model is None:
             hint = "resume it from Python: `lampi.resume(run, model=…)`"
             raise error("config", "a Python function answered for this run's models", request.span, hint)
 
-    def connect(self, endpoint: Endpoint, span: Span = NOWHERE) -> "Providers":
-        if self._providers is None:
-            from runtime.models.providers import Providers
+    def link(self, endpoint: Endpoint, span: Span = NOWHERE) -> "Link":
+        """Raises LampiError if there is no key or SDK, or the server is not trusted."""
+        if endpoint not in self._links:
+            from runtime.models.providers.links import link_to
 
-            self._providers = Providers(self._trusted)
-        self._providers.connect(endpoint, span)
-        return self._providers
+            self._links[endpoint] = link_to(endpoint, self._trusted, span)
+        return self._links[endpoint]
 
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         if isinstance(effect, CallTool):
@@ -81,8 +80,14 @@ class LocalWorld:
             call = effect.call
             if model := self._live.model:
                 return self.caller.call(self._model, call, partial(model, call), others, readonly=True)
-            on_text = partial(self._log.tell, "text", effect.ask) if self._log.on_event else None
-            return Await(self.connect(call.endpoint).send, call, on_text)
+            return Await(
+                self.link(call.endpoint).send, call, partial(self._hear, effect) if self._log.on_event else None
+            )
+        if isinstance(effect, Turn):
+            link = self.link(effect.endpoint)
+            return Await(link.turn) if link.is_held_up else None
+        if isinstance(effect, CountTokens):
+            return Await(self.link(effect.call.endpoint).count, effect.call)
         if isinstance(effect, Sleep):
             return effect.on_the_loop()
         if isinstance(effect, Question):
@@ -93,9 +98,13 @@ class LocalWorld:
 
     async def close(self) -> None:
         self.caller.close()
-        if self._providers and self._providers is not self._live.providers:
-            await self._providers.close()
         await self.tools.close()
+
+    def _hear(self, effect: CallModel, kind: str, content: object) -> None:
+        if isinstance(content, str):
+            self._log.tell(kind, effect.ask, content)
+        else:
+            self._log.tell(kind, effect.ask, effect.call.text, content)
 
     def _no_reply(self, call: Call, problem: BaseException) -> Reply:
         return Reply(self.caller.failed(call.id, problem), stop="error")
@@ -103,9 +112,11 @@ class LocalWorld:
 
 def _reply(call: Call, value: object) -> Reply:
     if isinstance(value, str):
-        return Reply(value)
+        text, thinking = set_apart(value)
+        return Reply(text, thinking=thinking)
     if isinstance(value, Reply):
-        return value
+        text, thinking = set_apart(value.text)
+        return value if text == value.text else evolve(value, text=text, thinking=value.thinking + thinking)
     if call.schema is None:
         raise TypeError(f"the model's function must give a text or a Reply, and gave a `{type(value).__name__}`")
     return Reply(to_json(plain(value)))

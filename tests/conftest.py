@@ -6,7 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from calculus import library
-from tests.servers.provider import FakeProvider
+from tests.servers.provider import PRIVATE, FakeProvider
+
+_PROFILES = ("ANTHROPIC_CONFIG_DIR", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS")
 
 
 def pytest_configure():
@@ -16,11 +18,16 @@ def pytest_configure():
 
 @pytest.fixture(autouse=True)
 def private_environment(monkeypatch, tmp_path_factory):
-    """No test sees the user's keys or settings, or touches their runs."""
+    """No test sees the user's keys, profiles or settings, asks a cloud for credentials, or touches their runs."""
     for name in os.environ:
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "TAVILY_", "TEMPORAL_", "LAMPI_")) and "_TEST_" not in name:
+        if name.startswith(PRIVATE) and "_TEST_" not in name:
             monkeypatch.delenv(name)
     monkeypatch.setenv("LAMPI_HOME", str(tmp_path_factory.mktemp("home")))
+    nowhere = str(tmp_path_factory.getbasetemp() / "nothing")
+    for name in _PROFILES:
+        monkeypatch.setenv(name, nowhere)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ _WORST_FIRST = ("failed", "deadlock", "rejected", "stopped", "ok")
 def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bool, given: RunOptions) -> NoReturn:
     numbers, inputs = _read(path)
     out = sys.stdout
-    statuses = Counter[str]()
+    statuses, notes = Counter[str](), Counter[str]()
     early: dict[int, Result] = {}  # those that ended before an earlier one
     cost, written = FREE, 0
 
@@ -41,6 +41,7 @@ def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bo
         early[index] = result
         cost += result.cost
         statuses[result.status] += 1
+        notes.update(result.notes)
         while written in early:
             line = {"line": numbers[written], **early.pop(written).to_json()}
             progress.write(to_json(line, ascii=True))
@@ -50,6 +51,8 @@ def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bo
     batch = Batch.of(program, inputs, given, on_result)
     with redirect_stdout(sys.stderr), _progress(len(inputs), quiet, out) as progress:
         blocking(partial(cluster.batching, batch) if cluster else partial(batch.locally, rebuild))
+    for note, count in notes.items():
+        say(f"note, in {count:,} run{'s' * (count != 1)}: {note}", err=True)
     say(f"{_tally(statuses) or 'no inputs'}; {spend(cost, batch.options.simulate)}", err=True)
     finish(next((status for status in _WORST_FIRST if statuses[status]), "ok"))
 

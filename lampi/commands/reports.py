@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 from attrs import evolve
@@ -22,7 +22,7 @@ from lampi.terminal import say
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT
 from runtime.options import DEFAULT_ATTEMPTS
 
-BLANK = {"value": None, "store": {}, "cost": cost_to_json(FREE), "run": None}
+BLANK: dict[str, Any] = {"value": None, "store": {}, "cost": cost_to_json(FREE), "notes": [], "run": None}
 """The JSON keys of a run that never began."""
 
 _HOW_TO_GO_ON = {
@@ -93,6 +93,8 @@ def report(result: Result, as_json: bool, summary: str | None = None) -> NoRetur
                 say(f"so far, {name} = {to_json(value)[:500]}", err=True)
     else:
         say(_shown(result.value))
+    for note in result.notes:
+        say(f"note: {note}", err=True)
     if summary or result.cost != FREE or result.simulated:
         summary = summary or spend(result.cost, result.simulated)
         say(f"{summary}; run {result.run}" if result.run else summary, err=True)

@@ -8,6 +8,7 @@ import click
 
 from calculus.diagnostics import error, quotes_hint
 from calculus.files import read_source
+from calculus.program import Program
 from calculus.source import Span
 from lampi import api
 from lampi.commands.cluster import cluster_options
@@ -18,7 +19,9 @@ from lampi.running import runs
 from lampi.running.options import RunOptions
 from lampi.terminal import say
 from runtime.models.endpoints import DEFAULT_MODEL
-from runtime.options import ENGINES
+from runtime.options import ENGINES, Options
+from runtime.policy.replies import past_the_limit
+from runtime.policy.routes import billed_past_their_limits
 
 if TYPE_CHECKING:
     from lampi.temporal.cluster import Temporal
@@ -68,7 +71,7 @@ def command(
 
             if input is not None or input_file is not None:
                 raise error("config", "give one input or --inputs, not both")
-            run_batch(api.load(file), inputs, cluster, quiet, options | {"answers": _script(answers)})
+            run_batch(_load(file, options), inputs, cluster, quiet, options | {"answers": _script(answers)})
         if story is not None:
             from lampi.verifying import follow
 
@@ -83,7 +86,7 @@ def command(
         if cluster:
             _run_on(cluster, file, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
-            run = runs.start(api.load(file), input, {**options, **watchers, "answers": _script(answers)}, rebuild)
+            run = runs.start(_load(file, options), input, {**options, **watchers, "answers": _script(answers)}, rebuild)
             result = runs.finish(run)
         simulator = run.policy.simulator
         for name in run.options.answers or ():
@@ -102,14 +105,23 @@ def _run_on(
             say(f"started run {run}; `lampi resume {run} --temporal {cluster.address}` waits for it", err=True)
 
     if detach:
-        run = cluster.start(api.load(file), input, **options)
+        run = cluster.start(_load(file, options), input, **options)
         tell(run)
         if not as_json:
             say(run)
         finish("ok", {"status": "running", **BLANK, "error": None, "run": run} if as_json else None)
     with watching(quiet=True, simulated=False) as watchers:
-        result = blocking(cluster.running(api.load(file), input, {**options, **watchers}, tell))
+        result = blocking(cluster.running(_load(file, options), input, {**options, **watchers}, tell))
     report(result, as_json)
+
+
+def _load(file: str, given: RunOptions) -> Program:
+    """It warns, before anything is spent, of a model for which the budget cannot be promised."""
+    program, model = api.load(file), given.get("model")
+    options = Options(model=model if isinstance(model, str) else None)
+    for name in () if given.get("simulate") else billed_past_their_limits(program, options):
+        say(f"warning: {past_the_limit(name)}", err=True)
+    return program
 
 
 def _script(path: str | None) -> Any:

@@ -20,6 +20,7 @@ from cek.machine import SLICE
 from cek.requests import Ask, Completion, Request, Use
 from cek.scheduler.state import Outcome
 from lampi.display import Display
+from lampi.terminal import say
 from lampi.viewer.timeline import SIMULATED, Origin, Timeline
 from runtime.driver import Drivable, Driver
 from runtime.identity import name_of
@@ -102,6 +103,8 @@ class World:
         self._history = History()
         self._done = Counter[str]()  # how often each request has been carried out
         self._bodies: dict[str, list[Data]] = defaultdict(list)  # what the open requests have sent
+        self._thinking: dict[str, list[str]] = defaultdict(list)
+        self.log.notes.clear()
 
     def _drive(self, view: Drivable, out: list[Request] | None, until: Callable[[], bool]) -> Diagnostic | None:
         policy = StandardPolicy(self.options, self.ledger, self.log, self._history, prepare=self._prepare)
@@ -132,11 +135,17 @@ class World:
         if not isinstance(request, Ask):
             return Origin("tool")
         bodies = self._bodies.pop(request.id, [])
-        return SIMULATED if self.options.simulate else Origin("live", lambda: bodies, real=True)
+        thinking = "".join(self._thinking.pop(request.id, []))
+        return SIMULATED if self.options.simulate else Origin("live", lambda: bodies, real=True, thinking=thinking)
 
     def _hear(self, event: Event) -> None:
         if event.kind == "call" and event.data and event.data not in self._bodies[event.id]:
             self._bodies[event.id].append(event.data)
+        elif event.kind == "thinking":
+            self._thinking[event.id].append(event.text)
+        elif event.kind == "note":
+            self._display.close()
+            say(f"note: {event.text}", err=True)
         if self.options.simulate:
             return
         if self._stepping and event.kind in ("answer", "result", "fault"):  # the stepper shows these itself

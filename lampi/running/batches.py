@@ -15,7 +15,6 @@ from lampi.running.options import RunOptions, refuse_unknown, settle
 from lampi.running.recordings import Rebuild
 from lampi.running.result import Result
 from runtime.ending import Ending
-from runtime.models.providers import Providers
 from runtime.options import Options
 from runtime.runs import Run
 
@@ -84,12 +83,10 @@ class Batch:
         return Result.of(Ending(status, error=problem), {}, FREE, run, self.program, self.options)
 
     async def locally(self, rebuild: Rebuild, stop: asyncio.Event) -> list[Result]:
-        lent = self.given.get("providers")
-        providers = lent or Providers(self.options.trusted)
         ledger = self.given.get("ledger") or self.options.ledger()
         running: set[Run] = set()
         # A run has no budget of its own, so resuming it cannot pass the batch's unless a new one is given.
-        given: RunOptions = {**self.given, "budget": 0, "ledger": ledger, "providers": providers}
+        given: RunOptions = {**self.given, "budget": 0, "ledger": ledger}
 
         async def one(input: object) -> Result:
             run = runs.start(self.program, input, given, rebuild)
@@ -109,5 +106,3 @@ class Batch:
             return await self.each(one, stop)
         finally:
             watching.cancel()
-            if not lent:
-                await providers.close()

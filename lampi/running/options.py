@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from calculus import check as checker
 from calculus.data import Data
@@ -23,10 +23,7 @@ from runtime.replay.recording import Recording
 from runtime.tools.python import plain
 from runtime.world import LiveObjects
 
-if TYPE_CHECKING:
-    from runtime.models.providers import Providers
-
-_LIVE = ("tools", "approve", "on_event", "ledger", "providers")
+_LIVE = ("tools", "approve", "on_event", "ledger")
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -44,7 +41,6 @@ class ResumeOptions(TypedDict, total=False):
     approve: Callable[[Question], object] | None
     on_event: Callable[[Event], object] | None
     ledger: Ledger | None
-    providers: "Providers | None"
 
 
 class RunOptions(ResumeOptions, total=False):

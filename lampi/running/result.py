@@ -1,5 +1,6 @@
 """How a run ended."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -29,15 +30,23 @@ class Result:
     """The id in the journal, if there is one."""
     program: Program
     options: Options
+    notes: list[str] = field(factory=list)
+    """What the user should know, although it is no failure: a setting was left out, say, or a result was shortened."""
     cause: BaseException | None = field(default=None)
     """What the Python function raised, where that ended the run."""
 
     @staticmethod
     def of(
-        ending: Ending, store: dict[str, Data], cost: Cost, run: str | None, program: Program, options: Options
+        ending: Ending,
+        store: dict[str, Data],
+        cost: Cost,
+        run: str | None,
+        program: Program,
+        options: Options,
+        notes: Iterable[str] = (),
     ) -> "Result":
         error = ending.error and evolve(ending.error, message=redact(ending.error.message, secrets()))
-        return Result(ending.status, ending.value, store, error, cost, run, program, options)
+        return Result(ending.status, ending.value, store, error, cost, run, program, options, list(notes))
 
     @property
     def ok(self) -> bool:
@@ -61,6 +70,7 @@ class Result:
             "store": self.store,
             "error": self.error and self.error.to_json(),
             "cost": cost_to_json(self.cost),
+            "notes": self.notes,
             "run": self.run,
             "simulated": self.simulated,
         }
@@ -69,13 +79,14 @@ class Result:
         end = f"{self.error.kind}: {self.error.message}" if self.error else to_json(self._value)
         end = redact(end, secrets())
         end = end if len(end) <= 300 else end[:300] + "…"
-        return f"<Result {self.status} {printable(end)}; {spend(self.cost, self.simulated)}>"
+        notes = "".join(f"; note: {note}" for note in self.notes)
+        return f"<Result {self.status} {printable(end)}; {spend(self.cost, self.simulated)}{printable(notes)}>"
 
     def _repr_html_(self) -> str:
         """For notebooks."""
         from lampi.viewer import notebook
 
-        facts, trace = [spend(self.cost, self.simulated)], ""
+        facts, trace = [spend(self.cost, self.simulated), *self.notes], ""
         if self.run:
             facts.append(f"run {self.run}")
             with suppress(LampiError):  # the run may have been deleted

@@ -73,6 +73,8 @@ def reopen(run: str, decision: Decision | None, given: ResumeOptions, rebuild: R
         changes = recorded_options(given)
         if given.get("model"):
             changes["own_model"] = True
+        if header.in_batch:
+            changes["lent"] = False
         fork = None
         if header.fork and (home() / header.fork).exists():
             fork = open_recording(header.fork, rebuild, with_keys=True)
@@ -100,5 +102,5 @@ def unless_interrupted(result: Result) -> Result:
 
 
 def _result(run: Run, ending: Ending) -> Result:
-    result = Result.of(ending, run.machine.store(), run.log.cost, run.id, run.program, run.options)
+    result = Result.of(ending, run.machine.store(), run.log.cost, run.id, run.program, run.options, run.log.notes)
     return evolve(result, cause=run.cause_of(ending))

@@ -1,7 +1,8 @@
 """A batch on Temporal. Each run is lent a share of the budget, and a further one whenever it stops for more.
 
 A share is reserved in the batch's ledger until its run stops, and a run can spend no more than it was lent. So the runs
-together cannot overspend, even if this process dies.
+together cannot overspend, even if this process dies. Only when the batch cannot cover a call in full is the run given
+all that is left as its own budget, so that the call can make do with less.
 """
 
 import asyncio
@@ -40,12 +41,12 @@ class RemoteBatch:
         remote, id = self._remote, new_id()
         options = settle(self._batch.program, input, self._batch.given)
         found: Found | None = None
-        spent = _ZERO
+        spent, lent = _ZERO, True
         share = await self._share(_ZERO, spent)
         while share is not None:
             used = _ZERO
             try:
-                execution = await self._go_on(id, found, options, spent + share)
+                execution = await self._go_on(id, found, options, spent + share, lent)
                 used = share  # until it is known to be less
                 found = await remote.follow(id, execution)
                 used = found.report.cost.usd - spent
@@ -58,17 +59,21 @@ class RemoteBatch:
             spent += used
             if not found.report.stopped_for("budget") or remote.stop.is_set():
                 return await asyncio.to_thread(remote.result, found)  # its copy waits for the disk
+            if not lent:
+                break
             share = await self._share(found.report.needs, spent)
+            if share is None:
+                share, lent = await self._claim(self._ledger.budget, _ZERO), False
         assert found
         return self._out_of_money(remote.result(found))
 
-    async def _go_on(self, id: str, found: Found | None, options: Options, budget: Decimal) -> str:
+    async def _go_on(self, id: str, found: Found | None, options: Options, budget: Decimal, lent: bool) -> str:
         """Start a run or resume it, and give the execution to wait for."""
         if self._outage:
             raise self._outage
         if found:
-            return await self._remote.cluster.resume(found, [Resumed({"budget": str(budget)})])
-        header = Header(self._program, evolve(options, budget=budget).to_data(), in_batch=True)
+            return await self._remote.cluster.resume(found, [Resumed({"budget": str(budget), "lent": lent})])
+        header = Header(self._program, evolve(options, budget=budget, lent=lent).to_data(), in_batch=True)
         return await self._remote.cluster.start(id, State(header))
 
     async def _look_for_an_outage(self) -> None:
@@ -81,19 +86,18 @@ class RemoteBatch:
     async def _share(self, least: Decimal, spent: Decimal) -> Decimal | None:
         """Reserve at least so much for a run, or give None. One that has spent much gets as much again, if it can."""
         ledger = self._ledger
-        while True:
-            left = ledger.budget - ledger.spent
-            wanted = max(left / (2 * ledger.max_in_flight), 2 * least, spent)
-            fair = min(wanted, left - ledger.reserved).quantize(Decimal("1e-9"), ROUND_DOWN)
-            decided = asyncio.get_running_loop().create_future()
-            claim = Claim(max(least, fair), decided.set_result)
-            granted = ledger.claim(claim)
-            if granted is None:
-                granted = await decided
-            if granted:
-                return claim.amount
-            if claim.amount == least:
-                return None
+        left = ledger.budget - ledger.spent
+        wanted = max(left / (2 * ledger.max_in_flight), 2 * least, spent)
+        fair = min(wanted, left - ledger.reserved).quantize(Decimal("1e-9"), ROUND_DOWN)
+        return await self._claim(max(least, fair), least)
+
+    async def _claim(self, amount: Decimal, least: Decimal) -> Decimal | None:
+        decided = asyncio.get_running_loop().create_future()
+        claim = Claim(amount, decided.set_result, least)
+        granted = self._ledger.claim(claim)
+        if granted is None:
+            granted = await decided
+        return claim.amount if granted else None
 
     def _out_of_money(self, result: Result) -> Result:
         assert result.error

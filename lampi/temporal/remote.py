@@ -30,7 +30,6 @@ _NOT_SENT = {
     "trust": "start the workers with `--trust URL`",
     "on_event": "`lampi trace` shows the calls of a run",
     "ledger": "a batch shares one budget",
-    "providers": "the workers make the calls",
     "fork": "fork it on this machine",
 }
 
@@ -79,6 +78,7 @@ class Remote:
             return self.result(found)
         if header.in_batch:
             changes.setdefault("budget", 0)  # what it did not spend went back to the batch
+            changes["lent"] = False
         history = found.state.history()
         options = header.options({**history.changes, **changes})
         records: list[Record] = []
@@ -94,7 +94,8 @@ class Remote:
         if self.given.get("journal") is not False:
             self.copy(found)
         ending = Ending(report.status, report.value, report.error.within(header.program) if report.error else None)
-        return Result.of(ending, report.store, report.cost, found.id, program_in(header.program), header.options({}))
+        program, options = program_in(header.program), header.options({})
+        return Result.of(ending, report.store, report.cost, found.id, program, options, report.notes)
 
     def copy(self, found: Found) -> None:
         """Put a run in the local journal, for `trace`, `replay` and `runs`. It is marked as living elsewhere."""

@@ -142,11 +142,14 @@ class Lanes:
         spent = f"{spend(cost)}, {cost.seconds:.2f} s" if real else "nothing" if cost == FREE else spend(cost, True)
         bodies = [self._body(body) for body in delivery.origin.bodies()]
         self._calls[index] |= {"answer": answer, "origin": delivery.origin.label, "cost": spent, "bodies": bodies}
+        if delivery.origin.thinking:
+            self._calls[index]["thinking"] = delivery.origin.thinking
 
     def _body(self, body: Data) -> Data:
-        """A conversation repeats its messages in every request, so each is noted once."""
+        """A conversation repeats its messages in every request, so each is noted once. Gives their field too."""
         assert isinstance(body, dict)
-        return {**body, "messages": [self._note(json.dumps(message)) for message in body["messages"]]}
+        field = next(name for name in ("messages", "input", "contents") if name in body)
+        return [field, {**body, field: [self._note(json.dumps(message)) for message in body[field]]}]
 
     def _end(self) -> None:
         viewer, timeline = self._viewer, self._viewer.timeline

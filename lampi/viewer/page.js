@@ -174,8 +174,8 @@ function showCall() {
     showCall();
     draw();
   };
-  const bodies = call.bodies.map((body, attempt) => {
-    const whole = { ...body, messages: body.messages.map((index) => JSON.parse(pool[index])) };
+  const bodies = call.bodies.map(([field, body], attempt) => {
+    const whole = { ...body, [field]: body[field].map((index) => JSON.parse(pool[index])) };
     const title = attempt ? `Repair ${attempt}, as the provider got it` : "The request as the provider got it";
     return make("details", {}, make("summary", {}, title), pre(JSON.stringify(whole, null, 2), "body"));
   });
@@ -184,6 +184,7 @@ function showCall() {
     make("h2", {}, call.name),
     pre(call.where, "faint"),
     ...call.said.flatMap((index) => part(pool[index][0], pre(pool[index][1]))),
+    ...(call.thinking ? part("thinking", pre(call.thinking, "faint")) : []),
     ...(call.origin ? part(`answer (${call.origin})`, pre(call.answer, "answer")) : part("no answer")),
     ...(call.origin ? part("cost", pre(call.cost)) : []),
     ...bodies,

@@ -35,7 +35,8 @@ def timeline_of(recording: Recording) -> Timeline:
             return Origin("recorded")
         if options.simulate:
             return Origin("simulated")
-        return Origin("recorded", list if options.own_model else partial(recording.bodies, request), real=True)
+        bodies = list if options.own_model else partial(recording.bodies, request)
+        return Origin("recorded", bodies, real=True, thinking=recording.thinking(request))
 
     timeline.origin = origin
     follower = Follower(timeline, history)

@@ -46,6 +46,8 @@ class Origin(NamedTuple):
     """Gives what a provider was sent for it: the first attempt, then each repair."""
     real: bool = False
     """Whether a model was really asked."""
+    thinking: str = ""
+    """What it showed of that."""
 
 
 SIMULATED = Origin("simulated")

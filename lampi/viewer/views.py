@@ -268,7 +268,8 @@ class Viewer:
             case "answer" if isinstance(subject, Timer):
                 return f"times out after {self.request(subject)}"
             case "answer":
-                return f"hears {name_of(subject)} ({value.origin.label}): {self.completion(value.completion)}"
+                thought = f", which thought {self.value(value.origin.thinking)}" if value.origin.thinking else ""
+                return f"hears {name_of(subject)} ({value.origin.label}){thought}: {self.completion(value.completion)}"
             case "exit" if process.join and self._failure(process):
                 return self.summary(process)
             case "cancel":

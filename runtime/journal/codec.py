@@ -1,4 +1,4 @@
-"""Records as format 1 stores them. Runs on disk and on Temporal are in this form, so it must not change.
+"""Records as format 1 stores them. Runs on disk and on Temporal are in this form, so it may only grow.
 
 A stored record is a list that starts with its kind:
 
@@ -8,6 +8,8 @@ A stored record is a list that starts with its kind:
     asked    id                           options  changes
     decided  id, decision                 end      status, error, cost, steps
     begun    id                           unbegun  id
+    thought  id, text                     fitted   id, repairs, max tokens, features, room
+    cut      id, max tokens               note     text
 
 A completion is `[value]`, `[value, message]` or, for a fault, `[kind, message, hint]`. A decision is true, false or
 `[result]`. A cost is `[calls, input tokens, output tokens, dollars, seconds]`.
@@ -45,6 +47,14 @@ def encode(record: r.Record) -> Stored:
             return ["spare", id, mark, None, encode_completion(completion)]
         case r.Repair(id, reply, why):
             return ["slip", id, reply, why]
+        case r.Thought(id, text):
+            return ["thought", id, text]
+        case r.Fitted(id, repairs, max_tokens, without, room):
+            return ["fitted", id, repairs, max_tokens, [str(feature) for feature in without], room]
+        case r.CutOff(id, max_tokens):
+            return ["cut", id, max_tokens]
+        case r.Noted(text):
+            return ["note", text]
         case r.Asked(id):
             return ["asked", id]
         case r.Decided(id, decision):
@@ -75,6 +85,14 @@ def decode(stored: Stored) -> r.Record:
             return r.Spare(id, mark, decode_completion(completion))
         case ["slip", id, reply, why]:
             return r.Repair(id, reply, why)
+        case ["thought", id, text]:
+            return r.Thought(id, text)
+        case ["fitted", id, repairs, max_tokens, without, room]:
+            return r.Fitted(id, repairs, max_tokens, without, room)
+        case ["cut", id, max_tokens]:
+            return r.CutOff(id, max_tokens)
+        case ["note", text]:
+            return r.Noted(text)
         case ["asked", id]:
             return r.Asked(id)
         case ["decided", id, [result]]:

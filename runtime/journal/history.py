@@ -14,7 +14,7 @@ C = TypeVar("C", bound=r.Completed)
 
 @define
 class History:
-    """Every table is keyed by the id of a request."""
+    """Every table but the notes is keyed by the id of a request."""
 
     dones: list[r.Done] = field(factory=list)
     """What the machine was given, in order."""
@@ -32,6 +32,12 @@ class History:
     """The last record, if it is an end."""
     costs: dict[str, Cost] = field(factory=dict)
     """An attempt whose end was never recorded counts at its reservation."""
+    thoughts: dict[str, list[str]] = field(factory=dict)
+    fits: dict[str, dict[int, r.Fitted]] = field(factory=dict)
+    """For each request, by the number of repairs before."""
+    cut_off: dict[str, int] = field(factory=dict)
+    """The tokens that were too few for a reply."""
+    notes: list[str] = field(factory=list)
     _repairs: dict[str, list[tuple[str, str]]] = field(factory=dict)
     _before_attempt: dict[str, Cost] = field(factory=dict)
     """What a request had cost before its open attempt was sent."""
@@ -67,6 +73,14 @@ class History:
                 self.spares[id] = self._with_cost(record)
             case r.Repair(id, reply, why):
                 self._repairs.setdefault(id, []).append((reply, why))
+            case r.Thought(id, text):
+                self.thoughts.setdefault(id, []).append(text)
+            case r.Fitted(id, repairs):
+                self.fits.setdefault(id, {})[repairs] = record
+            case r.CutOff(id, max_tokens):
+                self.cut_off[id] = max_tokens
+            case r.Noted(text):
+                self.notes.append(text)
             case r.Asked(id):
                 self.asked.add(id)
             case r.Decided(id, decision):
@@ -93,7 +107,7 @@ class History:
     def forget(self, id: str) -> None:
         """Drop what is known of a finished request, for a driver that may meet the same id again."""
         self.begun.discard(id)
-        for table in self._repairs, self.costs, self.decisions:
+        for table in self._repairs, self.costs, self.decisions, self.thoughts, self.fits, self.cut_off:
             table.pop(id, None)
 
     def _with_cost(self, record: C) -> C:

@@ -8,8 +8,10 @@ from attrs import define, field
 from cek.requests import FREE, Ask, Completion, Cost, Fault, Use
 from cek.values.data import to_json
 from runtime.identity import name_of
-from runtime.journal.records import Paid, Record
+from runtime.journal.records import Noted, Paid, Record
 from runtime.keys import redact, secrets
+
+_MOST_NOTES = 100
 
 
 @define
@@ -17,8 +19,8 @@ class Event:
     """Something that people may want to see while a run goes on."""
 
     kind: str
-    """For a model: `call`, `text`, `retry`, `repair` and `answer`. For a tool: `tool` and `result`.
-    For both: `fault` and `withdrawn`."""
+    """For a model: `call`, `thinking`, `text`, `retry`, `repair` and `answer`. For a tool: `tool` and `result`.
+    For both: `fault` and `withdrawn`. For the run: `note`."""
     id: str
     process: str
     name: str
@@ -41,6 +43,8 @@ class Log:
     """Keeps some records, all or none, before it returns."""
     on_event: Callable[[Event], object] | None = None
     cost: Cost = FREE
+    notes: list[str] = field(factory=list)
+    """What the user should know of the run, although it is no failure."""
     _unsaved: list[Record] = field(factory=list, init=False)
     _secrets: dict[str, str] | None = field(default=None, init=False, repr=False)
 
@@ -53,17 +57,24 @@ class Log:
         if self.store:
             self._unsaved.append(Paid(id, cost))
 
+    def note(self, text: str, request: Ask | Use | None = None) -> None:
+        """Each text is noted once in a run, so leave out of it what differs from call to call."""
+        text = redact(text, self._keys()) if len(self.notes) < _MOST_NOTES else "further notes were left out"
+        if text not in self.notes:
+            self.notes.append(text)
+            self.write(Noted(text))
+            self.tell("note", request, text)
+
     def flush(self) -> None:
         if self._unsaved and self.store:
             records, self._unsaved = self._unsaved, []
             self.store(records)
 
-    def tell(self, kind: str, request: Ask | Use, text: str = "", data: object = None) -> None:
+    def tell(self, kind: str, request: Ask | Use | None, text: str = "", data: object = None) -> None:
         if self.on_event is None:
             return
-        if self._secrets is None:
-            self._secrets = secrets()
-        event = Event(kind, request.id, request.process, name_of(request), redact(text, self._secrets), data, self.cost)
+        id, process, name = (request.id, request.process, name_of(request)) if request else ("", "", "")
+        event = Event(kind, id, process, name, redact(text, self._keys()), data, self.cost)
         try:
             self.on_event(event)
         except BaseException:
@@ -76,3 +87,8 @@ class Log:
         value = completion.message["text"] if completion.message else completion.value
         text = value if isinstance(value, str) else to_json(value)
         self.tell("answer" if isinstance(request, Ask) else "result", request, text, completion.value)
+
+    def _keys(self) -> dict[str, str]:
+        if self._secrets is None:
+            self._secrets = secrets()
+        return self._secrets

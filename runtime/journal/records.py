@@ -44,6 +44,43 @@ class Repair:
 
 
 @define
+class Thought:
+    """What a model showed of its thinking."""
+
+    id: str
+    text: str
+
+
+@define
+class Fitted:
+    """How a request was changed to suit the budget or the provider, so that the trace can show it as it was sent."""
+
+    id: str
+    repairs: int
+    """How many came before it."""
+    max_tokens: int
+    without: Sequence[str]
+    """Each `Feature` that it left out."""
+    room: int | None
+    """The bytes that its tools' results were shortened to fit."""
+
+
+@define
+class CutOff:
+    """A reply needed more tokens than the budget had left it."""
+
+    id: str
+    max_tokens: int
+
+
+@define
+class Noted:
+    """Something that the user should know of the run, although it is no failure."""
+
+    text: str
+
+
+@define
 class Asked:
     """The run stopped for a person's decision on a tool call."""
 
@@ -138,7 +175,10 @@ class End:
         return str(self.error["kind"]) if self.error else None
 
 
-Record: TypeAlias = Sent | Paid | Repair | Asked | Decided | Begun | NotBegun | Done | Spare | Rewind | Resumed | End
+Record: TypeAlias = (
+    Sent | Paid | Repair | Thought | Fitted | CutOff | Noted | Asked | Decided | Begun | NotBegun | Done | Spare
+    | Rewind | Resumed | End
+)  # fmt: skip
 
 
 def is_worth_retrying(completion: Completion) -> bool:

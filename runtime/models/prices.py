@@ -1,22 +1,22 @@
-"""What tokens cost, in exact arithmetic. The list prices come from genai-prices."""
+"""What tokens cost, in exact arithmetic.
 
-import re
-from collections.abc import Mapping
+A tariff is plain data with no clock. It holds every price that a model may have from now on, so a reservation can take
+the dearest, and a charge the one that was in force when the call left.
+"""
+
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
 from operator import mul
 from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from runtime.models.endpoints import Endpoint
-
 _MILLION, _ZERO = Decimal(1_000_000), Decimal(0)
-_CLOSED = re.compile(r"claude|gpt-\d|o\d")  # models that no one runs on their own machine
+DAY = 86_400
 
 
 class Usage(NamedTuple):
-    """Tokens, by the rate that they are charged at. `input` leaves out the cached ones."""
+    """Tokens, by the rate that they are charged at. `input` leaves out the cached ones, and `output` has thinking."""
 
     input: int = 0
     output: int = 0
@@ -38,10 +38,38 @@ class Rates(NamedTuple):
     cache_read: Decimal
 
 
-@frozen
-class Tariff:
+class Period(NamedTuple):
     tiers: tuple[Rates, ...]
     """In rising order, the first from 0."""
+    request: Decimal = _ZERO
+    """Dollars for each request."""
+    since: int = 0
+    """Seconds since 1970."""
+    opens: int = 0
+    """Seconds after midnight, UTC. From then on it holds for `lasts` seconds each day."""
+    lasts: int = DAY
+
+    def holds_at(self, time: float) -> bool:
+        return time >= self.since and (time - self.opens) % DAY < self.lasts
+
+    def reached(self, input_tokens: float) -> list[Rates]:
+        return [tier for tier in self.tiers if tier.above < input_tokens or not tier.above]
+
+
+class Dearest(NamedTuple):
+    """The most that a token in, a token out and a request can cost, in dollars."""
+
+    input: Decimal
+    output: Decimal
+    request: Decimal
+
+
+@frozen
+class Tariff:
+    periods: tuple[Period, ...]
+    """The first always holds, and a later one that holds overrides it."""
+    window: int | None = None
+    """The tokens that the model's context holds, if the price list says."""
 
     @staticmethod
     def stated(price: Mapping[str, Any]) -> "Tariff":
@@ -50,23 +78,38 @@ class Tariff:
             raise ValueError(f"a price has no field `{min(unknown)}`; its fields are {', '.join(Usage._fields)}")
         if not {"input", "output"} <= price.keys():
             raise ValueError("a price needs `input` and `output`")
-        return Tariff((Rates(0, *(dollars(price.get(kind, price["input"])) for kind in Usage._fields)),))
+        rates = Rates(0, *(dollars(price.get(kind, price["input"])) for kind in Usage._fields))
+        return Tariff((Period((rates,)),))
 
-    def charge(self, usage: Usage) -> Decimal:
-        return sum(map(mul, self._reached(usage.all_input)[-1][1:], usage), _ZERO) / _MILLION
+    def charge(self, usage: Usage, time: float) -> Decimal:
+        period = next(period for period in reversed(self.periods) if period.holds_at(time))
+        rates = period.reached(usage.all_input)[-1]
+        return sum(map(mul, rates[1:], usage), _ZERO) / _MILLION + period.request
 
-    def dearest(self, input_tokens: float = float("inf")) -> tuple[Decimal, Decimal]:
-        """The most that one input and one output token can cost, in a request of at most this size."""
-        input = output = _ZERO
-        for tier in self._reached(input_tokens):
-            input, output = max(input, tier.input, tier.cache_write, tier.cache_read), max(output, tier.output)
-        return input / _MILLION, output / _MILLION
+    def dearest(self, input_tokens: float = float("inf")) -> Dearest:
+        """For a request of at most this size, at any time."""
+        input = output = request = _ZERO
+        for period in self.periods:
+            request = max(request, period.request)
+            for tier in period.reached(input_tokens):
+                input, output = max(input, tier.input, tier.cache_write, tier.cache_read), max(output, tier.output)
+        return Dearest(input / _MILLION, output / _MILLION, request)
 
-    def _reached(self, input_tokens: float) -> tuple[Rates, ...]:
-        tiers = self.tiers
-        while len(tiers) > 1 and tiers[-1].above >= input_tokens:
-            tiers = tiers[:-1]
-        return tiers
+    def to_data(self) -> list[Any]:
+        periods = [
+            [[[above, *map(str, rates)] for above, *rates in tiers], str(request), *times]
+            for tiers, request, *times in self.periods
+        ]
+        return [periods, self.window]
+
+    @staticmethod
+    def from_data(data: Sequence[Any]) -> "Tariff":
+        stored, window = data
+        periods = [
+            Period(tuple(Rates(above, *map(Decimal, rates)) for above, *rates in tiers), Decimal(request), *times)
+            for tiers, request, *times in stored
+        ]
+        return Tariff(tuple(periods), window)
 
 
 def dollars(amount: object) -> Decimal:
@@ -81,39 +124,3 @@ def dollars(amount: object) -> Decimal:
 
 
 NO_CHARGE = Tariff.stated({"input": 0, "output": 0})
-
-
-def tariff(endpoint: Endpoint) -> Tariff | None:
-    """A server on loopback is free, unless the model's name shows that it is a gateway to a paid one."""
-    if not endpoint.is_local:
-        return _listed(endpoint.model, endpoint.url)
-    return (_listed(endpoint.model, endpoint.url) if _CLOSED.match(endpoint.model) else None) or NO_CHARGE
-
-
-@lru_cache(maxsize=256)
-def _listed(model: str, url: str) -> Tariff | None:
-    from datetime import UTC, datetime
-
-    from genai_prices.data_snapshot import get_snapshot
-
-    for seller, address in ((None, url), ("anthropic", None), ("openai", None)):
-        try:
-            _, info = get_snapshot().find_provider_model(model, None, seller, address)
-        except LookupError:
-            continue
-        return _from_list(info.get_prices(datetime.now(UTC)))
-    return None
-
-
-def _from_list(listed: Any) -> Tariff | None:
-    if listed.input_mtok is None or listed.output_mtok is None:
-        return None
-    prices = [getattr(listed, f"{kind}_mtok") for kind in Usage._fields]
-    prices = [listed.input_mtok if price is None else price for price in prices]
-
-    def at(price: Any, start: int) -> Any:
-        steps = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= start]
-        return steps[-1] if steps else getattr(price, "base", price)
-
-    starts = {0, *(tier.start for price in prices for tier in getattr(price, "tiers", ()))}
-    return Tariff(tuple(Rates(start, *(at(price, start) for price in prices)) for start in sorted(starts)))

@@ -11,18 +11,22 @@ from runtime.models import schemas
 from runtime.models.calls import Call, DeclaredTool
 from runtime.models.endpoints import Endpoint
 
+MALFORMED = "the provider could not hold it to the schema"
+
 
 def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = ()) -> Call:
     """`repairs` holds each earlier reply that was no answer, with the reason."""
     agent, messages = ask.agent, ask.messages
     for reply, why in repairs:
+        if why == MALFORMED:  # the provider's own slip, so the same request is sent again
+            continue
         complaint = f"That reply cannot be used: {why}. Answer again with only JSON that fits the schema."
         messages = [*messages, message("assistant", reply), message("user", complaint)]
     tools = [_declared(tool) for tool in agent.tools]
     schema = None if ask.answer is None or ask.answer == TEXT else schemas.answer_schema(ask.answer)
     return Call(
         ask.id, agent.name, endpoint, ask.system, messages, agent.max_tokens or MAX_TOKENS, agent.temperature, tools,
-        ask.may_use_tools, schema,
+        ask.may_use_tools, schema, agent.effort, agent.extra,
     )  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The rules for a call of a model: reserve, attempt, settle, and then retry, repair or judge.
+"""The rules for a call of a model: reserve, attempt, settle, and then retry, shorten, repair or judge.
 
 Every attempt claims its worst case from the ledger before it leaves, and settles exactly once, however it ends. Its
 reservation is recorded before it leaves too, so an attempt that a crash cuts off is still counted.
@@ -9,32 +9,59 @@ from decimal import Decimal
 from typing import Any
 from zlib import crc32
 
-from attrs import define, field
+from attrs import define, evolve, field
 
-from calculus.diagnostics import LampiError, error
-from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, message
-from cek.values.data import to_json
-from cek.values.kinds import Agent
-from runtime.effects import CallModel, Effect, Routine, Sleep, Withdrawn
+from calculus.builtins import MAX_TOKENS
+from cek.requests import FREE, Ask, Cost
+from runtime.effects import CallModel, Effect, Routine, Sleep, Turn, Withdrawn
 from runtime.journal.history import History
 from runtime.journal.log import Log
-from runtime.journal.records import Repair, Sent
+from runtime.journal.records import CutOff, Fitted, Repair, Sent, Thought
 from runtime.ledger import Claim, Ledger
-from runtime.models import answers, wire
-from runtime.models.calls import NOTHING, Call, Reply
+from runtime.models import answers
+from runtime.models.calls import LONGEST_WAIT, NOTHING, Call, Reply
 from runtime.models.endpoints import Endpoint
-from runtime.models.prices import NO_CHARGE, Tariff, tariff
+from runtime.models.price_list import tariff
+from runtime.models.prices import NO_CHARGE, Tariff
 from runtime.models.prompts import call_of
 from runtime.models.simulator import Simulator
+from runtime.models.sizes import less_room, shortened, size_of
 from runtime.options import Options
+from runtime.policy.replies import judge, no_valid_answer, notes_on, past_the_limit
+from runtime.policy.reserving import FEWEST_TOKENS, Terms, cut_off, reserve
 from runtime.policy.routes import endpoint_of, tariff_of
 
-LONGEST_WAIT = 120.0
-"""Seconds. A server that asks for more fails the call, and the run can be resumed later."""
 _JITTER = 0.25  # the most that is added to a wait that the server asked for, as a part of it
+_MOST_TURNS = 100  # how often a call may be one too many, before that counts against it
+_ANY_CONTEXT = 8000  # bytes that every model can take
+_BYTES_A_TOKEN = 4  # in English. Where a token has fewer, the provider's refusal corrects it
+_ANSWERED = ("end", "truncated", "refused", "malformed")
 _ZERO = Decimal(0)
 _UNSENT = Reply(stop="withdrawn")
 _CUT_OFF = Reply(stop="withdrawn", usage=None)
+
+
+@define
+class _Route:
+    """Where some agents' calls go, and what this run has learnt of it."""
+
+    endpoint: Endpoint
+    price: Tariff
+    room: int | None = None
+    """The bytes that its context is taken to hold."""
+    overrun: int = 0
+    """The most output tokens that it has billed beyond a call's limit."""
+
+
+@define
+class _Attempt:
+    call: Call
+    size: int = 0
+    """Of the call, where that matters."""
+    room: int | None = None
+    """What its tools' results were shortened to fit."""
+    squeezed: bool = False
+    """Whether the budget gave it fewer tokens than it asked for."""
 
 
 @define
@@ -51,7 +78,7 @@ class ModelPolicy:
     """The list price at an endpoint."""
     failures: dict[str, int] = field(factory=dict)
     """The attempts that requests had already used when this driver took them over."""
-    _routes: dict[object, tuple[Endpoint, Tariff]] = field(factory=dict, init=False)
+    _routes: dict[object, _Route] = field(factory=dict, init=False)
 
     def routine(self, ask: Ask) -> Routine:
         log = self.log
@@ -61,70 +88,127 @@ class ModelPolicy:
             log.paid(ask.id, completion.cost)
             return completion
         self.prepare(ask)
-        endpoint, price = self._route(ask.agent)
+        route = self._route(ask)
         repairs = self.history.repairs_of(ask.id)
         cost = self.history.costs.get(ask.id, FREE)
-        failures = self.failures.pop(ask.id, 0)
+        failures, turns = self.failures.pop(ask.id, 0), 0
         while True:
-            call = call_of(ask, endpoint, repairs)
-            reply, charged = yield from self._attempt(ask, call, price)
+            attempt = self._within_context(call_of(ask, route.endpoint, repairs), route)
+            reply, charged = yield from self._attempt(ask, attempt, route)
             cost = charged if cost is FREE else cost + charged
-            if reply.stop == "withdrawn":
-                raise Withdrawn(started=True)
-            if reply.stop == "busy":
-                failures += 1
-                if (yield from self._wait_to_retry(ask, reply, failures)):
+            match reply.stop:
+                case "withdrawn":
+                    raise Withdrawn(started=True)
+                case "over_budget":
+                    log.write(CutOff(ask.id, attempt.call.max_tokens))
+                    raise cut_off(self.ledger, ask, attempt.call.max_tokens)
+                case "shorten":
+                    log.tell("retry", ask, "the conversation is too long for the model, so results are shortened", 0.0)
                     continue
+                case "limited" if turns < _MOST_TURNS:
+                    turns += 1
+                    log.tell("retry", ask, reply.text, reply.wait or 0.0)
+                    continue
+                case "busy" | "limited":
+                    failures += 1
+                    if (yield from self._wait_to_retry(ask, reply, failures)):
+                        continue
+            self._record(ask, attempt, reply, len(repairs))
             try:
-                return _judge(ask, call, reply, cost)
+                return judge(ask, attempt.call, reply, cost)
             except answers.Unreadable as why:
-                if call.schema is None or len(repairs) >= ask.agent.retries:
-                    return _no_valid_answer(call, reply, str(why), cost)
+                if attempt.call.schema is None or len(repairs) >= ask.agent.retries:
+                    return no_valid_answer(attempt.call, reply, str(why), cost)
                 repairs.append((reply.text, str(why)))
                 log.write(Repair(ask.id, reply.text, str(why)))
                 log.tell("repair", ask, str(why))
                 failures = 0
 
-    def _route(self, agent: Agent) -> tuple[Endpoint, Tariff]:
+    def _route(self, ask: Ask) -> _Route:
+        agent, options = ask.agent, self.options
         key = agent.model, agent.base_url, agent.price and tuple(agent.price.items())
         if key not in self._routes:
-            self._routes[key] = endpoint_of(agent, self.options), tariff_of(agent, self.options, self.listed)
+            route = self._routes[key] = _Route(endpoint_of(agent, options), tariff_of(agent, options, self.listed))
+            if route.endpoint.bills_past_its_limit and route.price is not NO_CHARGE and not options.own_model:
+                self.log.note(past_the_limit(route.endpoint.model), ask)
         return self._routes[key]
 
-    def _attempt(self, ask: Ask, call: Call, price: Tariff) -> Generator[Effect, Any, tuple[Reply, Cost]]:
-        log = self.log
-        worst = _ZERO if price is NO_CHARGE else _worst_case(call, price)
-        if not (yield Claim(worst)):
-            raise self._over_budget(ask, worst)
+    def _within_context(self, call: Call, route: _Route) -> _Attempt:
+        own_model = self.options.own_model
+        if own_model and route.price is NO_CHARGE and route.room is None:
+            return _Attempt(call)  # so that a long conversation is read only if the function reads it
+        call.messages = list(call.messages)
+        size = size_of(call)
+        if route.room is None and size > _ANY_CONTEXT and not own_model:
+            listed = self.listed(route.endpoint)
+            if listed and listed.window:
+                route.room = _BYTES_A_TOKEN * max(listed.window - call.max_tokens, listed.window // 2)
+        if route.room and size > route.room:
+            shorter = shortened(call, route.room)
+            if (less := size_of(shorter)) < size:
+                return _Attempt(shorter, less, route.room)
+        return _Attempt(call, size)
+
+    def _attempt(self, ask: Ask, attempt: _Attempt, route: _Route) -> Generator[Effect, Any, tuple[Reply, Cost]]:
+        log, call = self.log, attempt.call
+        if route.price is NO_CHARGE:
+            yield Claim(_ZERO)
+            worst = _ZERO
+        else:
+            reservation = yield from reserve(self.ledger, ask, call, attempt.size, self._terms(ask, route))
+            worst, attempt.squeezed = reservation.amount, reservation.max_tokens < call.max_tokens
+            call.max_tokens = reservation.max_tokens
         reply = _UNSENT  # at each line, `reply` is what an exception there would leave to be paid for
         try:
+            if not self.options.own_model:
+                yield Turn(call.endpoint)
+            elif log.on_event:  # for a provider, the world tells of each request that it sends
+                log.tell("call", ask, call.text)
             if worst:
                 log.write(Sent(ask.id, worst))
-            if log.on_event:
-                log.tell("call", ask, call.text, None if self.options.own_model else wire.body(call))
             reply = _CUT_OFF
             reply = yield CallModel(call, ask)
+            if reply.stop != "end":
+                reply = _screened(reply, attempt, route)
         except Withdrawn as withdrawn:
-            reply = _CUT_OFF if withdrawn.started else _UNSENT
+            reply = reply if withdrawn.started else _UNSENT
         finally:
-            cost = _cost_of(reply, price, worst)
+            cost = _cost_of(reply, route.price, worst)
             self.ledger.settle(worst, cost.usd)
             log.paid(ask.id, cost)
+        if worst and cost.output_tokens - call.max_tokens > route.overrun:
+            route.overrun = cost.output_tokens - call.max_tokens
+            log.note(past_the_limit(call.endpoint.model), ask)
         return reply, cost
 
-    def _over_budget(self, ask: Ask, worst: Decimal) -> LampiError:
-        problem = (
-            f"the budget of ${self.ledger.budget:f} cannot cover the next call of `{ask.agent.name}`: "
-            f"${self.ledger.spent.normalize():f} is spent, and it may cost ${worst.normalize():f}"
-        )
-        return error("budget", problem, ask.span, "raise the budget, or lower the agent's `max_tokens`")
+    def _terms(self, ask: Ask, route: _Route) -> Terms:
+        """A reply that the budget has cut off is asked for again only with more room."""
+        least = MAX_TOKENS if self.options.lent else max(FEWEST_TOKENS, self.history.cut_off.get(ask.id, 0) + 1)
+        return Terms(route.price, ask.agent.max_tokens or least, route.overrun, can_count=not self.options.own_model)
+
+    def _record(self, ask: Ask, attempt: _Attempt, reply: Reply, repairs: int) -> None:
+        """What the trace needs of the attempt that is judged, and what the user should know of it."""
+        log, call = self.log, attempt.call
+        if reply.thinking:
+            log.write(Thought(ask.id, reply.thinking))
+        if attempt.room:
+            log.note(f"results of tools were shortened, to fit the context of `{call.agent}`", ask)
+        if self.options.own_model:
+            if reply.thinking:
+                log.tell("thinking", ask, reply.thinking)
+            return
+        if reply.without or reply.max_tokens or attempt.squeezed or attempt.room or ask.id in self.history.fits:
+            log.write(Fitted(ask.id, repairs, reply.max_tokens or call.max_tokens, reply.without, attempt.room))
+        if reply.stop in _ANSWERED:
+            for note in notes_on(ask, call, attempt.size, reply):
+                log.note(note, ask)
 
     def _wait_to_retry(self, ask: Ask, reply: Reply, failures: int) -> Generator[Effect, Any, bool]:
         """Gives whether there is to be another attempt."""
         if failures >= self.options.attempts:
             return False
         seconds = self._pause(ask, failures, reply.wait)
-        if seconds > LONGEST_WAIT * (1 + _JITTER):
+        if reply.wait is not None and reply.wait > LONGEST_WAIT:
             reply.text += f" (it asks for a wait of {reply.wait:,.0f} seconds)"
             return False
         self.log.tell("retry", ask, reply.text, seconds)
@@ -140,44 +224,19 @@ class ModelPolicy:
         return doubled * (1 + jitter) / 4
 
 
-def _worst_case(call: Call, price: Tariff) -> Decimal:
-    tokens = wire.most_input_tokens(call)
-    input_rate, output_rate = price.dearest(tokens)
-    return input_rate * tokens + output_rate * call.max_tokens
+def _screened(reply: Reply, attempt: _Attempt, route: _Route) -> Reply:
+    """A reply that lacked room is no failure if room can be made. Its stop is then `over_budget` or `shorten`."""
+    if reply.stop == "truncated" and attempt.squeezed and reply.max_tokens is None:
+        return evolve(reply, stop="over_budget")
+    if reply.stop in ("too_long", "full") and (room := less_room(attempt.call)):
+        route.room = min(room, route.room or room)
+        return evolve(reply, stop="shorten")
+    return evolve(reply, stop="truncated") if reply.stop == "full" else reply
 
 
 def _cost_of(reply: Reply, price: Tariff, worst: Decimal) -> Cost:
-    usd = worst
+    """An attempt that is thrown away is paid for, but is not one of the program's calls."""
+    usd, usage = worst, reply.usage or NOTHING
     if worst and reply.usage is not None:
-        usd = price.charge(reply.usage)
-    usage = reply.usage or NOTHING
-    answered = reply.stop not in ("busy", "error", "withdrawn")
-    return Cost(int(answered), usage.all_input, usage.output, usd, reply.seconds)
-
-
-def _judge(ask: Ask, call: Call, reply: Reply, cost: Cost) -> Completion:
-    """What a reply comes to. Raises Unreadable if it is no answer but a repair might bring one."""
-    name, text = call.agent, reply.text
-    if reply.stop == "truncated":
-        hint = f"raise its `max_tokens`, now {call.max_tokens}, or send it less"
-        return Fault("truncated", f"the reply of `{name}` was cut short, after: {text}", cost, hint)
-    if reply.stop == "refused":
-        return Fault("refused", f"`{name}` refused to answer" + (f": {text}" if text else ""), cost)
-    if reply.stop == "malformed":
-        raise answers.Unreadable("the provider could not hold it to the schema")
-    if reply.stop != "end":
-        return Fault("provider", f"the model of `{name}` failed: {text}", cost)
-    if reply.uses:
-        if not call.may_use_tools:
-            raise answers.Unreadable("it calls a tool, and no calls are left")
-        return Answer(None, cost, message("assistant", text, reply.uses, reply.opaque))
-    if call.schema is None and (not text or text.isspace()):
-        return Fault("empty", f"the reply of `{name}` is empty", cost)
-    value = answers.read(ask.answer, text) if call.schema and ask.answer else text
-    return Answer(value, cost, message("assistant", text, (), reply.opaque) if reply.opaque else None)
-
-
-def _no_valid_answer(call: Call, reply: Reply, why: str, cost: Cost) -> Fault:
-    text = reply.text if len(reply.text) <= 2000 else f"{reply.text[:1000]} … {reply.text[-1000:]}"
-    kind = "tools" if reply.uses and reply.stop == "end" else "invalid"
-    return Fault(kind, f"`{call.agent}` gave no valid answer: {why}; it said {to_json(text)}", cost)
+        usd = max(price.charge(usage, reply.began), Decimal(str(reply.billed))) if any(usage) else _ZERO
+    return Cost(int(reply.stop in _ANSWERED), usage.all_input, usage.output, usd, reply.seconds)

@@ -4,18 +4,23 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from calculus.diagnostics import LampiError, error
+from calculus.program import Program
 from calculus.source import NOWHERE
 from cek.values.kinds import Agent
+from runtime import preflight
 from runtime.models.endpoints import Endpoint
-from runtime.models.prices import NO_CHARGE, Tariff, tariff
+from runtime.models.price_list import tariff
+from runtime.models.prices import NO_CHARGE, Dearest, Tariff
 from runtime.options import Options
+
+_FAMILIES = {"gemini": "gemini", "grok": "xai", "deepseek": "deepseek", "mistral": "mistral"}
 
 
 def endpoint_of(agent: Agent, options: Options) -> Endpoint:
-    """The run's `base_url` is for agents that name no server, and that speak the format of the run's own `model`."""
+    """The run's `base_url` is for agents that name no server, and that have the provider of the run's own `model`."""
     endpoint = Endpoint.of(agent.model or options.model or options.default_model, agent.base_url)
-    same_format = not options.model or Endpoint.of(options.model).provider == endpoint.provider
-    if options.base_url and not agent.base_url and same_format:
+    same_provider = not options.model or Endpoint.of(options.model).provider == endpoint.provider
+    if options.base_url and not agent.base_url and same_provider:
         return endpoint._replace(base_url=options.base_url)
     return endpoint
 
@@ -38,12 +43,30 @@ def tariff_of(agent: Agent, options: Options, listed: Callable[[Endpoint], Tarif
         f"state it in dollars for a million tokens, by adding this to `{agent.name}`:\n"
         "price: {input: 1, output: 5}\nor with `--price 1 5`; a model that costs nothing has the price 0"
     )
+    if prefix := _own_prefix(endpoint):
+        hint = f"for its own provider, write `{prefix}:{endpoint.model}`. For another server, {hint}"
     raise error("config", f"the price of `{endpoint.model}` is unknown, so no budget could hold", agent.span, hint)
 
 
-def rates(options: Options, model: str | None, base_url: str | None) -> tuple[Decimal, Decimal] | None:
-    """The most that a run would pay for a token in and a token out, or None for a model with no known price."""
+def _own_prefix(endpoint: Endpoint) -> str | None:
+    """For a name that would go to OpenAI only because it has no prefix."""
+    family = endpoint.model.partition("-")[0]
+    return _FAMILIES.get(family) if endpoint.provider == "openai" and not endpoint.base_url else None
+
+
+def billed_past_their_limits(program: Program, options: Options) -> list[str]:
+    """The models, among those that a program writes out, for which no reservation bounds a call."""
+    agents = [found for found in preflight.declared(program) if isinstance(found, Agent)]
+    endpoints = [endpoint_of(agent, options) for agent in agents]
+    return sorted({endpoint.model for endpoint in endpoints if endpoint.bills_past_its_limit})
+
+
+def rates(options: Options, model: str | None, base_url: str | None) -> Dearest | None:
+    """The most that a run would pay, as the checker takes it, or None for a model with no known price."""
+    agent = Agent("", None, NOWHERE, model=model, base_url=base_url)
+    if endpoint_of(agent, options).bills_past_its_limit:
+        return Dearest(*[Decimal("Infinity")] * 3)
     try:
-        return tariff_of(Agent("", None, NOWHERE, model=model, base_url=base_url), options).dearest()
+        return tariff_of(agent, options).dearest()
     except LampiError:
         return None

@@ -13,8 +13,8 @@ from cek.requests import Ask, Timer
 from runtime.ending import Ending
 from runtime.identity import name_of
 from runtime.journal.history import History
-from runtime.models import wire
 from runtime.models.prompts import call_of
+from runtime.models.sizes import shortened
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of
 from runtime.replay.follower import Exchange, Follower
@@ -48,8 +48,20 @@ class Recording:
 
     def bodies(self, ask: Ask) -> list[dict[str, Data]]:
         """What the provider was sent for a request: the first attempt, then each repair."""
+        from runtime.models.providers.links import preview
+
         repairs, endpoint = self.history.repairs_of(ask.id), endpoint_of(ask.agent, self.options)
-        return [wire.body(call_of(ask, endpoint, repairs[:count])) for count in range(len(repairs) + 1)]
+        bodies = []
+        for count in range(len(repairs) + 1):
+            call, fit = call_of(ask, endpoint, repairs[:count]), self.history.fits.get(ask.id, {}).get(count)
+            if fit:
+                call = evolve(shortened(call, fit.room) if fit.room else call, max_tokens=fit.max_tokens)
+            bodies.append(preview(call, fit.without if fit else ()))
+        return [body for body in bodies if body]
+
+    def thinking(self, ask: Ask) -> str:
+        """What the model showed of its thinking, for a request and its repairs."""
+        return "\n\n".join(self.history.thoughts.get(ask.id, ()))
 
     def replay(self) -> tuple[Machine, Ending]:
         """It calls no model or tool, so it stops where the record does."""

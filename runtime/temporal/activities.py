@@ -21,8 +21,10 @@ from runtime.journal.codec import encode_completion
 from runtime.journal.log import Log
 from runtime.keys import redact, secrets
 from runtime.models.calls import Call
-from runtime.models.endpoints import Endpoint
-from runtime.models.prices import NO_CHARGE, Tariff, tariff
+from runtime.models.endpoints import PROVIDERS, Endpoint
+from runtime.models.price_list import tariff
+from runtime.models.prices import NO_CHARGE, Tariff
+from runtime.models.providers.links import Link, link_to
 from runtime.temporal import parcels
 from runtime.temporal.admission import Verdict
 from runtime.temporal.payloads import PAYLOAD, Refusal, decode, encode, too_large
@@ -53,6 +55,7 @@ class Activities:
     _functions: dict[str, Function] = field(factory=dict, init=False)
     _served: dict[str, _Served] = field(factory=dict, init=False)
     """By what a program would write."""
+    _links: dict[Endpoint, Link] = field(factory=dict, init=False)
     world: LocalWorld = field(init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -90,7 +93,7 @@ class Activities:
         self._served[_DOCUMENTS] = _Served()
 
     def all(self) -> list[Callable[..., Any]]:
-        return [self.admit, self.ask, self.use, self.keep, self.carry]
+        return [self.admit, self.ask, self.count, self.use, self.keep, self.carry]
 
     @activity.defn(name=parcels.ADMIT)
     async def admit(self, inquiries: list[str]) -> list[Verdict]:
@@ -101,8 +104,8 @@ class Activities:
             try:
                 if kind == "tool":
                     self._admit_tool(Target(*subject), *claims)
-                tiers = self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
-                verdicts.append({"heartbeat": self.heartbeat, "tariff": tiers})
+                price = await self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
+                verdicts.append({"heartbeat": self.heartbeat, "tariff": price})
             except LampiError as problem:
                 verdicts.append({**_refusal(problem)})
         return verdicts
@@ -111,11 +114,22 @@ class Activities:
     async def ask(self, payload: bytes) -> bytes:
         call = Call.from_data(decode(payload))
         try:
-            self._connect(call.endpoint)
+            link = await self._beating(self._link(call.endpoint))
         except LampiError as problem:
             return encode(_refusal(problem))
-        reply = await self._beating(self.world.connect(call.endpoint).send(call))
+        if link.is_held_up:
+            await self._beating(link.turn())
+        reply = await self._beating(link.send(call))
         return _result(f"the reply of `{call.agent}`", reply.to_data())
+
+    @activity.defn(name=parcels.COUNT)
+    async def count(self, payload: bytes) -> bytes:
+        call = Call.from_data(decode(payload))
+        try:
+            link = await self._beating(self._link(call.endpoint))
+        except LampiError as problem:
+            return encode(_refusal(problem))
+        return encode([await self._beating(link.count(call))])
 
     @activity.defn(name=parcels.USE)
     async def use(self, payload: bytes) -> bytes:
@@ -170,21 +184,25 @@ class Activities:
         finally:
             beating.cancel()
 
-    def _connect(self, endpoint: Endpoint) -> None:
+    async def _link(self, endpoint: Endpoint) -> Link:
         """Unlike on one's own machine, loopback is no safer than any other address."""
-        own = {url.rstrip("/") for url in (*self.trust, endpoint._replace(base_url=None).url)}
+        own, usual = {url.rstrip("/") for url in self.trust}, endpoint._replace(base_url=None)
+        if not usual.is_local or os.environ.get(PROVIDERS[endpoint.provider].url_variable):
+            own.add(usual.url)
         if endpoint.url not in own:
             hint = f"if that server may have it, start the workers with `--trust {endpoint.url}`"
             raise error("config", f"the program would send the worker's key to {endpoint.url}", hint=hint)
         try:
-            self.world.connect(endpoint)
+            if endpoint not in self._links:  # importing an SDK takes a second, in which heartbeats must go on
+                self._links[endpoint] = await asyncio.to_thread(link_to, endpoint, self.trust)
+            return self._links[endpoint]
         except LampiError as problem:
             raise error(
                 "config", f"on the worker, {problem.diagnostic.message}", hint=problem.diagnostic.hint
             ) from None
 
-    def _admit_model(self, endpoint: Endpoint, priced: bool) -> list[list[Data]] | None:
-        self._connect(endpoint)
+    async def _admit_model(self, endpoint: Endpoint, priced: bool) -> list[Data] | None:
+        await self._link(endpoint)
         if priced and not self.allow_prices:
             hint = "leave the price out, or start the workers with `--allow-prices`"
             raise error("config", "the run states its own price, and the worker goes only by its own prices", hint=hint)
@@ -194,7 +212,7 @@ class Activities:
             hint = "start the workers with `--price IN OUT`, in dollars for a million tokens"
             problem = f"the worker does not know the price of `{endpoint.model}`, so no budget could hold"
             raise error("config", problem, hint=hint)
-        return [[tier.above, *map(str, tier[1:])] for tier in found.tiers] if found else None
+        return found.to_data() if found else None
 
     def _admit_tool(self, target: Target, readonly: bool, idempotent: bool, approval: bool) -> None:
         self._own(target)

@@ -8,7 +8,6 @@ import asyncio
 import json
 from collections.abc import Generator, Iterable
 from datetime import timedelta
-from decimal import Decimal
 from typing import Any
 
 from temporalio import workflow
@@ -17,7 +16,7 @@ from calculus.diagnostics import error
 from cek.values.kinds import Agent, Tool
 from runtime.effects import Await, Effect
 from runtime.models.endpoints import Endpoint
-from runtime.models.prices import Rates, Tariff
+from runtime.models.prices import Tariff
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of
 from runtime.temporal.gate import BRIEF
@@ -25,7 +24,7 @@ from runtime.temporal.parcels import ADMIT
 from runtime.tools.target import Target
 
 Verdict = dict[str, Any]
-"""A `Refusal`, or the worker's `heartbeat` in seconds and, for a model, the tiers of its `tariff`."""
+"""A `Refusal`, or the worker's `heartbeat` in seconds and, for a model, its `tariff`."""
 _LONGEST_INQUIRY = 20_000  # characters
 
 
@@ -81,8 +80,7 @@ class Admission:
             raise error(verdict["kind"], verdict["message"], subject.span, verdict["hint"])
         self.heartbeat = timedelta(seconds=verdict["heartbeat"])
         if isinstance(subject, Agent) and verdict["tariff"]:
-            tiers = [Rates(above, *map(Decimal, rates)) for above, *rates in verdict["tariff"]]
-            self.tariffs[endpoint_of(subject, self._options)] = Tariff(tuple(tiers))
+            self.tariffs[endpoint_of(subject, self._options)] = Tariff.from_data(verdict["tariff"])
 
 
 def target_of(tool: Tool) -> list[object]:

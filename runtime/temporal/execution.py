@@ -64,7 +64,7 @@ class Execution:
     async def run(self) -> None:
         """Afterwards the state has a report, unless the run is to go on in a new execution."""
         history = await self._read_history()
-        self._log.cost = history.cost
+        self._log.cost, self._log.notes = history.cost, list(history.notes)
         try:
             ending = await self._go_on(history)
         except LampiError as problem:
@@ -175,6 +175,7 @@ class Execution:
             error=Problem.of(problem) if problem else None,
             store=machine.store() if machine else {},
             cost=cost,
+            notes=self._log.notes,
             time=workflow.time(),
             questions=list(policy.world.questions.values()) if policy else [],
             needs=policy.needs if policy else Decimal(0),

@@ -15,7 +15,8 @@ from calculus.diagnostics import error
 FORMAT = 1
 PAGE = 360_000
 """Bytes. In base 64 it stays under the size at which Temporal warns of a payload."""
-WORKFLOW, ADMIT, ASK, USE, KEEP, CARRY = "lampi", "lampi.admit", "lampi.ask", "lampi.use", "lampi.keep", "lampi.carry"
+WORKFLOW, ADMIT, KEEP, CARRY = "lampi", "lampi.admit", "lampi.keep", "lampi.carry"
+ASK, COUNT, USE = "lampi.ask", "lampi.count", "lampi.use"
 RUNNING = "running"
 
 Parcel: TypeAlias = dict[str, Any]

@@ -15,7 +15,7 @@ from temporalio import workflow
 
 from calculus.diagnostics import Diagnostic, error
 from cek.requests import Ask, Completion, Fault, Request, Timer, Use
-from runtime.effects import Await, CallModel, CallTool, Effect, Routine, Sleep, Withdrawn
+from runtime.effects import Await, CallModel, CallTool, CountTokens, Effect, Routine, Sleep, Withdrawn
 from runtime.identity import name_of
 from runtime.journal.codec import Stored, decode_completion
 from runtime.journal.records import Decided
@@ -68,6 +68,8 @@ class WorkflowPolicy:
             try:
                 if isinstance(effect, CallModel):
                     result = yield from self._call_model(inner, effect)
+                elif isinstance(effect, CountTokens):
+                    [result] = (yield from self._attempt(inner, effect, request, effect.call.to_data())) or [None]
                 elif isinstance(effect, CallTool):
                     result = yield from self._call_tool(inner, effect)
                     if result is None:
@@ -86,15 +88,16 @@ class WorkflowPolicy:
         if isinstance(effect, Sleep):  # the pause before a retry
             self.gate.flying.add(request.id)
         result = yield effect
-        if isinstance(effect, Claim) and not result:
-            self.needs = max(self.needs, effect.amount)
+        if isinstance(effect, Claim) and effect.least is not None and not result:
+            self.needs = max(self.needs, effect.least)
         return result
 
     def _call_model(self, inner: Routine, effect: CallModel) -> Generator[Effect, Any, Reply]:
         id, failures = effect.ask.id, self._state.failures
         found = yield from self._attempt(inner, effect, effect.ask, effect.call.to_data())
         reply = Reply.from_data(found) if found else Reply("its worker was lost", stop="busy", usage=None)
-        failures[id] = failures.get(id, 0) + 1 if reply.stop == "busy" else 0
+        if reply.stop != "limited":
+            failures[id] = failures.get(id, 0) + 1 if reply.stop == "busy" else 0
         return reply
 
     def _call_tool(self, inner: Routine, effect: CallTool) -> Generator[Effect, Any, Completion | None]:
@@ -110,7 +113,7 @@ class WorkflowPolicy:
         return Fault("tool", f"the tool `{tool.name}` failed: its worker was lost on each attempt")
 
     def _attempt(
-        self, inner: Routine, effect: CallModel | CallTool, request: Ask | Use, data: object
+        self, inner: Routine, effect: CallModel | CountTokens | CallTool, request: Ask | Use, data: object
     ) -> Generator[Effect, Any, Stored | None]:
         """What the worker gave, or None if it was lost."""
         payload = encode(data)

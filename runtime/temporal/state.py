@@ -81,6 +81,7 @@ class Report:
     error: Problem | None
     store: dict[str, Data]
     cost: Cost
+    notes: Sequence[str]
     time: float
     questions: Sequence[Question]
     """Those that wait for a person."""
@@ -97,6 +98,7 @@ class Report:
             "error": list(self.error) if self.error else None,
             "store": self.store,
             "cost": codec.encode_cost(self.cost),
+            "notes": list(self.notes),
             "time": self.time,
             "questions": [list(question) for question in self.questions],
             "needs": str(self.needs),
@@ -110,6 +112,7 @@ class Report:
             error=Problem(*data["error"]) if data["error"] else None,
             store=data["store"],
             cost=codec.decode_cost(data["cost"]),
+            notes=data.get("notes", ()),
             time=data["time"],
             questions=[Question(*fields) for fields in data["questions"]],
             needs=Decimal(data["needs"]),

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 
 from temporalio.worker import Worker
 
-from calculus.diagnostics import LampiError, error
-from runtime.models.endpoints import OFFICIAL, Endpoint
+from calculus.diagnostics import error
 from runtime.temporal.activities import Activities
 from runtime.temporal.client import Cluster
 from runtime.temporal.workflow import RunWorkflow
@@ -23,9 +23,9 @@ async def serve(
 ) -> None:
     """Serve until told to stop. Then take no new work, and let the calls in flight end."""
     await cluster.pollers()  # a namespace that does not exist is a clear error here
-    for provider in OFFICIAL:
-        with suppress(LampiError):  # importing an SDK takes a second, in which no heartbeat would be sent
-            activities.world.connect(Endpoint(provider, ""))
+    for route in ("anthropic_route", "library_route", "library_chat"):
+        with suppress(ImportError):  # so that the first run does not wait a second for it
+            import_module(f"runtime.models.providers.{route}")
     worker = Worker(
         cluster.client,
         task_queue=cluster.task_queue,

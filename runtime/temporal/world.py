@@ -11,14 +11,15 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from cek.requests import Ask, Use
-from runtime.effects import Await, CallModel, CallTool, OtherWork, Question, Sleep, WorldEffect
+from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Question, Sleep, Turn, WorldEffect
 from runtime.identity import name_of
 from runtime.temporal.admission import Admission
 from runtime.temporal.gate import Gate
-from runtime.temporal.parcels import ASK, USE
+from runtime.temporal.parcels import ASK, COUNT, USE
 from runtime.temporal.payloads import decode
 
 _ONCE = RetryPolicy(maximum_attempts=1)
+_ACTIVITIES = {CallModel: ASK, CountTokens: COUNT, CallTool: USE}
 
 
 class WorkflowWorld:
@@ -35,8 +36,10 @@ class WorkflowWorld:
 
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         match effect:
-            case CallModel(ask=request) | CallTool(use=request):
-                return Await(self._activity, request, self.payloads.pop(request.id))
+            case CallModel(ask=request) | CountTokens(ask=request) | CallTool(use=request):
+                return Await(self._activity, _ACTIVITIES[type(effect)], request, self.payloads.pop(request.id))
+            case Turn():  # the queue is the worker's
+                return None
             case Sleep():
                 return effect.on_the_loop()
             case Question():
@@ -44,11 +47,11 @@ class WorkflowWorld:
                 return None
         assert_never(effect)
 
-    async def _activity(self, request: Ask | Use, payload: bytes) -> object:
+    async def _activity(self, name: str, request: Ask | Use, payload: bytes) -> object:
         try:
             await self._gate.pace(len(payload))
             result = await workflow.execute_activity(
-                ASK if isinstance(request, Ask) else USE,
+                name,
                 payload,
                 summary=name_of(request)[:100],
                 start_to_close_timeout=timedelta(days=365),

@@ -18,9 +18,34 @@ def home(private_environment, tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture(params=["claude-sonnet-5-6", "gpt-5-mini"])
+@pytest.fixture(params=["claude-sonnet-5-6", "gpt-5.4-mini"])
 def model(request):
-    """A priced model in each wire format."""
+    """A priced model on each route."""
+    return request.param
+
+
+@pytest.fixture(
+    params=[
+        "claude-sonnet-5-6",
+        "gpt-5.4-mini",
+        "openai-responses:gpt-5.5",
+        "azure:gpt-5.5",
+        "gemini:gemini-3.5-flash",
+        "vertex:gemini-3.5-flash",
+        "bedrock:us.anthropic.claude-sonnet-5-6",
+        "mistral:mistral-medium-latest",
+        "deepseek:deepseek-v4-pro",
+        "xai:grok-4.3",
+        "openrouter:anthropic/claude-sonnet-5.5",
+        "groq:openai/gpt-oss-120b",
+        "together:openai/gpt-oss-120b",
+        "fireworks:accounts/fireworks/models/gpt-oss-120b",
+        "ollama:qwen3:8b",
+        "vllm:Qwen/Qwen3-8B",
+    ]
+)
+def any_model(request):
+    """A model of each provider."""
     return request.param
 
 

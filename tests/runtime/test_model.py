@@ -1,12 +1,12 @@
-"""Against a real model, through both SDKs. It is small, so these test the plumbing and not its wit."""
+"""Against a real model, through both routes. It is small, so these test the plumbing and not its wit."""
 
 from pathlib import Path
 
 import pytest
 
 import lampi
-from runtime.models import wire
 from runtime.models.prompts import call_of
+from runtime.models.sizes import size_of
 from runtime.policy.routes import endpoint_of
 from tests.servers.llama import llama_server
 
@@ -44,9 +44,7 @@ def test_streamed_text_is_the_answer_and_the_reservation_covers_it(local):
     assert "Paris" in result.value
     assert "".join(event.text for event in events if event.kind == "text") == result.value
     [(ask, _, _)] = lampi.recording().steps()
-    assert (
-        0 < result.cost.input_tokens <= wire.most_input_tokens(call_of(ask, endpoint_of(ask.agent, result.options), []))
-    )
+    assert 0 < result.cost.input_tokens <= size_of(call_of(ask, endpoint_of(ask.agent, result.options), []))
 
 
 def test_the_cap_on_tokens_holds(local):
@@ -68,3 +66,20 @@ def test_a_tool_is_called_and_its_result_goes_back(local):
     """
     result = lampi.run(source, tools={"weather": lambda city: cities.append(city.title()) or "sunny"}, **local)
     assert (cities, result.cost.calls) == (["Paris"], 2), result
+
+
+@pytest.mark.parametrize("prefix", ["openai-responses", "vllm", "ollama"])
+def test_the_librarys_other_ways_to_it(url, prefix):
+    source = 'agent a { max_tokens: 60, temperature: 0 }\nlet main = a "What is the capital of France?"'
+    result = lampi.run(source, model=f"{prefix}:local", base_url=url + "/v1")
+    assert ("Paris" in result.value, result.cost.output_tokens > 0, result.notes) == (True, True, [])
+
+
+def test_a_result_that_the_context_cannot_hold_is_shortened(local):
+    source = """
+    tool weather : {city: Text} -> Text { python: "weather", readonly: true, description: "The weather in a city." }
+    agent a { tools: [weather], max_tool_calls: 1, max_tokens: 80 }
+    let main = a "Call the weather function for the city Paris."
+    """
+    result = lampi.run(source, tools={"weather": lambda city: "1 2 3 4 5 6 " * 400}, **local)
+    assert (result.cost.calls, "shortened" in result.notes[0]) == (2, True), result

@@ -70,8 +70,8 @@ def test_a_timeout_still_cuts_off_a_call_while_the_run_is_stopping(serve):
 
 
 class Watched(Ledger):
-    def _decide(self, amount):
-        decision = super()._decide(amount)
+    def _decide(self, claim):
+        decision = super()._decide(claim)
         assert self.spent + self.reserved <= self.budget
         assert self.in_flight <= self.max_in_flight
         return decision
@@ -130,8 +130,8 @@ def test_runs_can_share_one_budget_and_cap(serve):
 def test_the_reservation_covers_a_long_input(serve):
     server = serve()
     source = 'agent a { system: "A.", max_tokens: 1, price: {input: 1000, output: 0} }\nlet main x = a x'
-    assert lampi.run(source, "語" * 2000).error.kind == "budget"
-    assert lampi.run(source, "語" * 20).ok
+    assert lampi.run(source, "語" * 2000, model="openai:local").error.kind == "budget"
+    assert lampi.run(source, "語" * 20, model="openai:local").ok
     assert len(server.requests) == 1
 
 
@@ -153,7 +153,7 @@ def test_loopback_is_free_unless_it_is_a_gateway_to_a_paid_model(serve):
 
 def test_rates_are_the_worst_case():
     assert rates(Options(), None, None) == rates(Options(), DEFAULT_MODEL, None)
-    assert rates(Options(), "claude-sonnet-5-6", None) == (Decimal("2.5e-6"), Decimal("1e-5"))
+    assert rates(Options(), "claude-sonnet-5-6", None) == (Decimal("2.5e-6"), Decimal("1e-5"), 0)
     assert rates(Options(), "mystery", None) is None
 
 

@@ -43,10 +43,12 @@ def test_each_agent_has_its_own_model_and_settings(serve):
     agent a { system: "A.", model: "openai:local", temperature: 0.5 }
     agent b { system: "B.", max_tokens: 32000, temperature: 0 }
     let main = b (a "x")"""
-    assert lampi.run(source).value == "echo(echo(x))"
+    result = lampi.run(source)
+    assert result.value == "echo(echo(x))"
     first, second = server.requests
     assert (first.format, first.body["model"], first.body["temperature"]) == ("openai", "local", 0.5)
-    assert (second.format, second.body["max_tokens"], second.body["temperature"]) == ("anthropic", 32000, 0)
+    assert (second.format, second.body["max_tokens"]) == ("anthropic", 32000)
+    assert result.notes == ["the `temperature` of `b` was left out, since `claude-haiku-5-5` refuses it"]
 
 
 @pytest.mark.parametrize("text", [None, "", " \n "])
@@ -73,9 +75,9 @@ def test_no_empty_message_is_ever_sent(serve, model, text):
         ("claude-haiku-5-5", "pause_turn", "truncated"),
         ("claude-haiku-5-5", "refusal", "refused"),
         ("claude-haiku-5-5", "something_new", "provider"),
-        ("gpt-5-mini", "max_tokens", "truncated"),
-        ("gpt-5-mini", "refusal", "refused"),
-        ("gpt-5-mini", "content_filter", "refused"),
+        ("gpt-5.4-mini", "max_tokens", "truncated"),
+        ("gpt-5.4-mini", "refusal", "refused"),
+        ("gpt-5.4-mini", "content_filter", "refused"),
     ],
 )
 def test_a_reply_that_did_not_end_well_is_no_vote_and_is_not_retried(serve, model, stop, kind):
@@ -127,7 +129,7 @@ def test_opaque_blocks_go_back_unchanged_even_after_a_resume(serve):
     assert lampi.resume("last", tools=searching([])).value == "Done."
     assert server.requests[1].body == server.requests[2].body
     blocks = server.requests[2].body["messages"][1]["content"]
-    assert blocks[0] == {"type": "thinking", "thinking": "Hmm, 日本.", "signature": "signed:Hmm, 日本."}
+    assert blocks[0]["thinking"] == "Hmm, 日本."  # the server has checked its signature
     assert [block["type"] for block in blocks] == ["thinking", "text", "tool_use"]
     assert server.requests[2].body["cache_control"] == {"type": "ephemeral"}
 

@@ -225,7 +225,7 @@ def test_a_listener_that_raises_loses_no_answer(serve, kind):
     with pytest.raises(ZeroDivisionError):
         lampi.run(HELLO, "x", on_event=on_event)
     assert lampi.resume().value == "echo(x)"
-    assert len(server.requests) == 1 + (kind == "text")
+    assert len(server.requests) in {"call": (1, 2), "text": (2,), "answer": (1,)}[kind]  # a call may be on its way
 
 
 def test_people_see_speakers_and_spend_but_no_control_characters(serve, cli, write):

@@ -1,83 +1,36 @@
-"""A strict model provider on loopback. It speaks both wire formats, follows a script, and injects faults.
+"""A strict model provider on loopback. It speaks each provider's format, follows a script, and injects faults.
 
     with FakeProvider(["hello", Say(stop="max_tokens"), Refuse(429, retry_after=0)]) as server:
         lampi.run(source, base_url=server.url)                              # Anthropic's format
         lampi.run(source, model="openai:local", base_url=server.url + "/v1")
         assert server.requests[0].text == "…"
 
-A script is a list of replies in order of arrival, or a function from a `Seen` to a reply. A reply is a text, a `Say`
-or a `Refuse`. Past the end of a list, the server echoes, or makes up a value that fits the schema asked for.
-`server.environment` holds the variables that send any lampi process here. A request that a real provider would
-refuse gets status 400, and fails the test when the `with` block ends.
+A script is a list of replies in order of arrival, or a function from a `Seen` to a reply. A reply is a text, a `Say`,
+a `Refuse` or a `Raw`. Past the end of a list, the server echoes, or makes up a value that fits the schema asked for.
+`server.environment` holds the variables that send any lampi process here. A request that the provider's documents say
+it refuses gets status 400, and fails the test when the `with` block ends.
 """
 
 import json
-import re
 import socket
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from runtime.models.endpoints import PROVIDERS
+from tests.servers import anthropic_format, cloud_formats, openai_formats
+from tests.servers.script import Raw, Refuse, Say, Seen
+
 KEY = "sk-made-up-marker-0123456789"
-
-
-@dataclass
-class Say:
-    text: str | None = None
-    """None sends no text block at all."""
-    uses: Sequence[tuple] = ()
-    """Tool calls: a name, and its arguments as data or as raw text."""
-    stop: str | None = None
-    """In Anthropic's words. The default follows from `uses`."""
-    usage: tuple = (10, 5, 0, 0)
-    """Input, output, cache writes and cache reads."""
-    thinking: str | None = None
-    hold: threading.Event | None = None
-    """After the text, the stream stays open until this is set."""
-    fault: str | None = None
-    """After the text: `overloaded` (an error event), `cut` (the connection), `early` (a clean end), `garbage`."""
-
-
-@dataclass
-class Refuse:
-    status: int
-    message: str = "refused"
-    retry_after: object = None
-    type: str = "api_error"
-
-
-@dataclass
-class Seen:
-    format: str
-    body: dict
-    headers: dict
-
-    @property
-    def system(self):
-        first = self.body["messages"][0]
-        return first["content"] if first["role"] == "system" else self.body.get("system", "")
-
-    @property
-    def turns(self):
-        """(role, text) for each message but the system's. A tool's result counts as text."""
-        return [(m["role"], _text(m["content"])) for m in self.body["messages"] if m["role"] != "system"]
-
-    @property
-    def text(self):
-        return self.turns[-1][1]
-
-    @property
-    def schema(self):
-        holder = self.body.get("output_config", {}).get("format") or self.body.get("response_format", {})
-        return holder.get("json_schema", holder).get("schema")
-
-
-def _text(content):
-    if isinstance(content, list):
-        return "\n\n".join(block.get("text") or block["content"] for block in content if {"text", "content"} & {*block})
-    return content or ""
+PRIVATE = (*(f"{name.upper()}_" for name in PROVIDERS), "AWS_", "GOOGLE_", "TAVILY_", "TEMPORAL_", "LAMPI_")
+"""How the variables begin that no test may take from the user."""
+FORMATS = [
+    anthropic_format.Messages,
+    openai_formats.Chat,
+    openai_formats.Responses,
+    cloud_formats.Gemini,
+    cloud_formats.Bedrock,
+]
 
 
 def example(schema):
@@ -96,19 +49,20 @@ def echo(seen):
 class FakeProvider:
     def __init__(self, script=()):
         self.script = script if callable(script) else list(script)
-        self.requests, self.violations = [], []
+        self.requests, self.counts, self.violations = [], [], []
+        self.connections = 0
         self.in_flight = self.most_in_flight = 0
         self.changed = threading.Condition()
         self.closing = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-        self.environment = {
-            "ANTHROPIC_BASE_URL": self.url,
-            "ANTHROPIC_API_KEY": KEY,
-            "OPENAI_BASE_URL": self.url + "/v1",
-            "OPENAI_API_KEY": KEY,
-        }
+        self.environment = {}
+        for name, provider in PROVIDERS.items():
+            prefix = "" if name.startswith("openai") or name == "anthropic" else f"/{name}"
+            suffix = "/v1" if provider.extra == "openai" and name != "azure" else ""
+            self.environment[provider.url_variable] = self.url + prefix + suffix
+            self.environment[provider.keys[0]] = KEY + prefix
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -156,29 +110,42 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def setup(self):
+        super().setup()
+        self.server.provider.connections += 1
+
     def do_POST(self):
         provider = self.server.provider
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])).decode())
-        format = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}.get(self.path)
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        body, headers = json.loads(raw.decode()), {name.lower(): value for name, value in self.headers.items()}
         try:
-            assert format, f"no such path: {self.path}"
-            assert self.headers.get("authorization", "").startswith("Bearer "), "no key"
-            (_check_anthropic if format == "anthropic" else _check_openai)(body)
-        except (AssertionError, KeyError, TypeError, ValueError) as problem:
-            provider.violations.append((repr(problem), body))
-            return self.refuse(Refuse(400, repr(problem), type="invalid_request_error"))
-        reply = provider._begin(Seen(format, body, {name.lower(): value for name, value in self.headers.items()}))
+            format = next(format for format in FORMATS if format.serves(self.path))
+            seen = Seen(format, self.path, body, headers)
+            assert seen.key and headers["content-type"] == "application/json", "no key, or no JSON"
+            if "count" in self.path.lower() or "input_tokens" in self.path:
+                provider.counts.append(seen)
+                return self.whole(200, format.counted(seen, len(raw) // 4))
+            format.check(seen)
+        except (AssertionError, LookupError, StopIteration, TypeError, ValueError) as problem:
+            provider.violations.append((repr(problem), self.path, body))
+            return self.whole(400, {"error": {"message": "the test has failed"}})
+        reply = provider._begin(seen)
         if isinstance(reply, Refuse):
             provider._end()
-            return self.refuse(reply)
+            wait = {} if reply.retry_after is None else {"retry-after": str(reply.retry_after)}
+            return self.whole(reply.status, reply.body or format.refusal(reply), {**wait, **reply.headers})
         reply = Say(reply) if isinstance(reply, str) else reply
-        first, rest = (_anthropic_events if format == "anthropic" else _openai_events)(reply, len(provider.requests))
         try:
             self.send_response(200)
-            self.send_header("content-type", "text/event-stream")
+            self.send_header("content-type", format.content_type)
             self.send_header("transfer-encoding", "chunked")
             self.end_headers()
-            self.emit(first)
+            if isinstance(reply, Raw):
+                for event in reply.events:
+                    self.emit(format, [event])
+                return self.wfile.write(b"0\r\n\r\n")
+            first, rest = format.events(reply, seen, len(provider.requests))
+            self.emit(format, first)
             while reply.hold and not reply.hold.wait(0.02) and not provider.closing.is_set():
                 pass
         finally:
@@ -186,149 +153,17 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.fault == "cut":
             self.close_connection = True
             return self.connection.shutdown(socket.SHUT_RDWR)
-        overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-        self.emit({None: rest, "early": [], "overloaded": [overloaded], "garbage": ["{not json"]}[reply.fault])
+        self.emit(format, {None: rest, "early": [], "overloaded": [format.overloaded], "garbage": ["{no"]}[reply.fault])
         self.wfile.write(b"0\r\n\r\n")
 
-    def emit(self, events):
-        text = ""
-        for event in events:
-            if self.path == "/v1/messages":
-                text += f"event: {'message_delta' if isinstance(event, str) else event['type']}\n"
-            text += f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
-        if text:
-            self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
+    def emit(self, format, events):
+        if data := b"".join(event if isinstance(event, bytes) else format.frame(event) for event in events):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
-    def refuse(self, refusal):
-        data = json.dumps({"type": "error", "error": {"type": refusal.type, "message": refusal.message}}).encode()
-        self.send_response(refusal.status)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", str(len(data)))
-        if refusal.retry_after is not None:
-            self.send_header("retry-after", str(refusal.retry_after))
+    def whole(self, status, body, headers=()):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        for header in {"content-type": "application/json", "content-length": str(len(data)), **dict(headers)}.items():
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(data)
-
-
-def _halves(value):
-    text = value if isinstance(value, str) else json.dumps(value)
-    return [text[: len(text) // 2], text[len(text) // 2 :]]
-
-
-def _anthropic_events(say, serial):
-    names = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    usage = {**dict(zip(names, say.usage, strict=False)), "output_tokens": 1}
-    opening = {"id": "m", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
-    blocks = []
-    if say.thinking:
-        deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(say.thinking)]
-        deltas.append({"type": "signature_delta", "signature": f"signed:{say.thinking}"})
-        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
-    if say.text is not None:
-        blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": h} for h in _halves(say.text)]))
-    for number, (name, arguments) in enumerate(say.uses):
-        deltas = [{"type": "input_json_delta", "partial_json": half} for half in _halves(arguments)]
-        blocks.append(({"type": "tool_use", "id": f"use_{serial}_{number}", "name": name, "input": {}}, deltas))
-    events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
-    for index, (block, deltas) in enumerate(blocks):
-        events.append({"type": "content_block_start", "index": index, "content_block": block})
-        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-        events.append({"type": "content_block_stop", "index": index})
-    stop = {"stop_reason": say.stop or ("tool_use" if say.uses else "end_turn")}
-    closing = {"type": "message_delta", "delta": stop, "usage": {"output_tokens": say.usage[1]}}
-    return events, [closing, {"type": "message_stop"}]
-
-
-def _openai_events(say, serial):
-    def chunk(delta, finish=None):
-        return {"id": "c", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
-
-    events = [chunk({"role": "assistant"})]
-    if say.text is not None:
-        events += [chunk({"refusal" if say.stop == "refusal" else "content": half}) for half in _halves(say.text)]
-    for index, (name, arguments) in enumerate(say.uses):
-        opening = {"index": index, "id": f"use_{serial}_{index}", "type": "function", "function": {"name": name}}
-        parts = [opening, *({"index": index, "function": {"arguments": half}} for half in _halves(arguments))]
-        events += [chunk({"tool_calls": [part]}) for part in parts]
-    finishes = {None: "tool_calls" if say.uses else "stop", "max_tokens": "length", "refusal": "stop"}
-    input, output, written, read = (*say.usage, 0, 0)[:4]
-    usage = {"prompt_tokens": input + written + read, "completion_tokens": output}
-    usage["prompt_tokens_details"] = {"cached_tokens": read}
-    return events, [chunk({}, finishes.get(say.stop, say.stop)), {"id": "c", "choices": [], "usage": usage}, "[DONE]"]
-
-
-def _check_name(name):
-    assert re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name), f"bad name or id: {name}"
-
-
-def _check_schema(schema, top=True):
-    assert not top or schema["type"] == "object", "the top of a schema must be an object"
-    assert {"type", "anyOf"} & schema.keys(), "a schema needs a type"
-    assert schema.keys() <= {"type", "anyOf", "enum", "items", "description", *_OBJECT}, "unsupported keyword"
-    if schema.get("type") == "object":
-        assert schema["additionalProperties"] is False and schema["required"] == list(schema["properties"])
-    items = [schema["items"]] if "items" in schema else []
-    for part in (*schema.get("properties", {}).values(), *schema.get("anyOf", ()), *items):
-        _check_schema(part, top=False)
-
-
-_OBJECT = ("properties", "required", "additionalProperties")
-_COMMON = {"model", "messages", "stream", "max_tokens", "temperature", "tools", "tool_choice"}
-
-
-def _check_common(body, own, tools):
-    assert body.keys() <= _COMMON | own, "unknown parameter"
-    assert body["stream"] is True and body["model"]
-    assert tools or not ({"tools", "tool_choice"} & body.keys()), "an empty list of tools"
-    assert len({tool["name"] for tool in tools}) == len(tools), "two tools share a name"
-    for tool in tools:
-        _check_name(tool["name"])
-        assert (tool.get("input_schema") or tool["parameters"])["type"] == "object"
-    if schema := Seen("", body, {}).schema:
-        _check_schema(schema)
-
-
-def _check_anthropic(body):
-    _check_common(body, {"system", "output_config", "cache_control"}, body.get("tools", []))
-    assert type(body["max_tokens"]) is int and body["max_tokens"] > 0
-    assert body.get("system", "x").strip(), "an empty system prompt"
-    roles = [message["role"] for message in body["messages"]]
-    assert roles == ["user", "assistant"] * (len(roles) // 2) + ["user"], "sides must take turns, from and to the user"
-    asked, ids = [], set()
-    for message in body["messages"]:
-        blocks = message["content"]
-        assert blocks, "an empty message"
-        assert [block.get("tool_use_id") for block in blocks[: len(asked)]] == asked, "results must follow their calls"
-        assert sum(block["type"] == "tool_result" for block in blocks) == len(asked), "a result with no call"
-        asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
-        for block in blocks:
-            assert block["type"] != "text" or block["text"].strip(), "an empty text"
-            assert block["type"] != "thinking" or block["signature"] == f"signed:{block['thinking']}", (
-                "changed thinking"
-            )
-            if block["type"] == "tool_use":
-                _check_name(block["id"])
-                _check_name(block["name"])
-                assert "tools" in body and isinstance(block["input"], dict) and block["id"] not in ids
-                ids.add(block["id"])
-
-
-def _check_openai(body):
-    tools = [tool["function"] for tool in body.get("tools", [])]
-    _check_common(body, {"max_completion_tokens", "stream_options", "response_format"}, tools)
-    assert type(body["max_completion_tokens"]) is int and body["max_completion_tokens"] > 0
-    assert "max_tokens" not in body or not body["model"].startswith("gpt-5"), "max_tokens is not supported"
-    asked, last = [], None
-    for message in body["messages"]:
-        assert (message["content"] or "").strip() or message.get("tool_calls"), "an empty message"
-        if message["role"] == "tool":
-            assert asked and message["tool_call_id"] == asked.pop(0), "a result with no call"
-        else:
-            assert not asked, "a call with no result"
-            assert message["role"] != last, "sides must take turns"
-            asked = [call["id"] for call in message.get("tool_calls", [])]
-            for call in message.get("tool_calls", []):
-                _check_name(call["function"]["name"])
-                assert isinstance(json.loads(call["function"]["arguments"]), dict)
-        last = message["role"]
-    assert not asked and last != "assistant", "the conversation must end with the user or a result"

@@ -9,13 +9,14 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.servers.provider import PRIVATE
+
 ROOT = Path(__file__).parents[2]
 TEMPORAL = Path(os.environ.get("LAMPI_TEST_TEMPORAL") or ROOT / ".cache/temporal") / "bin/temporal"
-_PRIVATE = ("ANTHROPIC_", "OPENAI_", "TAVILY_", "TEMPORAL_", "LAMPI_")
 
 
 def environment(**more):
-    return {name: value for name, value in os.environ.items() if not name.startswith(_PRIVATE)} | more
+    return {name: value for name, value in os.environ.items() if not name.startswith(PRIVATE)} | more
 
 
 def free_port():

@@ -14,6 +14,7 @@ import pytest
 
 import lampi
 from lampi.temporal.cluster import Temporal
+from runtime.models.endpoints import PROVIDERS
 from tests.servers.provider import KEY, FakeProvider, Refuse, Say, echo
 from tests.temporal import support
 from tests.temporal.conftest import CALCULATOR, DECLARED
@@ -310,3 +311,41 @@ def test_a_worker_uses_the_library_that_the_run_began_with(cluster, provider, re
     source = 'import "std/chat"\nlet main = group_chat {chatting with turns: 1} [member "ann" (Lam("a", "A."))] "t"'
     assert cluster.run(source).ok
     assert "Thou" in provider.requests[-1].text
+
+
+def test_calls_keep_the_rules_of_a_local_run(serve_here, provider, monkeypatch):
+    """Notes, thinking, counting, a rate limit, and a reply that the budget cuts off."""
+    refusals = [Refuse(429)]
+
+    def reply(seen):
+        if seen.text != "first" and refusals:
+            return refusals.pop()
+        return Say("ok", thinking="Hm.", stop="max_tokens" if seen.limit < 3000 else None, usage=(1, 2000))
+
+    monkeypatch.setattr(provider, "script", reply)
+    cluster = serve_here(allow_prices=True)
+    source = 'agent a { temperature: 0, price: {input: 100, output: 1000} }\nlet main x = a (take 0 (a "first") ++ x)'
+    stopped = cluster.run(source, "word " * 6000, attempts=1)
+    assert (stopped.error.kind, "had room for only" in stopped.error.message) == ("budget", True)
+    assert provider.counts and not refusals and "temperature" in stopped.notes[0]
+    done = cluster.resume(stopped.run, budget=50)
+    assert (done.value, done.cost.calls, done.notes) == ("ok", 2, stopped.notes)
+    recording = lampi.recording(done.run)
+    assert [recording.thinking(step.request) for step in recording.steps()] == ["Hm."] * 2
+    assert support.executions(cluster, done.run) == 2
+
+
+def test_a_batch_gives_a_call_less_room_only_when_it_has_no_more(serve_here, provider, monkeypatch):
+    limits = []
+    monkeypatch.setattr(provider, "script", lambda seen: limits.append(seen.limit) or Say("ok", usage=(0, 1000)))
+    source = "agent a { price: {input: 0, output: 1000} }\nlet main x = a x"
+    results = serve_here(allow_prices=True).batch(source, [1, 2, 3, 4], budget=17)
+    assert ([result.status for result in results], limits) == (["ok"] * 4, [16_000, 16_000, 15_000, 14_000])
+
+
+def test_a_worker_reaches_a_server_on_its_own_machine_only_if_it_names_it(serve_here, monkeypatch):
+    monkeypatch.setitem(PROVIDERS, "ollama", PROVIDERS["ollama"]._replace(url=os.environ["OLLAMA_BASE_URL"]))
+    source = 'agent a { model: "ollama:qwen3" }\nlet main = a 1'
+    assert serve_here().run(source).ok
+    monkeypatch.delenv("OLLAMA_BASE_URL")
+    assert "--trust" in serve_here().run(source).error.hint

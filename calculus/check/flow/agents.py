@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from decimal import Decimal
+from itertools import zip_longest
 from math import ceil, inf
 
 from attrs import define, field
@@ -180,15 +181,18 @@ def _charge(run: Run, agent: Declared, settings: dict[str, Value], calls: Amount
     if size == inf:
         size = WINDOW
         run.found.assumed.add("window")
-    rates = [inf, inf]
-    if None not in (quotes := list(_rates(run, agent, settings))):
-        rates = [max(ceil(quote[side] * DOLLAR) for quote in quotes if quote) for side in (0, 1)]
+    rates = [inf, inf, 0]
+    if _billed_past_its_limit(run, agent, settings):
+        output = inf
+    elif None not in (quotes := list(_rates(run, agent, settings))):
+        parts = zip_longest(*filter(None, quotes), [Decimal(0)] * 3, fillvalue=Decimal(0))
+        rates = [ceil(max(part) * DOLLAR) for part in parts]
     amounts = {
         "calls": 1,
         "input": size,
         "output": output,
-        "usd": plus(times(size, rates[0]), times(output, rates[1])),
-        "ceiling": plus(times(WINDOW, rates[0]), times(output, rates[1])),
+        "usd": total(times(size, rates[0]), times(output, rates[1]), rates[2]),
+        "ceiling": total(times(WINDOW, rates[0]), times(output, rates[1]), rates[2]),
     }
     names = (v.texts(settings["name"]) or [ANY_AGENT]) if "name" in settings else [agent.name]
     cost: dict[Hashable, Amount] = {
@@ -198,7 +202,18 @@ def _charge(run: Run, agent: Declared, settings: dict[str, Value], calls: Amount
     run.usage.charge(cost)
 
 
-def _rates(run: Run, agent: Declared, settings: dict[str, Value]) -> Iterator[tuple[Decimal, Decimal] | None]:
+def _billed_past_its_limit(run: Run, agent: Declared, settings: dict[str, Value]) -> bool:
+    models, urls = (v.texts(settings[name]) if name in settings else [None] for name in ("model", "base_url"))
+    prices = run.study.prices
+    quotes = (prices(model, url) for model in models or () for url in urls or [None]) if prices else ()
+    if not any(quote and quote[1].is_infinite() for quote in quotes):
+        return False
+    message = "the model of this agent is billed for more than its `max_tokens` allows"
+    run.found.unpriced[run.note("cost", message, agent.span)] = None
+    return True
+
+
+def _rates(run: Run, agent: Declared, settings: dict[str, Value]) -> Iterator[tuple[Decimal, ...] | None]:
     """Dollars for an input and an output token, for each model that the agent may have."""
     hint = "give the agent a price, in dollars for a million tokens: `price: {input: 3, output: 15}`"
     if "price" in settings:

@@ -18,8 +18,9 @@ from calculus.check.flow.values import NOTHING, UNKNOWN, Kind, Value, alternativ
 from calculus.diagnostics import Diagnostic, Label
 from calculus.source import NOWHERE, Span
 
-Prices: TypeAlias = Callable[[str | None, str | None], tuple[Decimal, Decimal] | None]
-"""From a model and a base URL to the most that one input and one output token cost, if that is known."""
+Prices: TypeAlias = Callable[[str | None, str | None], tuple[Decimal, ...] | None]
+"""From a model and a base URL to the most that one input token, one output token and perhaps the request itself cost,
+if that is known. An infinite price of output says that the model is billed for more than its limit on tokens."""
 
 CALLS = (None, "calls")
 """The key of a cost: an agent's name or None for all, and what is counted."""

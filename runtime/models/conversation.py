@@ -1,0 +1,156 @@
+"""A call as every provider takes it, whatever the format: safe names, and a conversation that keeps their rules.
+
+A message's `opaque` holds what its provider wants back, such as signed thinking. Only the model that made it can use
+it, and Claude refuses it once the system prompt, the tools or any earlier message has changed. Trimmed memory, a repair
+and another agent all change those. So a reply's `opaque` is sealed with a digest of what it depends on, and is sent
+back only while that digest still holds. Leaving it out is always allowed, and costs the model only its earlier
+reasoning.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from zlib import crc32
+
+from calculus.data import Data
+from cek.requests import Message, ToolUse, message
+from runtime.models.calls import Call, DeclaredTool
+
+_UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Conversation:
+    def __init__(self, call: Call, with_opaque: bool = True) -> None:
+        self.system = _system(call)
+        self.tools = [_renamed(tool) for tool in call.tools]
+        self.turns = _turns(call)
+        """They open and end with the user, none is empty, and each tool call is followed by exactly one result.
+        An `opaque` is without its seal."""
+        self._names = {sent["name"]: tool["name"] for sent, tool in zip(self.tools, call.tools, strict=True)}
+        self._digest = blake2b(f"{call.endpoint.provider}:{call.endpoint.model}".encode(), digest_size=8)
+        self._unseal(call.endpoint.is_claude, with_opaque)
+
+    @property
+    def has_opaque(self) -> bool:
+        return any(said["opaque"] for said in self.turns)
+
+    def sealed(self, held: Sequence[Data]) -> str:
+        """The `opaque` of the reply to this conversation."""
+        return self._digest.hexdigest() + json.dumps(held) if held else ""
+
+    def use(self, id: str, name: str, arguments: str) -> ToolUse:
+        """A model's call of a tool, under the name that the program knows."""
+        return {"id": id, "name": self._names.get(name.replace("\\", ""), name), "arguments": arguments}
+
+    def _unseal(self, binds_to_prefix: bool, with_opaque: bool) -> None:
+        digest = self._digest
+        if binds_to_prefix:
+            digest.update(f"{self.system}\0{self.tools}".encode())
+        for said in self.turns:
+            if said["opaque"]:
+                seal = digest.hexdigest()
+                holds = with_opaque and said["opaque"].startswith(seal)
+                said["opaque"] = said["opaque"].removeprefix(seal) if holds else ""
+            if binds_to_prefix:
+                digest.update("\0".join(map(str, said.values())).encode(errors="replace"))
+
+
+def held_in(said: Message) -> list[dict[str, Data]]:
+    """What `sealed` was given. A program may have put anything there."""
+    try:
+        return [dict(item) for item in json.loads(said["opaque"])] if said["opaque"] else []
+    except (ValueError, TypeError, RecursionError):
+        return []
+
+
+def _safe(name: str) -> str:
+    """Providers allow few characters in a tool's name or a call's id. Distinct names stay distinct."""
+    if 0 < len(name) <= 64 and not _UNSAFE.search(name):
+        return name
+    return f"{_UNSAFE.sub('_', name)[:55]}_{crc32(name.encode(errors='replace')):08x}"
+
+
+def _tool_name(name: str) -> str:
+    return _safe(f"tool {name}" if name[:1].isdigit() or name.startswith("-") else name)  # Gemini refuses those
+
+
+def _renamed(tool: DeclaredTool) -> DeclaredTool:
+    name, description = _tool_name(tool["name"]), tool["description"]
+    if name != tool["name"]:  # a prompt may speak of it by that name, and the name may say what it does
+        description = f"This is the tool `{tool['name']}`. {description}".strip()
+    return {"name": name, "description": _clean(description), "parameters": tool["parameters"]}
+
+
+def _clean(text: str) -> str:
+    """Half of a surrogate pair, as in a file name that is not UTF-8, cannot be sent."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _system(call: Call) -> str:
+    """The schema is also said in words, because some servers ignore or refuse the structured form."""
+    if call.schema is None:
+        return _clean(call.system) if call.system.strip() else ""
+    schema = json.dumps(call.schema, ensure_ascii=False)
+    when = "When you need no more tools, give" if call.tools else "Give"
+    instruction = f"{when} your answer as one JSON object that fits this schema:\n{schema}"
+    return _clean(f"{call.system}\n\n{instruction}".lstrip())
+
+
+def _turns(call: Call) -> list[Message]:
+    """A call or a result that cannot be sent as such is sent as words."""
+    turns = list(_paired(call))
+    if not turns or turns[0]["role"] != "user":
+        turns.insert(0, message("user", "(no message)"))
+    if turns[-1]["role"] == "assistant":
+        turns.append(message("user", "Go on."))
+    return turns
+
+
+def _paired(call: Call) -> Iterator[Message]:
+    messages = list(call.messages)
+    taken: set[int] = set()
+    ids: set[str] = set()
+    for index, said in enumerate(messages):
+        text, role = _clean(said["text"]), said["role"]
+        if index in taken:
+            continue
+        if role == "assistant" and said["uses"] and call.tools:
+            results: dict[str, list[int]] = {}
+            for later in range(index + 1, len(messages)):
+                if messages[later]["role"] != "tool":
+                    break
+                results.setdefault(messages[later]["answers"], []).append(later)
+            uses, answers = list[ToolUse](), list[Message]()
+            for use in said["uses"]:
+                id = _safe(use["id"])
+                id = _safe(f"{id}_{len(ids)}") if id in ids else id
+                ids.add(id)
+                uses.append({"id": id, "name": _tool_name(use["name"]), "arguments": _arguments(use["arguments"])})
+                result: Message = {**message("tool", "This call was not carried out."), "failed": True}
+                if results.get(use["id"]):
+                    taken.add(found := results[use["id"]].pop(0))
+                    result = messages[found]
+                shown = _clean(result["text"]) if result["text"].strip() else "(nothing)"
+                answers.append({**message("tool", shown), "answers": id, "failed": result["failed"]})
+            yield message("assistant", text if text.strip() else "", uses, said["opaque"])
+            yield from answers
+        elif role == "assistant":
+            text += "".join(_clean(f"\n[called {use['name']} with {use['arguments']}]") for use in said["uses"])
+            if text.strip():
+                yield message(role, text, opaque="" if said["uses"] else said["opaque"])
+        elif text.strip():
+            yield message("user", f"[a tool gave: {text}]" if role == "tool" else text)
+
+
+@lru_cache(maxsize=256)  # a tool loop sends them again at every turn
+def _arguments(text: str) -> str:
+    """Servers refuse a history in which a model's own mistake is not a JSON object."""
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return _clean(json.dumps(value, ensure_ascii=False, allow_nan=False))
+    except (ValueError, RecursionError):
+        pass
+    return "{}"

@@ -1,0 +1,148 @@
+"""Anthropic's format, through its own SDK.
+
+The SDK signs and sends the request. The stream is read here as lines of JSON, since the SDK's typed events take twice
+the time, and its helpers hide the usage of a reply that they cannot parse.
+"""
+
+import json
+import os
+from collections.abc import AsyncIterator
+from typing import Any
+
+import anthropic
+import httpx2
+
+from calculus.data import Data
+from cek.requests import ToolUse
+from runtime.models.calls import NOTHING, Reply
+from runtime.models.endpoints import Access, Endpoint
+from runtime.models.prices import Usage
+from runtime.models.providers import claude, connections
+from runtime.models.providers.exchange import NO_KEY, Exchange
+from runtime.models.providers.failures import refusal, unreachable
+
+_SIGN_INS = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+_COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
+_USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_DECODE = json.JSONDecoder().decode
+_ENCODE = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class AnthropicRoute:
+    def __init__(self, endpoint: Endpoint, access: Access) -> None:
+        """With no key, the SDK looks for a profile or a workload identity."""
+        signs_in = access.trusted and (endpoint.is_official or any(map(os.environ.get, _SIGN_INS)))
+        try:
+            self._client = anthropic.AsyncAnthropic(
+                api_key=access.key or (None if signs_in else NO_KEY),
+                base_url=access.url,
+                max_retries=0,
+                http_client=connections.pool(endpoint.is_local, access.trusted),
+            )
+        except anthropic.AnthropicError as problem:
+            raise endpoint.no_key() from problem
+        if not (self._client.api_key or self._client.credentials):
+            raise endpoint.no_key()
+
+    async def send(self, exchange: Exchange) -> Reply:
+        try:
+            body = _ENCODE(claude.body(exchange)).encode(errors="replace")  # the SDK would first copy all of a dict
+            response = await self._client.post("/v1/messages", content=body, cast_to=httpx2.Response, stream=True)
+            try:
+                exchange.on_accept()
+                return await _Reader(exchange).read(response.aiter_bytes())
+            finally:
+                await response.aclose()
+        except anthropic.APIStatusError as problem:
+            return refusal(problem.status_code, problem.body, problem.response.headers)
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as problem:
+            return unreachable(problem, isinstance(problem.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout))
+        except anthropic.AnthropicError as problem:  # as when signing in fails
+            return Reply(str(problem), stop="error")
+
+    async def count(self, exchange: Exchange) -> int | None:
+        body = {name: value for name, value in claude.body(exchange).items() if name in _COUNTED}
+        counted = await self._client.post("/v1/messages/count_tokens", body=body, cast_to=httpx2.Response)
+        return int(counted.json()["input_tokens"])
+
+
+class _Reader:
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._blocks: dict[object, dict[str, Any]] = {}
+        self._pieces: dict[object, dict[str, list[str]]] = {}  # by the block's index, and then by its field
+        self._ending: dict[str, Any] = {}
+        self._opening = NOTHING
+        self._usage: Usage | None = None
+
+    async def read(self, chunks: AsyncIterator[bytes]) -> Reply:
+        unended: list[bytes] = []
+        try:
+            async for chunk in chunks:
+                lines, newline, rest = chunk.rpartition(b"\n")
+                if newline:
+                    for line in b"".join([*unended, lines]).decode(errors="replace").split("\n"):
+                        if line.startswith("data:") and (failure := self._take(line[5:])):
+                            return failure
+                    unended.clear()
+                unended.append(rest)
+            return self._reply()
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as problem:
+            return Reply(f"the reply broke off: an event makes no sense ({problem!r})", stop="busy", usage=None)
+
+    def _take(self, data: str) -> Reply | None:
+        """Note an event. Gives the failure, if it is one."""
+        if data.strip() == "[DONE]":  # as some gateways add
+            return None
+        event = _DECODE(data)
+        match event.get("type", "error"):
+            case "content_block_delta":
+                self._add(event["index"], event["delta"])
+            case "content_block_start":
+                index, block = event["index"], event["content_block"]
+                self._blocks[index], self._pieces[index] = block, {}
+                self._add(index, {name: block.pop(name) for name in ("text", "thinking") if block.get(name)})
+            case "message_start":
+                self._opening = self._usage_in(event["message"].get("usage") or {})
+            case "message_delta":
+                self._ending = event["delta"]
+                self._usage = self._usage_in(event["usage"]) if event.get("usage") else None
+            case "error":
+                return refusal(200, event, {})
+        return None
+
+    def _add(self, index: object, delta: dict[str, Any]) -> None:
+        speech, pieces = self._exchange.speech, self._pieces[index]
+        if "text" in delta:
+            speech.say(delta["text"])
+        elif "thinking" in delta:
+            speech.think(delta["thinking"])
+        for name in ("text", "thinking", "signature", "partial_json"):
+            if name in delta:
+                pieces.setdefault(name, []).append(delta[name])
+
+    def _usage_in(self, said: dict[str, Any]) -> Usage:
+        return Usage(*(said.get(name) or before for name, before in zip(_USAGE, self._opening, strict=True)))
+
+    def _reply(self) -> Reply:
+        conversation = self._exchange.conversation
+        reply = self._exchange.reply(self._usage, self._ending.get("stop_reason"))
+        uses: list[ToolUse] = []
+        held: list[Data] = []
+        has_text = False
+        for index, block in self._blocks.items():
+            gathered = {name: "".join(pieces) for name, pieces in self._pieces[index].items()}
+            if block.get("type") == "text":
+                has_text |= bool(gathered.get("text", "").strip() and reply.text.strip())
+            elif block.get("type") == "tool_use":
+                arguments = gathered.get("partial_json") or json.dumps(block.get("input") or {}, ensure_ascii=False)
+                uses.append(
+                    conversation.use(block.get("id") or f"call_{len(uses)}", block.get("name") or "", arguments)
+                )
+            else:
+                held.append({"at": has_text + len(uses) + len(held), "block": {**block, **gathered}})
+        reply.uses, reply.opaque = uses, conversation.sealed(held)
+        if details := self._ending.get("stop_details"):
+            why = ": ".join(str(details[name]) for name in ("category", "explanation") if details.get(name))
+            reply.text = f"{reply.text} ({why})".lstrip() if why and reply.stop == "refused" else reply.text
+        return reply

@@ -1,0 +1,70 @@
+"""The process's pools of connections, which the SDKs send their requests through."""
+
+import json
+from collections.abc import AsyncIterator
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
+
+import httpx2
+
+from runtime.models.providers.exchange import CURRENT, NO_KEY, Exchange, merged
+from runtime.models.providers.network import kept
+
+SILENCE, TO_CONNECT = 600.0, 10.0  # seconds
+TIMEOUT = httpx2.Timeout(SILENCE, connect=TO_CONNECT)
+_LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=30)
+_ANONYMOUS = ("host", "accept", "accept-encoding", "content-type", "content-length", "user-agent", "anthropic-version")
+
+
+def pool(local: bool, trusted: bool) -> httpx2.AsyncClient:
+    return kept(("pool", local, trusted), lambda: _Pool(local, trusted))
+
+
+class _Pool(httpx2.AsyncClient):
+    """It adds the agent's `extra` to a request, shows the request to its exchange, and caps the reply."""
+
+    def __init__(self, local: bool, trusted: bool) -> None:
+        super().__init__(
+            trust_env=not local,  # a proxy from the environment would take loopback to mean its own machine
+            verify=kept("certificates", httpx2.create_ssl_context),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            timeout=TIMEOUT,
+            limits=_LIMITS,
+            follow_redirects=trusted,
+        )
+        self._trusted = trusted
+
+    async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
+        exchange = CURRENT.get(None)
+        if not self._trusted:  # the SDKs add headers of their own from the environment
+            headers = {name: value for name, value in request.headers.items() if name in _ANONYMOUS}
+            request.headers = httpx2.Headers({**headers, "authorization": f"Bearer {NO_KEY}"})
+        if exchange is None:
+            return await super().send(request, stream=stream, **options)
+        if exchange.call.extra:
+            del request.headers["content-length"]
+            body = merged(json.loads(request.content), exchange.call.extra)
+            request = httpx2.Request(
+                request.method, request.url, headers=request.headers, json=body, extensions=request.extensions
+            )
+        if exchange.on_request:
+            exchange.on_request(json.loads(request.content))
+        response = await super().send(request, stream=True, **options)
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Capped(response.stream, exchange)
+        if not stream:
+            await response.aread()
+        return response
+
+
+class _Capped(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, exchange: Exchange) -> None:
+        self._stream, self._exchange = stream, exchange
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._exchange.received(len(chunk))
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,225 @@
+"""Every provider but Anthropic, through pydantic-ai's direct model layer: one request, with no agent loop or retry."""
+
+from contextlib import suppress
+from typing import Any, cast
+
+import httpx2
+from pydantic_ai import exceptions
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import (
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from runtime.models.calls import Feature, Reply
+from runtime.models.endpoints import PROVIDERS, Access, Endpoint
+from runtime.models.prices import Usage
+from runtime.models.providers.claude import traits
+from runtime.models.providers.exchange import Exchange, TooLarge
+from runtime.models.providers.failures import causes, refusal, unreachable
+from runtime.models.providers.library_messages import messages_of, uses_and_opaque
+from runtime.models.providers.library_models import model_of
+
+_HAVE_RESPONSES = ("openai", "openai-responses", "azure")
+_UNSENT = ("ConnectError", "ConnectTimeout", "EndpointConnectionError", "ConnectTimeoutError")
+_NO_CREDENTIALS = ("NoCredentialsError", "DefaultCredentialsError", "RefreshError")
+"""Exceptions by name, since each SDK is installed only by those who use it."""
+
+
+class LibraryRoute:
+    def __init__(self, endpoint: Endpoint, access: Access) -> None:
+        self._endpoint, self._access = endpoint, access
+        self._in_openais_format = PROVIDERS[endpoint.provider].extra == "openai"
+        self._only_responses = endpoint.provider == "openai-responses" or (
+            endpoint.provider == "openai" and endpoint.is_official
+        )
+        self._models: dict[tuple[bool, bool], Model] = {}
+        self._profile: dict[str, Any] = dict(self._model(self._only_responses, other_limit=False).profile)
+
+    async def send(self, exchange: Exchange) -> Reply:
+        stream = None
+        try:
+            model, settings, parameters = self._request(exchange)
+            messages = messages_of(exchange.conversation, model)
+            async with model_request_stream(
+                model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
+            ) as stream:
+                exchange.on_accept()
+                async for event in stream:
+                    _hear(event, exchange)
+            return _reply(stream, exchange)
+        except Exception as problem:  # the SDKs raise what they like for a stream that they cannot read
+            if any(isinstance(cause, TooLarge) for cause in causes(problem)):
+                raise TooLarge from None
+            if stream and stream.finish_reason == "length":  # OpenRouter may follow that with an error
+                return exchange.reply(None, "length")
+            return _failure(problem)
+
+    async def count(self, exchange: Exchange) -> int | None:
+        model, settings, parameters = self._request(exchange)
+        counted = await model.count_tokens(messages_of(exchange.conversation, model), settings, parameters)
+        return counted.input_tokens
+
+    def _model(self, responses: bool, other_limit: bool) -> Model:
+        if (responses, other_limit) not in self._models:
+            self._models[responses, other_limit] = model_of(self._endpoint, self._access, responses, other_limit)
+        return self._models[responses, other_limit]
+
+    def _request(self, exchange: Exchange) -> tuple[Model, ModelSettings, ModelRequestParameters]:
+        call = exchange.call
+        responses = self._needs_responses(exchange)
+        other_limit = self._in_openais_format and not responses and not exchange.uses(Feature.LIMIT_NAME)
+        model = self._model(responses, other_limit)
+        settings: dict[str, Any] = {"max_tokens": call.max_tokens, **self._thinking(exchange, responses)}
+        if call.temperature is not None:
+            if self._refuses_temperature(settings):
+                exchange.without.add(Feature.TEMPERATURE)
+            if exchange.uses(Feature.TEMPERATURE):
+                settings["temperature"] = call.temperature
+        if call.tools and not call.may_use_tools:
+            settings["tool_choice"] = "none"
+        if responses:
+            settings["openai_store"] = False
+        if self._endpoint.provider == "bedrock" and call.extra:
+            settings["bedrock_additional_model_requests_fields"] = call.extra
+        tools = [
+            ToolDefinition(
+                name=tool["name"],
+                description=tool["description"],
+                parameters_json_schema=dict(tool["parameters"]),
+                strict=False,
+            )
+            for tool in exchange.conversation.tools
+        ]
+        parameters = ModelRequestParameters(function_tools=tools)
+        if model.profile.get("supports_json_schema_output") and exchange.uses_schema(beside_tools=responses):
+            parameters.output_mode, parameters.prompted_output_template = "native", False
+            parameters.output_object = OutputObjectDefinition(dict(call.schema or {}), name="answer", strict=True)
+        return model, cast(ModelSettings, settings), parameters
+
+    def _needs_responses(self, exchange: Exchange) -> bool:
+        """Current GPT models take tools on chat completions only while they do not think.
+
+        A gateway may have no Responses, so there thinking is turned off, unless the agent or the model insists on it.
+        """
+        if self._endpoint.provider not in _HAVE_RESPONSES:
+            return False
+        call = exchange.call
+        thinks = call.effort not in (None, "none") or self._profile.get("thinking_enabled_by_default")
+        if call.tools and thinks and self._profile.get("openai_chat_function_tools_require_reasoning_off"):
+            can_stop = self._can_stop_thinking and Feature.NO_THINKING not in exchange.without
+            if not can_stop or call.effort not in (None, "none") or self._endpoint.provider == "azure":
+                exchange.without.add(Feature.CHAT)
+            elif not self._only_responses and Feature.CHAT not in exchange.without and not call.effort:
+                exchange.without.add(Feature.THINKING)
+        if self._only_responses:
+            exchange.without.add(Feature.CHAT)
+        return not exchange.uses(Feature.CHAT)
+
+    @property
+    def _can_stop_thinking(self) -> bool:
+        return not self._profile.get("thinking_always_enabled")
+
+    def _thinking(self, exchange: Exchange, responses: bool) -> dict[str, object]:
+        call, profile = exchange.call, self._profile
+        is_googles = PROVIDERS[self._endpoint.provider].extra == "google"
+        known_to_think = profile.get("supports_thinking") or profile.get("thinking_always_enabled")
+        if call.effort == "none" and not self._can_stop_thinking:
+            exchange.without.add(Feature.NO_THINKING)
+        turned_off = Feature.THINKING in exchange.without and not responses
+        effort = "none" if turned_off else call.effort_to_ask(exchange.without)
+        if not self._can_stop_thinking and effort and call.effort in (None, "none"):
+            finds_the_nearest = is_googles or "openai_reasoning_efforts" in profile
+            effort = "minimal" if finds_the_nearest else "low"
+        settings: dict[str, object] = {}
+        if effort and known_to_think:
+            settings["thinking"] = effort != "none" and effort
+        elif effort and self._in_openais_format and call.effort:
+            settings["openai_reasoning_effort"] = effort
+        elif call.effort not in (None, "none"):
+            exchange.without.add(Feature.EFFORT)
+        if settings:
+            exchange.uses(Feature.NO_THINKING if effort == "none" else Feature.EFFORT)
+        if (responses or is_googles) and known_to_think and effort != "none" and exchange.uses(Feature.SUMMARY):
+            settings["thinking_summary"] = True
+        return settings
+
+    def _refuses_temperature(self, settings: dict[str, Any]) -> bool:
+        profile = self._profile
+        if self._endpoint.is_claude:
+            return traits(self._endpoint.model).is_recent or bool(settings.get("thinking"))
+        thinks = settings.get("thinking", profile.get("thinking_enabled_by_default")) or not self._can_stop_thinking
+        return bool(profile.get("openai_supports_reasoning") and thinks)
+
+
+def _hear(event: ModelResponseStreamEvent, exchange: Exchange) -> None:
+    match event:
+        case PartStartEvent(part=TextPart(content=piece)) | PartDeltaEvent(delta=TextPartDelta(content_delta=piece)):
+            exchange.speech.say(piece)
+        case (
+            PartStartEvent(part=ThinkingPart(content=str(piece)))
+            | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(piece)))
+        ):
+            exchange.speech.think(piece)
+        case PartDeltaEvent(delta=ToolCallPartDelta(args_delta=str(piece))):
+            pass
+        case _:
+            return
+    if exchange.call.endpoint.provider == "bedrock":  # its bytes do not pass through our connections
+        exchange.received(len(piece) + 100)
+
+
+def _reply(stream: StreamedResponse, exchange: Exchange) -> Reply:
+    response = stream.get()
+    details, used = response.provider_details or {}, response.usage
+    fresh = used.input_tokens - used.cache_write_tokens - used.cache_read_tokens
+    reported = Usage(fresh, used.output_tokens, used.cache_write_tokens, used.cache_read_tokens)
+    usage = getattr(stream, "billed", reported if used.input_tokens else None)
+    reply = exchange.reply(usage, details.get("finish_reason"), response.finish_reason)
+    reply.uses, reply.opaque = uses_and_opaque(response, exchange.conversation, bool(reply.text.strip()))
+    reply.billed = float(details.get("cost") or 0)
+    if reply.stop == "refused":
+        reply.text = str(details.get("refusal") or reply.text)
+    return reply
+
+
+def _failure(problem: Exception) -> Reply:
+    names = {type(cause).__name__ for cause in causes(problem)}
+    if not names.isdisjoint(_NO_CREDENTIALS):
+        return Reply(f"cannot sign in: {problem}", stop="error")
+    if isinstance(problem, exceptions.UserError):  # the library would not send it
+        return Reply(str(problem), stop="error", status=400)
+    if isinstance(problem, exceptions.ContentFilterError):
+        return Reply(problem.message, stop="refused", usage=None)
+    if not isinstance(problem, exceptions.ModelAPIError) or isinstance(problem, exceptions.ModelConnectionError):
+        return unreachable(problem, not names.isdisjoint(_UNSENT))
+    spent = isinstance(problem, exceptions.ModelQuotaExceededError)
+    rejected = isinstance(problem, exceptions.ModelRequestRejectedError)
+    if isinstance(problem, exceptions.ModelHTTPError) and not problem.in_stream:
+        reply = refusal(problem.status_code, _whole_body(problem), problem.headers or {}, spent)
+    else:
+        reply = refusal(200, problem.body or problem.message, {}, spent or rejected)
+    if isinstance(problem, exceptions.ModelContextWindowExceededError):
+        reply.stop = "too_long"
+    if reply.wait is None:
+        reply.wait = problem.retry_after
+    return reply
+
+
+def _whole_body(problem: exceptions.ModelHTTPError) -> object:
+    """OpenAI's SDK passes on only the body's `error`, and the cause may stand beside that."""
+    response = getattr(problem.__cause__, "response", None)
+    with suppress(httpx2.ResponseNotRead):
+        if isinstance(response, httpx2.Response):
+            return response.text
+    return problem.body

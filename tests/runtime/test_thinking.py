@@ -1,0 +1,176 @@
+"""How hard a model is asked to think, and what becomes of its thinking."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lampi
+from runtime.models.thinking import Speech, set_apart
+from tests.servers.openai_formats import chunk
+from tests.servers.provider import Raw, Refuse, Say
+
+CLAUDES = [
+    "claude-3-7-sonnet-latest", "claude-haiku-4-5", "claude-opus-4-5-20251101", "claude-sonnet-4-6", "claude-opus-4-8",
+    "claude-opus-5", "claude-sonnet-5", "claude-haiku-5-5", "claude-sonnet-5-5", "claude-opus-5-5", "claude-sonnet-5-6",
+    "claude-fable-5", "claude-fable-5-2", "claude-mythos-5-2",
+]  # fmt: skip
+FREE = {"price": {"input": 0, "output": 0}}
+
+
+def agent(settings=""):
+    return f'agent a {{ {settings} }}\nlet main = a "x"'
+
+
+def thinking_and_effort(seen):
+    return seen.body.get("thinking", {}).get("type"), seen.body.get("output_config", {}).get("effort")
+
+
+@pytest.mark.parametrize("name", CLAUDES)
+def test_each_claude_is_asked_only_what_it_takes(serve, name):
+    """The server holds each request to pydantic-ai's record of the model."""
+    server = serve()
+    efforts = ["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+    for settings_ in ["", "max_tokens: 300", 'max_tokens: 300, effort: "high"', *(f'effort: "{e}"' for e in efforts)]:
+        assert lampi.run(agent(settings_), model=name, journal=False, **FREE).ok
+    assert len(server.requests) == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "asked", "notes"),
+    [
+        ("claude-haiku-5-5", "", ("adaptive", None), 0),
+        ("claude-haiku-5-5", "max_tokens: 300", ("disabled", None), 0),
+        ("claude-haiku-5-5", "max_tokens: 8000", ("adaptive", None), 0),
+        ("claude-haiku-5-5", 'max_tokens: 300, effort: "high"', ("adaptive", "high"), 0),
+        ("claude-sonnet-5-5", "max_tokens: 300", ("between_tools", None), 0),
+        ("claude-sonnet-5-6", "max_tokens: 300", ("adaptive", "low"), 0),
+        ("claude-sonnet-5-6", 'effort: "none"', ("adaptive", "low"), 1),
+        ("claude-haiku-4-5", "", (None, None), 0),
+        ("claude-haiku-4-5", 'effort: "high"', ("enabled", None), 0),
+        ("claude-haiku-4-5", 'effort: "high", max_tokens: 500', (None, None), 1),
+        ("claude-haiku-5-5", 'extra: {thinking: {type: "disabled"}}', ("disabled", None), 0),
+    ],
+)
+def test_how_claude_is_asked_to_think(serve, name, settings, asked, notes):
+    server = serve()
+    assert len(lampi.run(agent(settings), model=name).notes) == notes
+    assert thinking_and_effort(server.requests[0]) == asked
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "asked"),
+    [
+        ("gpt-5.5", "", None),
+        ("gpt-5.5", "max_tokens: 300", '"reasoning_effort": "none"'),
+        ("gpt-5.5", 'effort: "xhigh"', '"reasoning_effort": "xhigh"'),
+        ("gpt-6.2-astra", "max_tokens: 300", '"reasoning_effort": "low"'),
+        ("gpt-4o", "max_tokens: 300", None),
+        ("openai:local", 'effort: "high"', '"reasoning_effort": "high"'),
+        ("openai:gemini-3.5-flash", "max_tokens: 300", '"reasoning_effort": "none"'),
+        ("ollama:qwen3", "max_tokens: 300", '"reasoning_effort": "none"'),
+        ("openai-responses:gpt-6.2-astra", "max_tokens: 300", '"effort": "low"'),
+        ("ollama:gpt-oss:20b", "max_tokens: 300", '"reasoning_effort": "low"'),
+        ("gemini:gemini-3.5-flash", "max_tokens: 300", '"minimal"'),
+        ("gemini:gemini-3.1-pro-preview", "max_tokens: 300", '"low"'),
+        ("deepseek:deepseek-v4-pro", "max_tokens: 300", '"reasoning_effort": "none"'),
+        ("xai:grok-4.5", "max_tokens: 300", '"reasoning_effort": "low"'),
+        ("bedrock:us.anthropic.claude-haiku-5-5", "max_tokens: 300", '"type": "disabled"'),
+        ("bedrock:us.anthropic.claude-sonnet-5-6", "max_tokens: 300", '"effort": "low"'),
+    ],
+)
+def test_how_others_are_asked_to_think(serve, name, settings, asked):
+    server = serve()
+    assert lampi.run(agent(settings), model=name).ok
+    body = json.dumps(server.requests[0].body).lower()
+    assert asked in body if asked else "effort" not in body
+
+
+def signed_blocks(seen):
+    return sum(block["type"] == "thinking" for message in seen.body["messages"] for block in message["content"])
+
+
+def thinks(seen):
+    return Say('{"answer": 1}' if seen.schema else "Yes.", thinking=f"About {len(seen.turns)} turns.")
+
+
+def test_signed_thinking_goes_back_until_memory_is_trimmed(serve):
+    server = serve(thinks)
+    assert lampi.run('import "std/conversation"\nagent a {}\nlet main = map (remembering 2 a) (range 0 7)').ok
+    assert [signed_blocks(seen) for seen in server.requests] == [0, 1, 2, 3, 1, 1, 1]
+
+
+def test_signed_thinking_survives_a_repair(serve):
+    server = serve(lambda seen: Say("many", thinking="Hm.") if len(server.requests) == 1 else thinks(seen))
+    assert lampi.run('import "std/conversation"\nagent a -> Int {}\nlet main = map (remembering 9 a) [1, 2, 3]').ok
+    assert [signed_blocks(seen) for seen in server.requests] == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("other", ['system: "B."', 'model: "claude-sonnet-5-6"', 'model: "deepseek:deepseek-v4-pro"'])
+@pytest.mark.parametrize("order", ["a b", "b a"])
+def test_another_agent_is_not_sent_thinking_that_it_cannot_use(serve, other, order):
+    server, (first, second) = serve(thinks), order.split()
+    source = f"""agent a {{}}\nagent b {{ {other} }}
+    let start = [user_says "hi"]
+    let main = (converse {second} (start ++ (converse {first} start).messages ++ start)).answer"""
+    assert lampi.run(source).ok
+    assert "About" not in json.dumps(server.requests[1].body)
+
+
+def test_thinking_that_the_provider_still_refuses_is_left_out(serve):
+    """As when a run is resumed under another account."""
+    refusal = Refuse(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
+    server = serve(lambda seen: refusal if signed_blocks(seen) else thinks(seen))
+    result = lampi.run('import "std/conversation"\nagent a {}\nlet main = map (remembering 9 a) [1, 2]', attempts=1)
+    assert (result.value, len(server.requests)) == (["Yes."] * 2, 3)
+
+
+REPLIES = [
+    ("<think>\nA greeting.\n</think>\n\nHello", "Hello", "A greeting."),
+    ("\n<thinking>One.</thinking> <thought>Two.</thought>Hello", "Hello", "One.Two."),
+    ("[THINK]A greeting.[/THINK]Hello", "Hello", "A greeting."),
+    ("<|channel|>analysis<|message|>Hm.<|channel|>final<|message|>Hello", "Hello", "Hm."),
+    ("The template opened it.\n</think>\n\nHello", "Hello", "The template opened it."),
+    ("<think>It never ends", "", "It never ends"),
+    ("  <b>Hello</b>", "  <b>Hello</b>", ""),
+    ("<thi", "<thi", ""),
+    ("Qwen writes <think>\nthis\n</think> first.", "Qwen writes <think>\nthis\n</think> first.", ""),
+    ("It ends with `</think>`, or with </think>.", "It ends with `</think>`, or with </think>.", ""),
+    ("Strip this:\n```\n</think>\n```", "Strip this:\n```\n</think>\n```", ""),
+]
+
+
+@pytest.mark.parametrize(("said", "answer", "thinking"), REPLIES)
+def test_thinking_between_tags_is_set_apart_on_every_route(serve, said, answer, thinking):
+    serve(lambda _: said)
+    for model in ("claude-haiku-5-5", "openai:local", "mistral:mistral-medium-latest", lambda _: said):
+        result = lampi.run(agent(), model=model)
+        assert result.value == answer if answer else result.error.kind == "empty"
+        recording = lampi.recording()
+        assert recording.thinking(next(recording.steps()).request) == thinking
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(st.sampled_from(REPLIES), st.lists(st.integers(0, 70)))
+def test_it_does_not_matter_where_the_pieces_end(reply, cuts):
+    said, speech, cuts = reply[0], Speech(), [0, *sorted(cuts), 999]
+    for start, end in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+        speech.say(said[start:end])
+    assert speech.finish() == set_apart(said)
+
+
+def test_content_as_a_list_of_parts(serve):
+    parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}, {"type": "text", "text": "Hello"}]
+    serve([Raw([chunk({"content": parts}), chunk({}, "stop")])])
+    events = []
+    assert lampi.run(agent(), model="openai:local", on_event=events.append).value == "Hello"
+    assert [event.text for event in events if event.kind == "thinking"] == ["Hm."]
+
+
+def test_the_trace_shows_thinking(serve, cli, tmp_path):
+    serve([Say("Hello", thinking="A greeting is due.")])
+    lampi.run(agent())
+    assert "which thought" in cli("trace", "last", input="goto end\nevents\n").output
+    cli("trace", "last", "--html", "run.html")
+    assert "A greeting is due." in (tmp_path / "run.html").read_text(encoding="utf-8")
