@@ -46,13 +46,21 @@ class Configuration:
         return {cell.shared: cell.value for cell in self.heap if isinstance(cell, Cell) and cell.shared}
 
 
+Steps: TypeAlias = Callable[[Configuration, World], list[Configuration]]
+
+
 def address(index: int) -> t.Var:
     """No source text can spell this name."""
     return t.Var(f"@{index}")
 
 
 def successors(now: Configuration, world: World) -> list[Configuration]:
-    """Where one step can lead. With none, the run has finished or is deadlocked.
+    """Where one step can lead. With none, the run has finished or is deadlocked."""
+    return moves(now, world) or release(now)
+
+
+def moves(now: Configuration, world: World) -> list[Configuration]:
+    """The steps that processes can take.
 
     A step that no other process can see commutes with all the rest, so the first such step is the only one offered.
     """
@@ -61,17 +69,21 @@ def successors(now: Configuration, world: World) -> list[Configuration]:
         if (after := _invisible(now, redex, context, world)) is not None:
             return [after]
         waiting.append((redex, context))
-    moves = [after for redex, context in waiting for after in _visible(now, redex, context, waiting, world)]
-    return moves or [evolve(now, term=term) for term in _held_failures(now.term, None)][:1]
+    return [after for redex, context in waiting for after in _visible(now, redex, context, waiting, world)]
 
 
-def endings(term: t.Term, world: World, limit: int = 100_000) -> set[Configuration]:
-    """The last configuration of every schedule."""
+def release(now: Configuration) -> list[Configuration]:
+    """The step at a standstill: the first failure that is held, if there is one, is raised."""
+    return [evolve(now, term=term) for term in _held_failures(now.term, None)][:1]
+
+
+def endings(term: t.Term, world: World, limit: int = 100_000, step: Steps = successors) -> set[Configuration]:
+    """The last configuration of every schedule. With `moves` as the step, each is cut off at its first standstill."""
     start = Configuration(term)
     seen, todo, found = {start}, [start], set()
     while todo:
         now = todo.pop()
-        while len(following := successors(now, world)) == 1 and (limit := limit - 1) > 0:
+        while len(following := step(now, world)) == 1 and (limit := limit - 1) > 0:
             now = following[0]
         if limit <= 0:
             raise TimeoutError("too many steps")
