@@ -46,7 +46,7 @@ def notes_on(ask: Ask, call: Call, size: int, reply: Reply) -> Iterator[str]:
     """How a provider's call differed from what the program asked for."""
     agent, who, model = ask.agent, f"`{call.agent}`", f"`{call.endpoint.model}`"
     if Feature.TEMPERATURE in reply.without and agent.temperature is not None:
-        yield f"the `temperature` of {who} was left out, since {model} refuses it"
+        yield f"the `temperature` of {who} was left out, since {model} does not take it"
     if Feature.EFFORT in reply.without and agent.effort:
         yield f"the `effort` of {who} was left out, since {model} does not take it"
     elif Feature.NO_THINKING in reply.without and agent.effort == "none":

@@ -18,7 +18,7 @@ from runtime.models import endpoints
 from runtime.options import Options
 from tests.helpers import report
 from tests.released import test_released as released
-from tests.released.record import CHAT, TOPIC, reply
+from tests.released.record import CHAT, TOOLS, TOPIC, reply
 from tests.released.test_released import RUNS, UNFINISHED, home, name_of  # noqa: F401
 
 TEAM = """type: groupchat
@@ -65,6 +65,14 @@ def test_a_new_run_keeps_its_library_its_builders_prompts_and_its_model(name, se
     later = serve(reply)
     assert lampi.run(Path(name), TOPIC).ok
     assert "Thou" in sent(later)
+
+
+@pytest.mark.parametrize("run", [run for run in RUNS if run["status"] == "ok"], ids=name_of)
+def test_a_fork_of_a_released_run_asks_for_nothing_although_the_defaults_have_changed(run, serve):
+    server, recorded = serve(reply), lampi.recording(run["run"])
+    options = {"fork": run["run"], "tools": TOOLS, "simulate": recorded.options.simulate}
+    assert lampi.run(recorded.program, recorded.options.input, **options).ok
+    assert len(server.requests) == (run["name"] == "timeout")  # that call was never answered
 
 
 def test_a_recorded_team_still_points_at_its_yaml(serve, reword):

@@ -81,5 +81,6 @@ def test_a_result_that_the_context_cannot_hold_is_shortened(local):
     agent a { tools: [weather], max_tool_calls: 1, max_tokens: 80 }
     let main = a "Call the weather function for the city Paris."
     """
-    result = lampi.run(source, tools={"weather": lambda city: "1 2 3 4 5 6 " * 400}, **local)
+    report = "temperature " * 250 + "1 2 3 4 5 " * 500 + "temperature " * 100  # what is kept is quick to read
+    result = lampi.run(source, tools={"weather": lambda city: report}, **local)
     assert (result.cost.calls, "shortened" in result.notes[0]) == (2, True), result

@@ -130,8 +130,8 @@ def test_runs_can_share_one_budget_and_cap(serve):
 def test_the_reservation_covers_a_long_input(serve):
     server = serve()
     source = 'agent a { system: "A.", max_tokens: 1, price: {input: 1000, output: 0} }\nlet main x = a x'
-    assert lampi.run(source, "語" * 2000, model="openai:local").error.kind == "budget"
-    assert lampi.run(source, "語" * 20, model="openai:local").ok
+    assert lampi.run(source, "語" * 2000, model="vllm:local").error.kind == "budget"
+    assert lampi.run(source, "語" * 20, model="vllm:local").ok
     assert len(server.requests) == 1
 
 

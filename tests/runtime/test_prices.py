@@ -147,7 +147,7 @@ def test_once_a_server_has_passed_its_limit_later_calls_reserve_for_that(serve):
     "name",
     [
         "claude-haiku-5-5",
-        "openai-responses:gpt-5.5",
+        "gpt-5.5",
         "gemini:gemini-3.5-flash",
         "bedrock:us.anthropic.claude-haiku-5-5",
     ],

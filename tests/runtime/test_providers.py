@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -44,13 +45,16 @@ def test_a_typed_agent_uses_its_tools_and_the_trace_has_each_request(serve, any_
     assert len(server.requests) == 4
 
 
-@pytest.mark.parametrize(
-    "settings", ["max_tokens: 300, temperature: 0", 'effort: "none"', 'effort: "max", temperature: 1']
-)
-def test_every_setting_makes_a_valid_request(serve, any_model, settings):
+@pytest.mark.parametrize("effort", ["", ', effort: "none"', ', effort: "max"'])
+@pytest.mark.parametrize("limit", [300, 5000])
+def test_a_setting_is_sent_or_noted_and_the_limit_is_never_raised(serve, any_model, effort, limit):
     server = serve(['{"answer": true}'])
-    assert lampi.run(f'agent a -> Bool {{ {settings} }}\nlet main = a "x"', model=any_model).value is True
-    assert len(server.requests) == 1
+    source = f'agent a -> Bool {{ max_tokens: {limit}, temperature: 0.25{effort} }}\nlet main = a "x"'
+    result = lampi.run(source, model=any_model)
+    [seen] = server.requests
+    assert (result.value, seen.limit) == (True, limit)
+    assert ("0.25" in json.dumps(seen.body)) != ("temperature" in str(result.notes))
+    assert "max" not in effort or re.search("effort|thinking", json.dumps(seen.body) + str(result.notes))
 
 
 def test_extra_reaches_the_request(serve, any_model):

@@ -97,9 +97,10 @@ def test_the_default_limit_stays_within_the_models(serve, model, status, most, m
         "<html>the real cause</html>",
     ],
 )
-def test_an_error_keeps_its_cause(serve, model, body):
-    serve([Refuse(400, body=body)])
-    assert "the real cause" in lampi.run(agent(), model=model).error.message
+@pytest.mark.parametrize("status", [400, 200])
+def test_an_error_keeps_its_cause(serve, model, body, status):
+    serve([Refuse(status, body=body)])
+    assert "the real cause" in lampi.run(agent(), model=model, attempts=1).error.message
 
 
 @pytest.mark.parametrize(
@@ -243,7 +244,7 @@ def test_ollama_dropping_a_prompt_in_silence_is_noted(serve):
 def test_a_note_is_made_once_shown_to_people_and_kept_by_resume_and_replay(serve, cli, write):
     serve(["one", "two", Refuse(401)])
     path = write("p.lampi", "agent a { temperature: 0 }\nlet main x = a (a (a x))")
-    note = "the `temperature` of `a` was left out, since `claude-haiku-5-5` refuses it"
+    note = "the `temperature` of `a` was left out, since `claude-haiku-5-5` does not take it"
     assert cli("run", path, "x", "--json").report["notes"] == [note]
     assert cli("resume", "last").stderr.count(f"note: {note}") == 1
     assert cli("replay", "last", "--json").report["notes"] == [note]

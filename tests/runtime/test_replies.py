@@ -48,7 +48,7 @@ def test_each_agent_has_its_own_model_and_settings(serve):
     first, second = server.requests
     assert (first.format, first.body["model"], first.body["temperature"]) == ("openai", "local", 0.5)
     assert (second.format, second.body["max_tokens"]) == ("anthropic", 32000)
-    assert result.notes == ["the `temperature` of `b` was left out, since `claude-haiku-5-5` refuses it"]
+    assert result.notes == ["the `temperature` of `b` was left out, since `claude-haiku-5-5` does not take it"]
 
 
 @pytest.mark.parametrize("text", [None, "", " \n "])

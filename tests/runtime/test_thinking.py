@@ -77,6 +77,7 @@ def test_how_claude_is_asked_to_think(serve, name, settings, asked, notes):
         ("deepseek:deepseek-v4-pro", "max_tokens: 300", '"reasoning_effort": "none"'),
         ("xai:grok-4.5", "max_tokens: 300", '"reasoning_effort": "low"'),
         ("bedrock:us.anthropic.claude-haiku-5-5", "max_tokens: 300", '"type": "disabled"'),
+        ("bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0", 'effort: "high"', '"budget_tokens": 10000'),
         ("bedrock:us.anthropic.claude-sonnet-5-6", "max_tokens: 300", '"effort": "low"'),
     ],
 )

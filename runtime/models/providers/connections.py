@@ -51,18 +51,20 @@ class _Pool(httpx2.AsyncClient):
             exchange.on_request(json.loads(request.content))
         response = await super().send(request, stream=True, **options)
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Capped(response.stream, exchange)
+        response.stream = _Capped(response.stream, exchange, response.is_success)
         if not stream:
             await response.aread()
         return response
 
 
 class _Capped(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, exchange: Exchange) -> None:
-        self._stream, self._exchange = stream, exchange
+    def __init__(self, stream: httpx2.AsyncByteStream, exchange: Exchange, is_success: bool) -> None:
+        self._stream, self._exchange, self._is_success = stream, exchange, is_success
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for chunk in self._stream:
+            if self._is_success and not self._exchange.opening:
+                self._exchange.opening = chunk[:4000]
             self._exchange.received(len(chunk))
             yield chunk
 

@@ -45,6 +45,8 @@ class Exchange:
     sent: set[str] = field(factory=set, init=False)
     """Each `Feature` that the request has, and so may be refused for."""
     conversation: Conversation = field(init=False)
+    opening: bytes = field(default=b"", init=False)
+    """The first bytes of a reply whose status was 200."""
     _bytes_left: int = field(init=False)
 
     def __attrs_post_init__(self) -> None:

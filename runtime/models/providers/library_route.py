@@ -18,9 +18,11 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from calculus.settings import EFFORTS
 from runtime.models.calls import Feature, Reply
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint
 from runtime.models.prices import Usage
@@ -66,6 +68,8 @@ class LibraryRoute:
             return _failure(problem)
 
     async def count(self, exchange: Exchange) -> int | None:
+        if self._endpoint.provider in _HAVE_RESPONSES:
+            exchange.without.add(Feature.CHAT)  # only Responses can count
         model, settings, parameters = self._request(exchange)
         counted = await model.count_tokens(messages_of(exchange.conversation, model), settings, parameters)
         return counted.input_tokens
@@ -141,6 +145,8 @@ class LibraryRoute:
         if not self._can_stop_thinking and effort and call.effort in (None, "none"):
             finds_the_nearest = is_googles or "openai_reasoning_efforts" in profile
             effort = "minimal" if finds_the_nearest else "low"
+        if effort not in (None, "none") and call.endpoint.is_claude and not traits(call.endpoint.model).adaptive:
+            effort = _within(str(effort), call.max_tokens)
         settings: dict[str, object] = {}
         if effort and known_to_think:
             settings["thinking"] = effort != "none" and effort
@@ -156,10 +162,19 @@ class LibraryRoute:
 
     def _refuses_temperature(self, settings: dict[str, Any]) -> bool:
         profile = self._profile
+        if profile.get("google_ignores_sampling_params") or profile.get("bedrock_disallows_sampling_settings"):
+            return True
         if self._endpoint.is_claude:
             return traits(self._endpoint.model).is_recent or bool(settings.get("thinking"))
         thinks = settings.get("thinking", profile.get("thinking_enabled_by_default")) or not self._can_stop_thinking
         return bool(profile.get("openai_supports_reasoning") and thinks)
+
+
+def _within(effort: str, max_tokens: int) -> str | None:
+    """For an older Claude the library turns an effort into a number of tokens, which must be below the limit."""
+    levels = EFFORTS[1 : EFFORTS.index(effort) + 1]
+    budgets = {str(level): tokens for level, tokens in ANTHROPIC_THINKING_BUDGET_MAP.items()}
+    return next((level for level in reversed(levels) if budgets[level] < max_tokens), None)
 
 
 def _hear(event: ModelResponseStreamEvent, exchange: Exchange) -> None:

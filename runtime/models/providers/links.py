@@ -21,7 +21,7 @@ from runtime.models.calls import LONGEST_WAIT, Call, Feature, Reply
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint, trust_hint
 from runtime.models.providers import claude
 from runtime.models.providers.exchange import CURRENT, Body, Exchange, Route, TooLarge, merged
-from runtime.models.providers.failures import lower_limit, refused_feature
+from runtime.models.providers.failures import lower_limit, refusal, refused_feature
 from runtime.models.providers.network import Tell, kept, on_network, wait_for_network
 from runtime.models.providers.pace import Pace
 from runtime.models.sizes import less_room, size_of
@@ -87,7 +87,7 @@ class Link:
                 counted = await self._route.count(Exchange(call, self._known_to_be_refused(call)))
         except Exception:  # whatever the cause, the call's bytes still bound its tokens
             return None
-        return counted if counted and counted > 0 else None
+        return counted + len(to_json(call.extra, ascii=True)) if counted and counted > 0 else None
 
     async def _send(self, asked: Call, tell: Tell | None) -> Reply:
         began, start = time(), monotonic()
@@ -130,6 +130,9 @@ class Link:
         except TooLarge:
             problem = f"the reply went on far past its limit of {exchange.call.max_tokens:,} tokens, and was cut off"
             return Reply(problem, stop="error", usage=None)
+        is_no_stream = exchange.opening.lstrip().startswith((b"{", b"[", b"<"))
+        if reply.stop == "busy" and is_no_stream:  # an error, although its status was 200
+            return refusal(200, exchange.opening.decode(errors="replace"), {})
         if reply.stop == "limited":
             can_wait = (reply.wait or 0) <= LONGEST_WAIT and await self._pace.refuse(reply.wait)
             reply.stop = "limited" if can_wait else "busy"
