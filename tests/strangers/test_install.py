@@ -75,7 +75,8 @@ def does_its_job(environment, server, write):
     for package in PACKAGES:
         assert (site / package / "py.typed").exists()
         for file in (ROOT / package).rglob("*.*"):
-            assert "__pycache__" in file.parts or (site / file.relative_to(ROOT)).exists()
+            is_lean = file.is_relative_to(ROOT / "proofs/lean")
+            assert "__pycache__" in file.parts or (site / file.relative_to(ROOT)).exists() != is_lean
     assert str(site) in call(environment / "bin/python", "-c", "import lampi; print(lampi.__file__)")
     assert "confluent  yes" in call(lampi, "check", examples / "teams/group_chat.yml")
     assert "deadlock" in call(lampi, "verify", examples / "faulty/deadlock.lampi", status=1)
