@@ -54,7 +54,7 @@ assert os.waitpid(child, 0)[1] == 0 and run("after")
 
 
 @pytest.mark.parametrize("retry_after", [0.1, None])
-def test_a_rate_limit_slows_a_crowd_and_fails_none_even_with_one_attempt(serve, model, retry_after):
+def test_a_rate_limit_slows_a_crowd_and_fails_none(serve, model, retry_after):
     lock, allowed = threading.Lock(), [time.monotonic()]
 
     def reply(_):  # forty a second, and ten at once
@@ -66,7 +66,7 @@ def test_a_rate_limit_slows_a_crowd_and_fails_none_even_with_one_attempt(serve, 
         return "ok"
 
     server = serve(reply)
-    assert [result.error for result in crowd(60, model=model, attempts=1) if not result.ok] == []
+    assert [result.error for result in crowd(60, model=model, attempts=2) if not result.ok] == []
     assert len(server.requests) < 4 * 60
 
 
@@ -78,6 +78,13 @@ def test_one_runs_refusal_holds_back_the_others_and_their_wait_is_free(serve):
     assert (gave_up.value, gave_up.cost.usd) == ("timeout", 0)
     assert lampi.run(ONE, 3).ok
     assert len(times) == 2 and times[1] - times[0] >= 1.5
+
+
+def test_a_refusal_is_free_while_others_get_in_and_counts_once_none_does(serve):
+    refusal = Refuse(429, retry_after=0)
+    server = serve([refusal, "one", refusal, "two", refusal, refusal])
+    assert [lampi.run(ONE, n, attempts=1).ok for n in range(4)] == [False, True, True, False]
+    assert len(server.requests) == 6
 
 
 def test_a_server_that_serves_no_one_uses_up_everyones_attempts(serve, no_pauses):

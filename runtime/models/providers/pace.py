@@ -67,7 +67,8 @@ class Pace:
     async def refuse(self, wait: float | None) -> bool:
         """Close the way. Gives whether the call is only one too many, at a server that serves others."""
         now = monotonic()
-        crowded = self.holds or self._unanswered > 0 or self._streaming > 0
+        last_of_a_crowd = self._closings == 0 and now < self._opens_at + _WINDOW  # others got in since the last refusal
+        crowded = self.holds or self._unanswered > 0 or self._streaming > 0 or last_of_a_crowd
         self._closings += now >= self._opens_at
         own_pause = min(2.0 ** min(self._closings, 10) / 4, 30)
         self._opens_at = max(self._opens_at, now + (own_pause if wait is None else max(wait, own_pause / 10)))
