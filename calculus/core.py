@@ -17,8 +17,9 @@ from calculus.syntax.signatures import Signature
 from calculus.syntax.walk import children
 
 Pure: TypeAlias = (
-    t.Binary | t.Unary | t.Fix | t.Tuple | t.List | t.Record | t.With | t.Field | t.Format | t.Agent | t.Tool
-)
+    t.Binary | t.Unary | t.Fix | t.Tuple | t.List | t.Record | t.With | t.Field | t.Construct | t.Format
+    | t.Agent | t.Tool
+)  # fmt: skip
 """The strict forms that only make a value."""
 Strict: TypeAlias = Pure | t.Shared | t.Send
 

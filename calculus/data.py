@@ -1,20 +1,46 @@
 """Plain data, which is all that passes between a program and the world, and the term that spells it."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from attrs import field, frozen
 
 from calculus.diagnostics import error
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
+from calculus.syntax.signatures import Constructor
 
 Data: TypeAlias = bool | int | float | str | Sequence["Data"] | Mapping[str, "Data"] | None
 """What JSON can hold. None is `()`. On its way into a program, a Python tuple stands for a tuple, and not a list."""
+
+
+@frozen(order=True)
+class Tagged:
+    """A variant among plain data, for what JSON alone could not tell from a text or a record."""
+
+    index: int
+    held: Any
+    constructor: Constructor = field(order=False)
+
+
+def as_json(data: Any) -> Any:
+    """With each `Tagged` as JSON spells it."""
+    match data:
+        case Tagged(_, held, constructor):
+            return {constructor.name: as_json(held)} if constructor.holds else constructor.name
+        case list() | tuple():
+            return [as_json(item) for item in data]
+        case dict():
+            return {label: as_json(item) for label, item in data.items()}
+    return data
 
 
 def literal(data: object, span: Span = NOWHERE) -> t.Term:
     """The term for some data. Any terms inside it are left as they are."""
     if isinstance(data, t.Term):
         return data
+    if isinstance(data, Tagged):
+        return t.Construct(data.constructor, literal(data.held, span) if data.constructor.holds else None, span=span)
     if isinstance(data, dict):
         fields = [(label, literal(item, span)) for label, item in data.items()]
         return t.Record(tuple(fields), span=span)

@@ -10,6 +10,8 @@ NESTING = 25_000
 """Terms inside terms. Each stage of a pipeline and each `let … in` is one level."""
 ALIAS_PARTS = 10_000
 """How large an alias may be when written out. A few lines, each using the last twice, could fill any memory."""
+TYPE_PARTS = 100_000
+"""The same for the type of an answer or of a tool, and for the smallest value that it has."""
 IMPORT_DEPTH = 100
 CONTINUATION_FRAMES = 1_000_000
 PROCESSES = 1_000_000

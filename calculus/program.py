@@ -1,4 +1,4 @@
-"""Whole programs: imports followed, aliases expanded and scope checked, as one flat list of definitions."""
+"""Whole programs: imports followed, types looked up and scope checked, as one flat list of definitions."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from attrs import define, evolve, field, frozen
 
 from calculus import limits
 from calculus.builtins import BUILTINS
-from calculus.diagnostics import did_you_mean, error
+from calculus.diagnostics import error
 from calculus.files import read_source
 from calculus.library import PREFIX, Library, standard
 from calculus.memo import Memo
@@ -18,6 +18,7 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse
 from calculus.syntax.scope import bound_names, check_scope
+from calculus.syntax.type_names import TypeNames, in_runs
 from calculus.syntax.walk import N, curry, rewrite
 
 Reader = Callable[[str, Span], Source]
@@ -30,7 +31,8 @@ class Program:
     declarations: tuple[t.Binding | t.Claim, ...]
     sources: tuple[Source, ...]
     """The user's own files, the one that was loaded first."""
-    aliases: Mapping[str, s.Signature] = field(factory=dict)
+    types: TypeNames = field(factory=TypeNames)
+    """The types and constructors that are in scope at its end."""
     library: Library = field(factory=standard)
     modules: tuple[str, ...] = ()
     """Those of the library that it imports, directly or not."""
@@ -96,26 +98,27 @@ def link(
     if after:
         linker.declarations += after.declarations
         scope.names |= {name: name for binding in after.bindings for name in bound_names(binding.pattern)}
-        scope.aliases |= after.aliases
+        scope.types |= after.types
     linker.taken.update(scope.names)
     linker.file(parsed, source, scope, [os.path.realpath(source.name)])
-    return Program(tuple(linker.declarations), tuple(linker.sources), scope.aliases, library, tuple(linker.modules))
+    return Program(tuple(linker.declarations), tuple(linker.sources), scope.types, library, tuple(linker.modules))
 
 
 @define
 class _Scope:
     names: dict[str, str]
     """From a name as one file knows it to its name in the flat program."""
-    aliases: dict[str, s.Signature]
+    types: TypeNames
     renamed: dict[str, str] = field(factory=dict)
     """Those of `names` that differ."""
     exports: dict[str, str] = field(factory=dict)
 
     @staticmethod
     def fresh(library: Library) -> "_Scope":
-        return _Scope({name: name for name in (*BUILTINS, *library.prelude)}, dict(s.ALIASES))
+        return _Scope({name: name for name in (*BUILTINS, *library.prelude)}, TypeNames())
 
     def define(self, name: str, flat: str) -> None:
+        self.types.define(name)
         self.names[name] = self.exports[name] = self.renamed[name] = flat
         if name == flat:
             del self.renamed[name]
@@ -132,36 +135,24 @@ class _Linker:
     declarations: list[t.Binding | t.Claim] = field(factory=list)
     taken: set[str] = field(factory=set)
     done: dict[str, _Scope] = field(factory=dict)
-    sizes: dict[int, tuple[object, int]] = field(factory=dict)
-    """By the id of a part of an alias: the part, which keeps the id in use, and its size when written out."""
 
     def file(self, parsed: t.Term | list[t.Declaration], source: Source, scope: _Scope, trail: list[str]) -> None:
         if not isinstance(parsed, list):
             parsed = [t.Binding(t.Name("main", span=parsed.span), parsed, span=parsed.span)]
         imports_to_come = sum(isinstance(declaration, t.Import) for declaration in parsed)
-        for declaration in parsed:
-            if isinstance(declaration, t.Import):
+        for declaration in in_runs(parsed):
+            if isinstance(declaration, list):
+                for datatype in scope.types.declare(declaration):
+                    self.taken.update(constructor.name for constructor in datatype.constructors)
+            elif isinstance(declaration, t.Import):
                 imports_to_come -= 1
                 imported = self.module(declaration, source, trail)
-                scope.aliases |= imported.aliases
                 for name, flat in imported.exports.items():
                     if name != "main":
                         scope.define(name, flat)
-            elif isinstance(declaration, t.Alias):
-                scope.aliases[declaration.name] = _expand(declaration.signature, scope.aliases)
-                if self.size(scope.aliases[declaration.name]) > limits.ALIAS_PARTS:
-                    problem = f"written out, the type `{declaration.name}` has more than {limits.ALIAS_PARTS:,} parts"
-                    raise error("limit", problem, declaration.span)
+                scope.types |= imported.types
             else:
                 self.declare(declaration, scope, imported=len(trail) > 1, hide=len(trail) > 1 or imports_to_come > 0)
-
-    def size(self, part: object) -> int:
-        if id(part) not in self.sizes:
-            own = isinstance(part, s.Node)
-            inside = [getattr(part, name) for name in getattr(part, "__match_args__", ())] if own else part
-            size = own + sum([self.size(item) for item in inside]) if isinstance(inside, list | tuple) else 0
-            self.sizes[id(part)] = part, size
-        return self.sizes[id(part)][1]
 
     def declare(self, declaration: t.Binding | t.Claim, scope: _Scope, imported: bool, hide: bool) -> None:
         declaration = _CHECKED.get(declaration, partial(_checked, declaration, scope))
@@ -206,26 +197,13 @@ _CHECKED = Memo[t.Binding | t.Claim]()
 
 
 def _checked(declaration: t.Binding | t.Claim, scope: _Scope) -> t.Binding | t.Claim:
-    """With its aliases written out, if all of its names are in scope."""
-    declaration = _expand(declaration, scope.aliases)
+    """With its types and constructors looked up, if all of its names are in scope."""
+    declaration = scope.types.resolved(declaration)
     if isinstance(declaration, t.Claim):
-        check_scope(curry(declaration.params, declaration.body), scope.names)
+        check_scope(curry(declaration.params, declaration.body), scope.names, scope.types.constructors)
     else:
-        check_scope(t.Let(declaration, t.Lit(None)), scope.names)
+        check_scope(t.Let(declaration, t.Lit(None)), scope.names, scope.types.constructors)
     return declaration
-
-
-def _expand(node: N, aliases: Mapping[str, s.Signature]) -> N:
-    def expand(part: s.Node) -> s.Node:
-        if not isinstance(part, s.Named) or (part.name in s.BASE_TYPES and part.name not in aliases):
-            return part
-        if part.name not in aliases:
-            known = [*s.BASE_TYPES, *aliases]
-            hint = did_you_mean(part.name, known) or f"the types with names are {', '.join(known)}"
-            raise error("scope", f"there is no type `{part.name}`", part.span, hint)
-        return evolve(aliases[part.name], span=part.span)
-
-    return rewrite(node, expand)
 
 
 def _rename(node: N, names: Mapping[str, str]) -> N:

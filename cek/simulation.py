@@ -3,39 +3,15 @@
 from collections.abc import Callable
 from typing import assert_never
 
-from calculus.data import Data
 from calculus.syntax import signatures as s
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Request, Timer, Use
 from cek.scheduler.state import Outcome
+from cek.values.samples import Choose, sample
 
-Choose = Callable[[int], int]
 ONE_CALL = Cost(calls=1)
 _HASTY_STEPS = 40
 _ECHO = 200  # characters
-
-
-def sample(signature: s.Signature, choose: Choose | None = None) -> Data:
-    """The first value of a type, or one that `choose` picks."""
-    pick = choose or (lambda _: 0)
-    match signature:
-        case s.OneOf(options):
-            return options[pick(len(options))]
-        case s.Named("Bool"):
-            return pick(2) == 0
-        case s.Named("Text"):
-            return ("", "a", "b")[pick(3)]
-        case s.Named():
-            return pick(11)
-        case s.TupleOf(items):
-            return [sample(item, choose) for item in items] or None
-        case s.ListOf(item):
-            return [sample(item, choose) for _ in range(pick(4))]
-        case s.RecordOf(fields):
-            return {name: sample(item, choose) for name, item in fields}
-        case s.Variable() | s.ChanOf() | s.CellOf() | s.Arrow():
-            raise ValueError("only plain data can be made up")
-    assert_never(signature)
 
 
 def simulate(request: Request, choose: Choose | None = None) -> Answer:

@@ -11,7 +11,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from calculus.check import admit, argument_types
-from calculus.data import literal
+from calculus.data import as_json, literal
 from calculus.diagnostics import LampiError, error
 from calculus.program import Program
 from calculus.syntax import signatures as s
@@ -93,7 +93,7 @@ class _Example:
         tool = tools[self.value(s.OneOf(tuple(tools)))] if request.may_use_tools else None
         if tool is None:
             return self.reply(agent.name, subject, request.answer or s.TEXT)
-        arguments = to_json(self.value(parameters(tool)))
+        arguments = to_json(as_json(self.value(parameters(tool))))
         self.told.append(f"{agent.name} {_brief(subject)} calls {tool.name} with {arguments}")
         use = ToolUse(id=f"use{len(request.messages)}", name=tool.name, arguments=arguments)
         return Answer(message=message("assistant", "", [use]))
@@ -101,7 +101,7 @@ class _Example:
     def reply(self, name: str, subject: object, signature: s.Signature) -> Answer:
         value = self.value(signature)
         self.told.append(f"{name} {_brief(subject)} answers {_brief(value)}")
-        return Answer(value)
+        return Answer(as_json(value))
 
     def runs(self, term: t.Term) -> Iterator[Run]:
         """On the leftmost schedule, the rightmost, and one that is drawn."""

@@ -3,20 +3,15 @@
 from collections.abc import Iterator
 
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import parts_of
 
 
 def effects_in(signature: s.Signature | None) -> Iterator[tuple[s.Effect, ...]]:
-    """Each `! {…}` of a signature."""
-    todo = [signature]
-    while todo:
-        match todo.pop():
-            case s.Arrow(argument, result, effects):
-                todo += argument, result
-                if effects is not None:
-                    yield effects
-            case s.TupleOf(items):
-                todo += items
-            case s.ListOf(item) | s.CellOf(item) | s.ChanOf(item):
-                todo.append(item)
-            case s.RecordOf(fields):
-                todo += [item for _, item in fields]
+    """Each `! {…}` of a signature. Those in a variant's declaration are its constructors' affair."""
+    for part in parts_of(signature) if signature else ():
+        if isinstance(part, s.Arrow) and part.effects is not None:
+            yield part.effects
+
+
+def has_effects(signature: s.Signature | None) -> bool:
+    return next(effects_in(signature), None) is not None

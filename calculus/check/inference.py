@@ -6,7 +6,8 @@ from functools import cache
 from typing import NamedTuple, assert_never
 
 from calculus.builtins import AGENT_SETTINGS, BUILTINS, SEQUENCES, TOOL_SETTINGS
-from calculus.check.annotations import effects_in
+from calculus.check.annotations import has_effects
+from calculus.check.coverage import require_every_constructor
 from calculus.check.mismatch import mismatch
 from calculus.check.types import (
     BOOL,
@@ -129,13 +130,22 @@ class Inference(Unifier):
                     wanted = self.field(result, record.span, name, value.span)
                     self.check(value, wanted, "that field of {who} is {wanted}", record.span)
                 return result
+            case t.Construct(constructor, held):
+                holds, result = self.constructor(constructor)
+                if has_effects(constructor.holds):
+                    self.seen.add("effects")
+                if holds and held:
+                    self.check(held, holds, f"`{constructor.name}` holds {{wanted}}", term.span)
+                return arrow(holds, result) if holds and not held else result
             case t.Format(_, holes):
                 for hole in holes:
                     self.infer(hole)
                 return TEXT
             case t.Case(subject, arms):
                 given = self.infer(subject)
-                return self.arms([(given, subject.span, arm) for arm in arms])
+                result = self.arms([(given, subject.span, arm) for arm in arms])
+                require_every_constructor(term)
+                return result
             case t.Unary(operator, operand):
                 result = BOOL if operator == "not" else NUMBER
                 self.check(operand, result, f"`{operator}` takes {{wanted}}", term.span)
@@ -282,6 +292,12 @@ class Inference(Unifier):
                 if rest:
                     self.bind(rest.name, Scheme(whole))
                 return whole
+            case t.ConstructorPattern(name, held, constructor):
+                assert constructor
+                holds, made = self.constructor(constructor)
+                if holds and held:
+                    self.expect(self.pattern(held), holds, held.span, f"`{name}` holds {{wanted}}", pattern.span)
+                return made
         assert_never(pattern)
 
     def define(self, binding: t.Binding) -> None:
@@ -323,7 +339,7 @@ class Inference(Unifier):
         self.seen |= seen
 
     def annotated(self, value: t.Term, signature: s.Signature, itself: Type | None = None) -> Type:
-        if next(effects_in(signature), None) is not None:
+        if has_effects(signature):
             self.seen.add("effects")
         outer, self.written = self.written, dict(self.written)
         wanted = self.read(signature, self.written)
@@ -342,7 +358,7 @@ class Inference(Unifier):
         """Whether a definition may be polymorphic: no cell or channel that it makes can show in its type."""
         if isinstance(term, t.App):
             return isinstance(term.function, t.Var) and term.function.name == "Lam" and not self.scope.get("Lam")
-        if isinstance(term, t.Tuple | t.List | t.Record | t.With | t.Field):
+        if isinstance(term, t.Tuple | t.List | t.Record | t.With | t.Field | t.Construct):
             return all([self.is_value(child) for _, child in children(term)])  # noqa: C419 (no generator: it is deep)
         return isinstance(term, t.Lam | t.Var | t.Lit | t.Fix | t.Agent | t.Tool)
 

@@ -7,7 +7,7 @@ from calculus.source import Span
 _UNMET = {
     Need.SEQUENCE: "a text or a list",
     Need.EQUALITY: "values that can be compared, and functions cannot",
-    Need.ORDER: "values with an order: numbers, texts, booleans, and tuples and lists of those",
+    Need.ORDER: "values with an order: numbers, texts, booleans, and tuples, lists and variants of those",
 }
 
 
@@ -37,6 +37,8 @@ def mismatch(clash: Clash, found: Type, wanted: Type, place: Span, why: str, dem
     elif clash.circular:
         message = f"`{ours}` would have to be `{theirs}`, and no type can contain itself"
         hint = "for recursion use `let rec` or `Y_n`; `lampi run --untyped` runs terms that have no type"
+    elif ours == theirs and not clash.written:
+        hint = "two types were declared with the same name"
     elif clash.written:
         hint = f"the annotation promises that this works for any type `{clash.written}`"
     labels = (Label(place, f"this is `{ours}`"), Label(demand, reason))

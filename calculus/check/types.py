@@ -1,5 +1,6 @@
 """Types while they are being inferred, and their unification."""
 
+from collections.abc import Iterable
 from enum import IntFlag
 from typing import TypeAlias, assert_never
 
@@ -7,6 +8,8 @@ from attrs import define
 
 from calculus.diagnostics import Label
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import bodies
+from calculus.syntax.type_names import PREDEFINED
 
 GENERIC = 1 << 60
 """The level of a variable that stands for any type."""
@@ -43,12 +46,14 @@ class Unknown:
 
 @define(eq=False)
 class Built:
-    """A base type, `->`, `List`, `Tuple`, `Chan` or `Cell`, with its parts."""
+    """A base type, `->`, `List`, `Tuple`, `Chan`, `Cell` or `Data`, with its parts."""
 
     name: str
     parts: tuple["Type", ...] = ()
     ground: bool = False
     """Found to hold no variable, so that no walk need enter it again."""
+    datatype: s.Datatype | None = None
+    """Which declared type `Data` is. The parts are its arguments."""
 
 
 @define(eq=False)
@@ -71,6 +76,10 @@ _HOLDERS: dict[str, type[s.ListOf | s.ChanOf | s.CellOf]] = {"List": s.ListOf, "
 
 def arrow(argument: Type, result: Type) -> Built:
     return Built("->", (argument, result))
+
+
+def declared(datatype: s.Datatype, arguments: Iterable[Type]) -> Built:
+    return Built("Data", tuple(arguments), datatype=datatype)
 
 
 def resolve(type_: Type) -> Type:
@@ -142,7 +151,7 @@ class Unifier:
             elif isinstance(found, Row) and isinstance(wanted, Row):
                 todo += self._align(found, wanted)
             elif isinstance(found, Built) and isinstance(wanted, Built):
-                if found.name != wanted.name or len(found.parts) != len(wanted.parts):
+                if (found.name, found.datatype, len(found.parts)) != (wanted.name, wanted.datatype, len(wanted.parts)):
                     raise Clash
                 todo += reversed(list(zip(found.parts, wanted.parts, strict=True)))
             else:
@@ -178,7 +187,7 @@ class Unifier:
         variable.link = type_
 
     def _require(self, type_: Type, need: Need, asked: Label | None) -> None:
-        todo, seen = [type_], set()
+        todo, seen = [type_], set[Type | s.Datatype]()
         while todo:
             part = resolve(todo.pop())
             if part in seen:
@@ -193,11 +202,14 @@ class Unifier:
             elif need == Need.EQUALITY:
                 fits = name not in ("->", "Offer")
             else:
-                fits = name in ("Number", "Text", "Bool", "List") or (name == "Tuple" and bool(_parts(part)))
+                fits = name in ("Number", "Text", "Bool", "List", "Data") or (name == "Tuple" and bool(_parts(part)))
             if not fits:
                 raise Clash(unmet=need, culprit=part, asked=asked)
             if need != Need.SEQUENCE and name not in ("Cell", "Chan"):
                 todo += _parts(part)
+            if isinstance(part, Built) and part.datatype and part.datatype not in seen:
+                seen.add(part.datatype)
+                todo += [self.read(held, {}) for held in bodies(part.datatype)]
 
     def variables(self, type_: Type) -> list[Unknown]:
         found: list[Unknown] = []
@@ -235,7 +247,9 @@ class Unifier:
                 elif part.ground:
                     return part
                 elif isinstance(part, Built):
-                    copies[part] = Built(part.name, tuple([copy(inner) for inner in part.parts]))
+                    copies[part] = Built(
+                        part.name, tuple([copy(inner) for inner in part.parts]), datatype=part.datatype
+                    )
                 else:
                     fields = {name: copy(inner) for name, inner in part.fields.items()}
                     copies[part] = Row(fields, part.rest and copy(part.rest))
@@ -250,7 +264,7 @@ class Unifier:
         self._spend(1)
         match signature:
             case s.Named(name):
-                return _NAMED[name] if name in _NAMED else self.read(s.ALIASES[name], names)
+                return _NAMED[name] if name in _NAMED else self.read(PREDEFINED[name].signature, names)
             case s.Variable(name):
                 return names.setdefault(name, self.fresh())
             case s.OneOf():
@@ -263,7 +277,15 @@ class Unifier:
                 return Row({name: self.read(item, names) for name, item in fields}, self.fresh() if open else None)
             case s.Arrow(argument, result):
                 return arrow(self.read(argument, names), self.read(result, names))
+            case s.Instance(datatype, arguments):
+                return declared(datatype, [self.read(argument, names) for argument in arguments])
         assert_never(signature)
+
+    def constructor(self, constructor: s.Constructor) -> tuple[Type | None, Type]:
+        """The type of what it holds, and of what it makes, with fresh variables for the parameters."""
+        names = {param: self.fresh() for param in constructor.datatype.params}
+        holds = self.read(constructor.holds, names) if constructor.holds else None
+        return holds, declared(constructor.datatype, names.values())
 
     def _spend(self, parts: int) -> None:
         self.allowance -= parts
@@ -293,6 +315,8 @@ class Namer:
                 fields = tuple([(name, write(inner)) for name, inner in part.fields.items()])
                 return s.RecordOf(fields, part.rest is not None and not self.concrete)
             parts = tuple([write(inner) for inner in part.parts])
+            if part.datatype:
+                return s.Instance(part.datatype, parts)
             if part.name == "->":
                 return s.Arrow(parts[0], parts[1])
             if part.name == "Tuple":

@@ -15,6 +15,7 @@ from calculus.source import Source
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_term
+from calculus.syntax.type_names import TypeNames, in_runs
 from calculus.syntax.walk import children, rebuild
 
 MAX_STEPS = 1_000_000
@@ -71,10 +72,18 @@ def pure_term(source: str | Source) -> t.Term:
         source = Source("<source>", source)
     parsed = parse(source)
     if not isinstance(parsed, list):
-        return parsed
+        return TypeNames().with_constructors(parsed)
     if any(isinstance(declaration, t.Import) for declaration in parsed):
         return link(parsed, source).term()
-    return Program(tuple(found for found in parsed if isinstance(found, t.Binding)), (source,)).term()
+    types, bindings = TypeNames(), []
+    for declaration in in_runs(parsed):
+        if isinstance(declaration, list):
+            types.declare(declaration)
+        elif isinstance(declaration, t.Binding):
+            bindings.append(types.with_constructors(declaration))
+            for name in names_of(bindings[-1].pattern):
+                types.define(name)
+    return Program(tuple(bindings), (source,)).term()
 
 
 def out_of_steps(max_steps: int) -> Exception:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from calculus.builtins import BUILTINS
-from calculus.data import literal
+from calculus.data import Tagged, as_json, literal
 from calculus.library import prelude
 from calculus.reduction.beta import contract
 from calculus.reduction.substitution import free_variables, fresh, substitute
@@ -47,6 +47,8 @@ def is_value(term: t.Term) -> bool:
             return len(arguments) < _arity(head) and all(map(is_value, (head, *arguments)))
         case t.Tuple(items) | t.List(items):
             return all(map(is_value, items))
+        case t.Construct(_, held):
+            return held is None or is_value(held)
         case t.Record() | t.Agent() | t.Tool():
             return all(is_value(value) for _, value in term.fields)
         case t.Fix(t.Lit(int(bound))):
@@ -78,7 +80,7 @@ def _arity(head: t.Term) -> int:
 
 
 def unquote(value: t.Term) -> Any:
-    """A value as Python data. Functions, cells and channels stay terms."""
+    """A value as Python data, which compares as the value does. Functions, cells and channels stay terms."""
     match value:
         case t.Lit(constant):
             return constant
@@ -88,10 +90,13 @@ def unquote(value: t.Term) -> Any:
             return [unquote(item) for item in items]
         case t.Record(fields):
             return {label: unquote(item) for label, item in fields}
+        case t.Construct(constructor, held) if held or not constructor.holds:
+            return Tagged(constructor.index, held and unquote(held), constructor)
     return value
 
 
 def show(data: Any) -> str:
+    data = as_json(data)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
@@ -100,8 +105,8 @@ def match_pattern(pattern: t.Pattern, value: t.Term) -> dict[str, t.Term] | None
     match pattern, value:
         case t.Name(name), _:
             return {name: value}
-        case t.Lit(wanted), t.Lit(found):
-            return {} if wanted == found else None
+        case t.Lit(constant), t.Lit(other):
+            return {} if constant == other else None
         case t.TuplePattern(patterns), t.Tuple(items) if len(patterns) == len(items):
             pairs = list(zip(patterns, items, strict=True))
         case t.ListPattern(patterns, rest), t.List(items):
@@ -109,6 +114,10 @@ def match_pattern(pattern: t.Pattern, value: t.Term) -> dict[str, t.Term] | None
                 return None
             pairs = list(zip(patterns, items, strict=False))
             pairs += [(rest, t.List(items[len(patterns) :]))] if rest else []
+        case t.ConstructorPattern(_, inner, wanted), t.Construct(found, held):
+            if found is not wanted:
+                return None
+            pairs = [(inner, held)] if inner and held else []
         case _:
             raise Stuck(value)
     bound: dict[str, t.Term] = {}
@@ -208,6 +217,8 @@ def _apply(head: t.Term, arguments: list[t.Term]) -> t.Term | None:
     match head, arguments:
         case t.Fix(t.Lit(int(bound))), [function, argument]:
             return call(function, t.App(t.Fix(t.Lit(bound - 1)), function), argument) if bound > 0 else argument
+        case t.Construct(constructor, None), [held] if constructor.holds:
+            return t.Construct(constructor, held)
         case t.Var("pmap"), [function, t.List(items)]:
             if len(items) < 2:
                 return t.List(tuple(t.App(function, item) for item in items))

@@ -1,31 +1,29 @@
-"""Builds terms as the parser reduces. There is one method for each rule of `grammar.lark`."""
+"""Builds terms as the parser reduces. There is one method for each rule of `grammar.lark`, here or in `TypeBuilder`."""
 
-import re
-import unicodedata
-from collections.abc import Iterable
-from contextvars import ContextVar
-from decimal import Decimal
-from math import isinf
 from typing import Any, NamedTuple
 
 from attrs import evolve
 from lark import Token
 
-from calculus import limits
-from calculus.diagnostics import did_you_mean, error
-from calculus.source import Source, Span
+from calculus.diagnostics import error
+from calculus.source import Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.tokens import (
+    ESCAPE_OR_BRACE,
+    Parts,
+    blamed,
+    keyword_as_name,
+    label_of,
+    labelled,
+    name,
+    number_of,
+    place,
+    text_of,
+    unescape,
+)
+from calculus.syntax.type_builder import TypeBuilder
 from calculus.syntax.walk import curry
-
-SOURCE: ContextVar[Source] = ContextVar("source")
-"""What is being parsed. One parser serves every thread."""
-
-Parts = list[Any]
-
-_ESCAPE = re.compile(r"\\(u\{[0-9a-fA-F]{1,6}\}|u[0-9a-fA-F]{4}|[\s\S])")
-_ESCAPE_OR_BRACE = re.compile(_ESCAPE.pattern + r"|\{\{|\}\}")
-_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "'": "'", "\\": "\\", "\n": ""}
 
 
 class _Tight(NamedTuple):
@@ -47,93 +45,6 @@ class _Prefix(NamedTuple):
 
     token: Token
     operand: Any
-
-
-def place(first: Any, last: Any = None) -> Span:
-    """From the start of one token or node to the end of another."""
-    last = first if last is None else last
-    start: Any = first.start_pos if type(first) is Token else first.span.start
-    end: Any = last.end_pos if type(last) is Token else last.span.end
-    return Span(SOURCE.get(), start, end)
-
-
-def word(token: Token, skip: int = 0) -> str:
-    text = token[skip:]
-    if text.isascii():
-        return text
-    for index, char in enumerate(text):
-        if not ("_" + char).isidentifier() and char != "'":
-            start = place(token).start + skip + index
-            hint = 'write texts between straight quotes: "…"' if char in "“”‘’„«»「」" else ""
-            described = unicodedata.name(char, f"U+{ord(char):04X}").lower()
-            raise error("syntax", f"unexpected `{char}` ({described})", Span(SOURCE.get(), start, start + 1), hint)
-    return unicodedata.normalize("NFC", text)
-
-
-def name(token: Token, skip: int = 0) -> str:
-    text = word(token, skip)
-    if text in t.KEYWORDS:
-        raise keyword_as_name(token)
-    if text.startswith("Y_"):
-        raise error("syntax", f"`{text}` is bounded recursion, and cannot be a name", place(token))
-    return text
-
-
-def keyword_as_name(token: Token) -> Exception:
-    hint = f"if you meant a name, choose another, such as `{token}'`"
-    return error("syntax", f"`{token}` is a keyword, and cannot stand here or be used as a name", place(token), hint)
-
-
-def blamed(keyword: Token, follower: Token) -> Token:
-    """Of two keywords in a row, the one that was meant as a name: the first, if it ends its line."""
-    return keyword if place(keyword).line < place(follower).line else follower
-
-
-def _unescape(token: Token, quotes: int, escapes: re.Pattern[str] = _ESCAPE) -> str:
-    def replace(found: re.Match[str]) -> str:
-        escape = found[1]
-        if escape is None:
-            return found[0][0]
-        if escape in _ESCAPED:
-            return _ESCAPED[escape]
-        code = int(escape[1:].strip("{}"), 16) if len(escape) > 1 else -1
-        if 0 <= code < 0xD800 or 0xE000 <= code <= 0x10FFFF:
-            return chr(code)
-        start = place(token).start + quotes
-        span = Span(SOURCE.get(), start + found.start(), start + found.end())
-        raise error("syntax", f"unknown escape `{found[0]}`", span, "write `\\\\` for a backslash")
-
-    return escapes.sub(replace, token[quotes : len(token) - quotes])
-
-
-def _text(token: Token) -> str:
-    return _unescape(token, 3 if token.startswith('"""') else 1)
-
-
-def _number(token: Token, skip: int = 0) -> int | float:
-    digits = token[skip:]
-    if digits.lstrip("-").replace("_", "").isdigit():
-        if len(digits) <= limits.NUMBER_DIGITS:
-            return int(Decimal(digits))  # int() alone refuses more than 4,300 digits
-    elif not isinf(value := float(digits)):
-        return value
-    raise error("limit", "this number is too large", place(token))
-
-
-def _label(token: Token, skip: int = 0) -> str:
-    if token[skip] != '"':
-        return word(token, skip)
-    return _text(Token("STRING", token[skip:], place(token).start + skip, end_pos=token.end_pos))
-
-
-def _labelled(fields: Iterable[tuple[Token, Any]]) -> tuple[tuple[str, Any], ...]:
-    found: dict[str, Any] = {}
-    for token, value in fields:
-        label = _label(token)
-        if label in found:
-            raise error("syntax", f"the field `{label}` is given twice", place(token))
-        found[label] = value
-    return tuple(found.items())
 
 
 def _apply(parts: list[t.Term | _Tight]) -> t.Term:
@@ -175,7 +86,15 @@ def _group(parts: Parts) -> t.Term:
     return operands[0]
 
 
-class Builder:
+def _bracketed(pattern: t.Pattern) -> t.Pattern:
+    """Where a bare name is defined, one in brackets may be a constructor."""
+    in_brackets = pattern.span.source.text.startswith("(", pattern.span.start)
+    if isinstance(pattern, t.Name) and in_brackets and t.may_be_constructor(pattern.name):
+        return t.ConstructorPattern(pattern.name, span=pattern.span)
+    return pattern
+
+
+class Builder(TypeBuilder):
     def file(self, parts: Parts) -> t.Term | list[t.Declaration]:
         only: t.Term = parts[0]
         return parts if isinstance(parts[0], t.Declaration) else only
@@ -194,14 +113,8 @@ class Builder:
             raise keyword_as_name(blamed(keyword, token))
         return t.Claim(name(token), tuple(params), body, span=place(keyword, body))
 
-    def alias(self, parts: Parts) -> t.Alias:
-        keyword, token, signature = parts
-        if token[0].islower():
-            raise error("syntax", "the name of a type starts with a capital letter", place(token))
-        return t.Alias(name(token), signature, span=place(keyword, signature))
-
     def import_(self, parts: Parts) -> t.Import:
-        return t.Import(_text(parts[1]), span=place(*parts))
+        return t.Import(text_of(parts[1]), span=place(*parts))
 
     def binding(self, parts: Parts) -> t.Binding:
         keyword, recursive, pattern, params, signature, body = parts
@@ -211,12 +124,13 @@ class Builder:
             hint = "annotate the whole function: `let f : A -> B = \\x. …`"
             raise error("syntax", "an annotation cannot follow parameters", signature.span, hint)
         value = curry(params, body)
+        pattern = pattern if params or recursive else _bracketed(pattern)
         if recursive and not isinstance(value, t.Lam):
             raise error("syntax", "only a function can be recursive", value.span, "give it a parameter")
         return t.Binding(pattern, value, bool(recursive), signature, span=place(keyword, body))
 
     def params(self, parts: Parts) -> Parts:
-        return parts
+        return [_bracketed(pattern) for pattern in parts]
 
     def seq(self, parts: Parts) -> t.Term:
         return t.Seq(parts[0], parts[1], span=place(*parts))
@@ -235,7 +149,7 @@ class Builder:
 
     def lam(self, parts: Parts) -> t.Term:
         keyword, first, more, body = parts
-        return t.Lam(first, curry(more, body), span=place(keyword, body))
+        return t.Lam(_bracketed(first), curry(more, body), span=place(keyword, body))
 
     def let(self, parts: Parts) -> t.Term:
         return t.Let(parts[0], parts[1], span=place(*parts))
@@ -290,7 +204,7 @@ class Builder:
                         hint = "write `g (f(x).k)` or `(g f x).k`, or put a space before the bracket"
                         raise error("syntax", "this field needs brackets to say whose it is", place(part), hint)
                     row = [_apply(row)]
-                row[-1] = t.Field(row[-1], _label(part, 1), span=place(row[-1], part))
+                row[-1] = t.Field(row[-1], label_of(part, 1), span=place(row[-1], part))
             else:
                 row.append(part)
         return _apply(row)
@@ -308,7 +222,7 @@ class Builder:
         token = parts[0]
         if token.type in ("TRUE", "FALSE"):
             return t.Lit(token == "true", span=place(token))
-        return t.Lit(_text(token) if token.type == "STRING" else _number(token), span=place(token))
+        return t.Lit(text_of(token) if token.type == "STRING" else number_of(token), span=place(token))
 
     def brackets(self, parts: Parts) -> t.Term:
         span, items = place(parts[0], parts[-1]), parts[1:-1]
@@ -325,7 +239,7 @@ class Builder:
 
     def fix(self, parts: Parts) -> t.Term:
         token, span = parts[0], place(parts[0])
-        bound = t.Lit(_number(token, 2), span=span) if token[2] in "0123456789" else t.Var(name(token, 2), span=span)
+        bound = t.Lit(number_of(token, 2), span=span) if token[2] in "0123456789" else t.Var(name(token, 2), span=span)
         return t.Fix(bound, span=span)
 
     def fix_computed(self, parts: Parts) -> t.Term:
@@ -335,14 +249,15 @@ class Builder:
         return t.List(tuple(parts[1:-1]), span=place(parts[0], parts[-1]))
 
     def record(self, parts: Parts) -> t.Record:
-        return t.Record(_labelled(parts[1:-1]), span=place(parts[0], parts[-1]))
+        return t.Record(labelled(parts[1:-1]), span=place(parts[0], parts[-1]))
 
     settings = record
 
     def with_(self, parts: Parts) -> t.Term:
-        return t.With(parts[1], _labelled(parts[2:-1]), span=place(parts[0], parts[-1]))
+        return t.With(parts[1], labelled(parts[2:-1]), span=place(parts[0], parts[-1]))
 
-    field = field_type = params
+    def field(self, parts: Parts) -> Parts:
+        return parts
 
     def hole(self, parts: Parts) -> Any:
         return parts[1]
@@ -353,7 +268,7 @@ class Builder:
         texts, holes = [""], []
         for part in parts[1:-1]:
             if type(part) is Token:
-                texts[-1] += _unescape(part, 0, _ESCAPE_OR_BRACE)
+                texts[-1] += unescape(part, 0, ESCAPE_OR_BRACE)
             else:
                 holes.append(part)
                 texts.append("")
@@ -375,38 +290,12 @@ class Builder:
     def rest_pattern(self, parts: Parts) -> t.Pattern:
         return t.ListPattern(tuple(parts[1:-3]), self.name(parts[-2:]), span=place(parts[0], parts[-1]))
 
-    def arrow(self, parts: Parts) -> s.Signature:
-        return s.Arrow(parts[0], parts[1], parts[2], span=place(parts[0], parts[1]))
-
-    def named(self, parts: Parts) -> s.Signature:
-        return (s.Variable if parts[0][0].islower() else s.Named)(name(parts[0]), span=place(parts[0]))
-
-    def holder(self, parts: Parts) -> s.Signature:
-        return (s.ChanOf if parts[0] == "Chan" else s.CellOf)(parts[1], span=place(*parts))
-
-    def one_of(self, parts: Parts) -> s.Signature:
-        return s.OneOf(tuple(dict.fromkeys(map(_text, parts))), span=place(parts[0], parts[-1]))
-
-    def tuple_of(self, parts: Parts) -> s.Signature:
-        items: list[s.Signature] = parts[1:-1]
-        return items[0] if len(items) == 1 else s.TupleOf(tuple(items), span=place(parts[0], parts[-1]))
-
-    def list_of(self, parts: Parts) -> s.Signature:
-        return s.ListOf(parts[1], span=place(parts[0], parts[2]))
-
-    def record_of(self, parts: Parts) -> s.Signature:
-        fields = [part for part in parts if type(part) is list]
-        return s.RecordOf(_labelled(fields), parts[-2] == "..", span=place(parts[0], parts[-1]))  # type: ignore[arg-type]
-
-    def effects(self, parts: Parts) -> tuple[s.Effect, ...]:
-        return tuple(parts[1:-1])
-
-    def effect(self, parts: Parts) -> s.Effect:
-        action, subject = parts
-        if action not in s.EFFECTS:
-            hint = did_you_mean(action, s.EFFECTS) or f"the effects are {', '.join(s.EFFECTS)}"
-            raise error("syntax", f"`{action}` is not an effect", place(action), hint)
-        if (action == "llm") != (subject is None):
-            problem = "`llm` takes no name" if subject else f"`{action}` needs the name that it acts on"
-            raise error("syntax", problem, place(action, subject))
-        return s.Effect(str(action), subject and name(subject), span=place(action, subject))
+    def constructor_pattern(self, parts: Parts) -> t.Pattern:
+        token, held, *more = parts
+        if not t.may_be_constructor(token):
+            hint = "a constructor starts with a capital letter; is a `,` or `->` missing?"
+            raise error("syntax", f"`{token}` is a variable, and no pattern can follow it", place(token, held), hint)
+        if more:
+            hint = f"put a pattern of several words in brackets, and several values in a tuple: `{token} (a, b)`"
+            raise error("syntax", "a constructor holds at most one value", place(token, more[-1]), hint)
+        return t.ConstructorPattern(name(token), held, span=place(token, held))

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,16 @@ from calculus import limits
 from calculus.diagnostics import error
 from calculus.source import Source, Span
 from calculus.syntax import terms as t
-from calculus.syntax.builder import SOURCE, Builder, blamed, keyword_as_name, place, word
+from calculus.syntax.builder import Builder
 from calculus.syntax.scope import within_nesting
 from calculus.syntax.signatures import Signature
+from calculus.syntax.tokens import SOURCE, blamed, keyword_as_name, place, word
 
 _NAME_LIKE = ("agent", "tool", "type", "shared", "claim", "import", "case", "select", "racy", "rec", "nu", "lambda")
 _CLOSERS = {
     "RPAR": "`)`", "RSQB": "`]`", "RBRACE": "`}`", "THEN": "`then`", "ELSE": "`else`", "OF": "`of`", "END": "`end`",
     "CATCH": "`catch`", "IN": "`in`", "EQUAL": "`=`", "DOT": "`.`", "_ARROW": "`->`", "COLON": "`:`", "COMMA": "`,`",
-    "WITH": "`with`", "LBRACE": "`{`", "LPAR": "`(`",
+    "WITH": "`with`", "LBRACE": "`{`", "RECORD_LBRACE": "`{`", "LPAR": "`(`",
 }  # fmt: skip
 _HINTS = {
     "'": 'write texts between double quotes: "…"',
@@ -31,6 +33,9 @@ _HINTS = {
     "//": "a comment starts with `#`",
 }
 _FOREIGN_SIGNS = "'@$&`~^"
+_START_OF_A_TYPE = {"NAME", "STRING", "LPAR", "LSQB", "LBRACE"}
+_IN_BRACES = re.compile(r'(?P<not_a_type>\bf"|""")|"(?:[^"\\\n]|\\.)*+"|#[^\n]*+|[{}]')
+_MORE_OF_A_TYPE = re.compile(rf"""(?:\s++|#[^\n]*+)*+(?:[{{(\["?@]|->|!(?!=)|(?!(?:{"|".join(t.KEYWORDS)})\b)\w)""")
 
 
 def parse(source: Source | str) -> t.Term | list[t.Declaration]:
@@ -49,6 +54,11 @@ def parse_signature(source: Source | str) -> Signature:
     return signature
 
 
+def parse_stated_type(source: Source | str) -> Signature | list[t.TypeDeclaration]:
+    stated: Signature | list[t.TypeDeclaration] = _parse(source, "stated_type")
+    return stated
+
+
 @cache
 def _parser() -> Lark:
     # Lark's cache is a pickle, so it belongs in the user's own folder and not in a shared temporary one.
@@ -57,7 +67,20 @@ def _parser() -> Lark:
     except OSError:
         tables = False
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start=["file", "seq", "type"], transformer=Builder(), cache=tables)
+    starts, callbacks = ["file", "seq", "type", "stated_type"], {"RECORD_LBRACE": _record_or_settings}
+    return Lark(grammar, parser="lalr", start=starts, transformer=Builder(), lexer_callbacks=callbacks, cache=tables)
+
+
+def _record_or_settings(brace: Token) -> Token:
+    """In `agent a -> Tree {n: Int} { … }` only what follows the first braces shows that they are no settings."""
+    text, depth = SOURCE.get().text, 0
+    for found in _IN_BRACES.finditer(text, place(brace).start):
+        depth += (found[0] == "{") - (found[0] == "}")
+        if depth == 0 and _MORE_OF_A_TYPE.match(text, found.end()):
+            return brace
+        if found["not_a_type"] or not 0 < depth <= limits.DATA_DEPTH:
+            break
+    return brace.update("LBRACE")
 
 
 def _parse(source: Source | str, start: str) -> Any:
@@ -114,6 +137,9 @@ def _unexpected(source: Source, problem: UnexpectedToken) -> Exception:
 
 def _meant_as_name(stack: list[Any], token: Token) -> Token | None:
     """The keyword to blame. In `let x = f tool y` the parser takes `tool y` for the start of a declaration."""
+    for first, second in pairwise(stack[-4:]):  # `type let b =` looks like a type with a parameter
+        if type(first) is Token and first.type == "TYPE" and second in t.KEYWORDS:
+            return blamed(first, second)
     before, keyword, last = [None, None, None, *stack][-3:]
     if type(last) is Token and last in _NAME_LIKE:
         return last
@@ -140,7 +166,7 @@ def _word_at(source: Source, token: Token) -> Token:
 def _describe(expected: set[str]) -> str:
     if "IF" in expected:
         return "an expression"
-    if "CHAN" in expected:
+    if expected - {"VBAR"} == _START_OF_A_TYPE:
         return "a type"
     if "LABEL" in expected:
         return "a field, such as `name: value`"

@@ -16,6 +16,8 @@ WIDTH = 100
 
 # How tightly a place binds. The levels of `terms.PRECEDENCE` lie between the first two.
 _SEQUENCE, _CHAIN, _OPERAND, _CALL, _ATOM = 0, 1, 9, 10, 11
+_PARAMETER = 12
+"""A place for a pattern where a bare name is a variable's."""
 
 _OPEN, _CLOSE = Group.OPEN, Group.CLOSE
 _LINE, _INDENT, _IF_NEEDED = Break(), Break(2), Break(2, reluctant=True)
@@ -41,8 +43,8 @@ class _At(NamedTuple):
 
 
 _Parts: TypeAlias = Iterable[Piece | _At]
-_Word: TypeAlias = t.Var | t.Name | s.Named | s.Variable
-_Structure: TypeAlias = t.TuplePattern | t.ListPattern
+_Word: TypeAlias = t.Var | t.Name | s.Variable
+_Structure: TypeAlias = t.TuplePattern | t.ListPattern | t.ConstructorPattern
 
 
 def show_term(term: t.Term, limit: int | None = None) -> str:
@@ -86,7 +88,7 @@ def _pieces(parts: _Parts, limit: int | None = None, lines: bool = False) -> Ite
                 stack.append(iter(_signature(node, level)))
                 break
             elif isinstance(node, _Structure):
-                stack.append(iter(_pattern(node)))
+                stack.append(iter(_pattern(node, level)))
                 break
             elif _needs_brackets(node, level, before):
                 stack.append(iter(["(", _At(node), ")"]))
@@ -105,6 +107,8 @@ def _needs_brackets(term: t.Term, level: int, before: _Before) -> bool:
     match term:
         case t.App() | t.Send():
             return level > _CALL
+        case t.Construct(_, held):
+            return level > _CALL and held is not None
         case t.Lam() | t.Let() | t.Nu() | t.Receive() | t.Shared():
             return level > _OPERAND or before > _Before.CLOSER
         case t.If() | t.Try():
@@ -158,10 +162,19 @@ def _term(term: t.Term, before: _Before) -> _Parts:
             return ["{", _At(record), *_listed(" with", _fields(fields), "}", inner=" ", outer="")]
         case t.Field(record, name):
             return [_At(record, _ATOM), ".", _label(name)]
+        case t.Construct(constructor, held):
+            return [constructor.name, _IF_NEEDED, _At(held, _ATOM)] if held else [constructor.name]
         case t.Format():
             return _format(term)
         case t.Try(body, handler):
-            caught: _Parts = [_OPEN, "catch ", _At(handler.param), " ->", _INDENT, _At(handler.body, _CHAIN, before)]
+            caught: _Parts = [
+                _OPEN,
+                "catch ",
+                _At(handler.param, _ATOM),
+                " ->",
+                _INDENT,
+                _At(handler.body, _CHAIN, before),
+            ]
             return [_OPEN, "try", _INDENT, _At(body), _CLOSE, _LINE, *caught, _CLOSE]
         case t.Agent(name, answer, fields):
             return ["agent ", name, *_optional(" -> ", answer), *_settings(fields)]
@@ -286,7 +299,7 @@ def _parameters(term: t.Term) -> tuple[list[Piece | _At], t.Term]:
     """Each parameter after a space, and the body."""
     params: list[Piece | _At] = []
     while isinstance(term, t.Lam):
-        params += [" ", _At(term.param)]
+        params += [" ", _At(term.param, _PARAMETER)]
         term = term.body
     return params, term
 
@@ -298,7 +311,7 @@ def _binding(binding: t.Binding) -> _Parts:
         keyword, signature, value = "shared ", value.signature, value.value
     elif signature is None and isinstance(binding.pattern, t.Name):
         params, value = _parameters(value)
-    return _equation([keyword, _At(binding.pattern), *params, *_optional(" : ", signature)], value)
+    return _equation([keyword, _At(binding.pattern, _PARAMETER), *params, *_optional(" : ", signature)], value)
 
 
 def _optional(sign: str, signature: s.Signature | None) -> _Parts:
@@ -317,15 +330,32 @@ def _declaration(declaration: t.Declaration) -> _Parts:
         case t.Binding():
             return _binding(declaration)
         case t.Claim(name, params, body):
-            return _equation(["claim ", name, *[part for param in params for part in (" ", _At(param))]], body)
-        case t.Alias(name, signature):
-            return ["type ", name, " = ", _At(signature)]
+            return _equation(["claim ", name, *_spaced(params, _PARAMETER)], body)
+        case t.Alias(name, signature, params):
+            return [" ".join(["type", name, *params, "= "]), _At(signature)]
+        case t.VariantType(name, alternatives, params):
+            return [" ".join(["type", name, *params, "="]), *_alternatives(alternatives)]
         case t.Import(path):
             return ["import ", _constant(path)]
     assert_never(declaration)
 
 
-def _pattern(pattern: t.TuplePattern | t.ListPattern) -> _Parts:
+def _alternatives(alternatives: Sequence[t.Alternative]) -> _Parts:
+    for index, alternative in enumerate(alternatives):
+        yield from (_INDENT, "| " if index or len(alternatives) == 1 else "", alternative.name)
+        yield from _spaced([alternative.holds] if alternative.holds else [], _ATOM)
+
+
+def _spaced(nodes: Iterable[t.Pattern | s.Signature], level: int) -> _Parts:
+    for node in nodes:
+        yield from (" ", _At(node, level))
+
+
+def _pattern(pattern: _Structure, level: int) -> _Parts:
+    if isinstance(pattern, t.ConstructorPattern):
+        if level > (_CALL if pattern.held else _ATOM):
+            return ["(", _At(pattern), ")"]
+        return [pattern.name, *_spaced([pattern.held] if pattern.held else [], _ATOM)]
     items: list[_Parts] = [[_At(item)] for item in pattern.items]
     if isinstance(pattern, t.TuplePattern):
         return [_OPEN, *_listed("(", items, ")"), _CLOSE]
@@ -334,8 +364,14 @@ def _pattern(pattern: t.TuplePattern | t.ListPattern) -> _Parts:
 
 def _signature(signature: s.Signature, level: int) -> _Parts:
     match signature:
-        case s.Named(name) | s.Variable(name):
+        case s.Variable(name):
             return [name]
+        case s.Named(_, (_, *_)) | s.ChanOf() | s.CellOf() if level > _CALL:
+            return ["(", _At(signature), ")"]
+        case s.Named(name, arguments):
+            return [name, *_spaced(arguments, _ATOM)]
+        case s.Instance(datatype, arguments):
+            return [_At(s.Named(datatype.name, arguments), level)]
         case s.OneOf(options):
             return [" | ".join(map(_constant, options))]
         case s.TupleOf(items):
@@ -349,10 +385,10 @@ def _signature(signature: s.Signature, level: int) -> _Parts:
         case s.Arrow() if level > _SEQUENCE:
             return ["(", _At(signature), ")"]
         case s.Arrow(argument, result, None):
-            return [_At(argument, _ATOM), " -> ", _At(result)]
+            return [_At(argument, _CALL), " -> ", _At(result)]
         case s.Arrow(argument, result, effects):
             names = ", ".join(f"{effect.action} {effect.subject or ''}".rstrip() for effect in effects or ())
-            return [_At(argument, _ATOM), " -> ", _At(result, _ATOM), f" ! {{{names}}}"]
+            return [_At(argument, _CALL), " -> ", _At(result, _CALL), f" ! {{{names}}}"]
     assert_never(signature)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from math import inf
 from typing import Any
 
 from calculus import limits
@@ -11,13 +12,15 @@ from calculus.settings import effort_problem, extra_problem
 from calculus.source import Source, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.datatypes import Smallest, written_out
 from calculus.syntax.walk import binders, children
 
 _FOREIGN = {"True": "true", "False": "false", "None": "()", "null": "()", "len": "length", "str": "show"}
 
 
 @limits.deep()
-def check_scope(term: t.Term, known: Collection[str]) -> None:
+def check_scope(term: t.Term, known: Collection[str], constructors: Iterable[str] = ()) -> None:
+    """Constructors have been looked up already, and their names serve only for a hint."""
     bound: Counter[str] = Counter()
 
     def visit(term: t.Term, depth: int) -> None:
@@ -25,7 +28,7 @@ def check_scope(term: t.Term, known: Collection[str]) -> None:
             raise _too_nested(term.span)
         if isinstance(term, t.Var):
             if term.name == "_" or not (bound[term.name] or term.name in known):
-                raise _undefined(term, [*known, *+bound])
+                raise _undefined(term, [*known, *+bound, *constructors])
             return
         if isinstance(term, t.Agent | t.Tool):
             _check_settings(term)
@@ -130,20 +133,19 @@ def _check_names(term: t.Agent | t.Tool, what: str, known: Collection[str]) -> N
             raise error("config", f"{what} has no setting `{name}`", value.span, hint)
 
 
-def _check_data(signature: s.Signature, depth: int = 0) -> None:
-    if depth > limits.DATA_DEPTH:
-        raise error("limit", f"this type is nested more than {limits.DATA_DEPTH} deep", signature.span)
-    match signature:
-        case s.TupleOf(items):
-            inside = list(items)
-        case s.ListOf(item):
-            inside = [item]
-        case s.RecordOf(fields, False):
-            inside = [item for _, item in fields]
-        case s.OneOf() | s.Named("Text" | "Number" | "Int" | "Bool"):
-            inside = []
-        case _:
-            hint = "use texts, numbers, booleans, tuples, lists and records with all their fields"
-            raise error("type", "only plain data can pass to and from a model or a tool", signature.span, hint)
-    for item in inside:
-        _check_data(item, depth + 1)
+def _check_data(signature: s.Signature) -> None:
+    for count, (part, depth) in enumerate(written_out(signature)):
+        if depth > limits.DATA_DEPTH:
+            raise error("limit", f"this type is nested more than {limits.DATA_DEPTH} deep", part.span)
+        if count > limits.TYPE_PARTS:
+            raise error("limit", f"written out, this type has more than {limits.TYPE_PARTS:,} parts", signature.span)
+        match part:
+            case s.Variable() | s.Arrow() | s.ChanOf() | s.CellOf() | s.RecordOf(_, True) | s.Named("Offer"):
+                hint = "use texts, numbers, booleans, tuples, lists, variants and records with all their fields"
+                raise error("type", "only plain data can pass to and from a model or a tool", part.span, hint)
+    smallest = Smallest(signature).of(signature)
+    if smallest == inf:
+        hint = "where a type holds itself, give it a way to end: another constructor, or a list that may be empty"
+        raise error("type", "no value has this type, since each would have to hold another", signature.span, hint)
+    if smallest > limits.TYPE_PARTS:
+        raise error("limit", f"every value of this type has more than {limits.TYPE_PARTS:,} parts", signature.span)

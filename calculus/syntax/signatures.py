@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from attrs import field, frozen
+from attrs import define, field, frozen
 
 from calculus.source import NOWHERE, Span
 
@@ -16,9 +16,10 @@ class Node:
 
 @frozen
 class Named(Node):
-    """One of `BASE_TYPES`, or an alias. Loading a program expands its aliases."""
+    """One of `BASE_TYPES`, or a declared name. Loading a program replaces the declared ones by what they stand for."""
 
     name: str
+    arguments: tuple["Signature", ...] = ()
 
 
 @frozen
@@ -78,7 +79,41 @@ class Arrow(Node):
     """None where they are left to inference."""
 
 
-Signature: TypeAlias = Named | Variable | OneOf | TupleOf | ListOf | RecordOf | ChanOf | CellOf | Arrow
+@define(eq=False, repr=False)
+class Datatype:
+    """A declared type that cannot be written out in place, since it has constructors or holds itself.
+
+    It equals only itself. It is no `Node`, so a walk over syntax stops here, and never goes round in a circle.
+    """
+
+    name: str
+    params: tuple[str, ...] = ()
+    span: Span = NOWHERE
+    constructors: tuple["Constructor", ...] = ()
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@frozen(eq=False)
+class Constructor:
+    name: str
+    holds: "Signature | None"
+    """In terms of its type's parameters."""
+    datatype: Datatype
+    index: int
+    """Values are ordered as their constructors are declared."""
+
+
+@frozen
+class Instance(Node):
+    """A `Datatype`, with a type for each of its parameters."""
+
+    datatype: Datatype
+    arguments: tuple["Signature", ...] = ()
+
+
+Signature: TypeAlias = Named | Variable | OneOf | TupleOf | ListOf | RecordOf | ChanOf | CellOf | Arrow | Instance
 
 EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
 """The actions of an `Effect`, in the order that a report lists them."""
@@ -98,5 +133,3 @@ MESSAGE = RecordOf(
         ("opaque", TEXT),  # the provider's own blocks, to be sent back unchanged
     )
 )
-ALIASES: dict[str, Signature] = {"Message": MESSAGE}
-"""The aliases that every file starts with."""

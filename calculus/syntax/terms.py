@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from attrs import field, frozen
 
-from calculus.syntax.signatures import Node, Signature
+from calculus.syntax.signatures import Constructor, Node, Signature
 
 Constant: TypeAlias = bool | int | float | str | None
 
@@ -34,7 +34,16 @@ class ListPattern(Node):
     rest: Name | None = None
 
 
-Pattern: TypeAlias = Name | Lit | TuplePattern | ListPattern
+@frozen
+class ConstructorPattern(Node):
+    """`Node p`. The parser knows only the name, and takes one that stands alone for a `Name`. Loading settles both."""
+
+    name: str
+    held: "Pattern | None" = None
+    constructor: Constructor | None = None
+
+
+Pattern: TypeAlias = Name | Lit | TuplePattern | ListPattern | ConstructorPattern
 
 
 @frozen
@@ -141,6 +150,14 @@ class Field(Node):
 
 
 @frozen
+class Construct(Node):
+    """`Node e`, which loading makes of a constructor's name. Without what it holds, a constructor is a function."""
+
+    constructor: Constructor
+    held: "Term | None" = None
+
+
+@frozen
 class Format(Node):
     """An f-string: `texts` has one more item than `holes`, and they alternate."""
 
@@ -214,7 +231,7 @@ class Select(Node):
 
 Term: TypeAlias = (
     Lit | Var | Lam | App | Let | If | Case | Seq | Binary | Unary | Fix | Tuple | List | Record | With | Field
-    | Format | Try | Agent | Tool | Shared | Par | Racy | Nu | Send | Receive | Select
+    | Construct | Format | Try | Agent | Tool | Shared | Par | Racy | Nu | Send | Receive | Select
 )  # fmt: skip
 
 
@@ -229,6 +246,22 @@ class Claim(Node):
 class Alias(Node):
     name: str
     signature: Signature
+    params: tuple[str, ...] = ()
+
+
+@frozen
+class Alternative(Node):
+    """A constructor, as its type declares it."""
+
+    name: str
+    holds: Signature | None = None
+
+
+@frozen
+class VariantType(Node):
+    name: str
+    alternatives: tuple[Alternative, ...]
+    params: tuple[str, ...] = ()
 
 
 @frozen
@@ -236,7 +269,8 @@ class Import(Node):
     path: str
 
 
-Declaration: TypeAlias = Binding | Claim | Alias | Import
+TypeDeclaration: TypeAlias = Alias | VariantType
+Declaration: TypeAlias = Binding | Claim | TypeDeclaration | Import
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 PRECEDENCE = {
@@ -252,3 +286,8 @@ KEYWORDS = frozenset(
     {"agent", "and", "case", "catch", "claim", "else", "end", "false", "if", "import", "in", "lambda", "let", "not"}
     | {"nu", "of", "or", "racy", "rec", "select", "shared", "then", "tool", "true", "try", "type", "with"}
 )
+
+
+def may_be_constructor(name: str) -> bool:
+    """Many scripts have no capitals, so any name will do that does not start with a small letter or `_`."""
+    return not name[0].islower() and name[0] != "_"

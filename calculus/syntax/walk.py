@@ -14,18 +14,31 @@ N = TypeVar("N", bound=Node)
 Child = tuple[t.Pattern | None, t.Term]
 
 
+def subpatterns(pattern: t.Pattern) -> list[t.Pattern]:
+    """A pattern and all those inside it, from left to right."""
+    found, todo = [], [pattern]
+    while todo:
+        pattern = todo.pop()
+        found.append(pattern)
+        match pattern:
+            case t.Name() | t.Lit():
+                pass
+            case t.TuplePattern(items):
+                todo += reversed(items)
+            case t.ListPattern(items, rest):
+                todo += reversed([*items, rest] if rest else items)
+            case t.ConstructorPattern(_, held):
+                todo += [held] if held else []
+            case _:
+                assert_never(pattern)
+    return found
+
+
 def binders(pattern: t.Pattern) -> list[t.Name]:
     """The names of a pattern from left to right, `_` included."""
-    match pattern:
-        case t.Name():
-            return [pattern]
-        case t.Lit():
-            return []
-        case t.TuplePattern(items):
-            return [name for item in items for name in binders(item)]
-        case t.ListPattern(items, rest):
-            return [name for item in items for name in binders(item)] + ([rest] if rest else [])
-    assert_never(pattern)
+    if type(pattern) is t.Name:
+        return [pattern]
+    return [part for part in subpatterns(pattern) if type(part) is t.Name]
 
 
 def children(term: t.Term) -> list[Child]:
@@ -52,6 +65,8 @@ def children(term: t.Term) -> list[Child]:
             inside = items
         case t.Select():
             inside = term.arms
+        case t.Construct(_, held):
+            inside = [held] if held else []
         case t.Record() | t.Agent() | t.Tool():
             inside = [value for _, value in term.fields]
         case t.With(record, changes):
@@ -85,6 +100,8 @@ def rebuild(term: t.Term, parts: Sequence[Child]) -> t.Term:
             return t.Field(inside[0], name, span=span)
         case t.Unary(operator):
             return t.Unary(operator, inside[0], span=span)
+        case t.Construct(constructor):
+            return t.Construct(constructor, *inside, span=span)
         case t.Shared():
             return evolve(term, value=inside[0])
         case t.Tuple() | t.List() | t.Par() | t.Select():

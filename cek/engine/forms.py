@@ -10,7 +10,7 @@ from cek.engine import agents
 from cek.engine import operations as op
 from cek.values.data import show
 from cek.values.failures import expect, fields, stuck, whole
-from cek.values.kinds import Action, Cell, Channel, Primitive, Unfolding, Value, lazily
+from cek.values.kinds import Action, Cell, Channel, Primitive, Unfolding, Value, Variant, lazily
 from cek.values.lists import List
 from cek.values.operators import BINARY, UNARY
 from cek.values.primitives import field
@@ -45,6 +45,10 @@ def pure_meaning(form: core.Pure) -> Callable[..., Value]:
             return partial(lazily, _change, tuple(label for label, _ in form.fields))
         case t.Field(_, name):
             return partial(_project, name)
+        case t.Construct(constructor, held):
+            if constructor.holds and held is None:
+                return partial(Primitive, constructor.name, partial(Variant, constructor), 1)
+            return partial(Variant, constructor)
         case t.Format(texts):
             return partial(lazily, interpolate, texts)
         case t.Agent() | t.Tool():

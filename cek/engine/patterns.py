@@ -5,9 +5,10 @@ from functools import partial
 from typing import TypeAlias, assert_never
 
 from calculus.syntax import terms as t
+from calculus.syntax.signatures import Constructor
 from cek.values.data import to_data, to_json
 from cek.values.failures import Failure, expect, items, stuck
-from cek.values.kinds import Unknown, Value, kind_of, known, lazily
+from cek.values.kinds import Unknown, Value, Variant, kind_of, known, lazily
 from cek.values.operators import equal
 
 Bound: TypeAlias = tuple[Value, ...]
@@ -29,6 +30,9 @@ def matcher(pattern: t.Pattern) -> Matcher:
             return partial(_match_tuple, len(patterns), _each(patterns))
         case t.ListPattern(patterns, rest):
             return partial(_match_list, len(patterns), _each(patterns), rest is not None)
+        case t.ConstructorPattern(_, held, constructor):
+            assert constructor
+            return partial(_match_variant, constructor, matcher(held) if held else None)
     assert_never(pattern)
 
 
@@ -97,6 +101,13 @@ def _match_list(size: int, match_each: _Each, has_rest: bool, value: Value) -> B
     if bound is None or not has_rest:
         return bound
     return *bound, rest
+
+
+def _match_variant(constructor: Constructor, match_held: Matcher | None, value: Value) -> Bound | None:
+    variant = expect(value, Variant)
+    if variant.constructor is not constructor:
+        return None
+    return match_held(variant.held) if match_held else ()
 
 
 def _each(patterns: Sequence[t.Pattern]) -> _Each:

@@ -10,6 +10,7 @@ from typing import assert_never
 from calculus import limits
 from calculus.data import Data
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import cases
 from cek.values.kinds import (
     Agent,
     Cell,
@@ -22,6 +23,7 @@ from cek.values.kinds import (
     Unfolding,
     Unknown,
     Value,
+    Variant,
     known,
 )
 from cek.values.lists import List
@@ -55,6 +57,8 @@ def fitted_data(value: Value) -> Data:
             return {label: fitted_data(part) for label, part in value.items()}
         case tuple() | List():
             return [fitted_data(item) for item in value]
+        case Variant(constructor, held):
+            return {constructor.name: fitted_data(held)} if constructor.holds else constructor.name
         case Unknown():
             return fitted_data(known(value))
         case Cell() | Channel() | Agent() | Tool():
@@ -115,7 +119,7 @@ def parameters(tool: Tool) -> s.RecordOf:
 
 def decode(signature: s.Signature, data: object) -> Value:
     """The value of the given type that some data stands for. Fields that the type does not name are dropped."""
-    if isinstance(data, Unknown):  # as the explorer gives
+    if isinstance(data, Unknown | Variant):  # as the explorer gives
         return data
     match signature:
         case s.Named(name):
@@ -145,9 +149,22 @@ def decode(signature: s.Signature, data: object) -> Value:
                 if name not in data:
                     raise Mismatch(f"the field {to_json(name)} is missing")
             return {name: _inside(item, data[name], name) for name, item in fields}
+        case s.Instance():
+            return _variant(signature, data)
         case s.Variable() | s.ChanOf() | s.CellOf() | s.Arrow():
             raise Mismatch("only plain data can come from outside")
     assert_never(signature)
+
+
+def _variant(instance: s.Instance, data: object) -> Variant:
+    for constructor, holds in cases(instance).items():
+        name = constructor.name
+        if holds is None and data == name:
+            return Variant(constructor)
+        if holds and isinstance(data, dict) and data.keys() == {name}:
+            return Variant(constructor, _inside(holds, data[name], name))
+    forms = [f'{{"{one.name}": …}}' if one.holds else f'"{one.name}"' for one in instance.datatype.constructors]
+    raise _mismatch("one of " + ", ".join(forms), data)
 
 
 def _scalar(name: str, data: object) -> Value:

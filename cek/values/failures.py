@@ -5,13 +5,13 @@ from typing import TypeVar
 from attrs import define
 
 from calculus.source import NOWHERE, Span
-from cek.values.kinds import Cell, Channel, Value, kind_of, known
+from cek.values.kinds import Cell, Channel, Value, Variant, kind_of, known
 from cek.values.lists import List
 
 T = TypeVar("T")
 _WANTED: dict[type, str] = {
     str: "a text", int: "a number", bool: "a Bool", type(None): "()", tuple: "a tuple", dict: "a record",
-    List: "a list", Cell: "a cell", Channel: "a channel",
+    List: "a list", Variant: "a variant", Cell: "a cell", Channel: "a channel",
 }  # fmt: skip
 
 

@@ -15,7 +15,7 @@ from calculus.builtins import MAX_TOOL_CALLS, RETRIES
 from calculus.data import Data
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
-from calculus.syntax.signatures import Signature
+from calculus.syntax.signatures import Constructor, Signature
 from cek.values.lists import List
 from cek.values.trail import Part, Trail
 
@@ -26,6 +26,13 @@ class Closure:
     code: Any
     env: Any
     """The body and the captured values, each in the form that suits the engine which made the closure."""
+
+
+@define(eq=False)
+class Variant:
+    constructor: Constructor
+    held: "Value" = None
+    """It means nothing if the constructor holds nothing."""
 
 
 @define(eq=False)
@@ -210,7 +217,7 @@ Scalar: TypeAlias = str | int | float | bool | None
 Function: TypeAlias = Closure | Primitive | Composition | Unfolding | Agent | Tool
 Atom: TypeAlias = Scalar | Function | Cell | Channel
 """The values that have no parts, as far as a program can tell."""
-Compound: TypeAlias = tuple["Value", ...] | List["Value"] | dict[str, "Value"]
+Compound: TypeAlias = tuple["Value", ...] | List["Value"] | dict[str, "Value"] | Variant
 Known: TypeAlias = Atom | Compound
 Value: TypeAlias = Known | Unknown
 
@@ -259,6 +266,8 @@ def kind_of(value: Value) -> str:
             return "a list"
         case dict():
             return "a record"
+        case Variant():
+            return "a variant"
         case Cell():
             return "a cell"
         case Channel():

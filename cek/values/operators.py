@@ -8,10 +8,10 @@ from typing import Any
 
 from calculus import limits
 from cek.values.failures import Failure, expect, items, number, stuck, text, too_large
-from cek.values.kinds import Composition, Function, Scalar, Unknown, Value, kind_of, known, lazily
+from cek.values.kinds import Composition, Function, Scalar, Unknown, Value, Variant, kind_of, known, lazily
 from cek.values.lists import List
 from cek.values.sizes import fit, fit_list, fit_text
-from cek.values.structure import comparable, is_compound
+from cek.values.structure import comparable, is_compound, parts
 
 Arithmetic = Callable[[Any, Any], int | float]
 
@@ -84,7 +84,7 @@ def equal(left: Value, right: Value) -> bool:
         if not (is_compound(left) and is_compound(right)):
             if left != right:
                 return False
-        elif len(left) != len(right):
+        elif isinstance(left, List) and isinstance(right, List) and left.size != right.size:
             return False
         elif (id(left), id(right)) not in seen:
             seen.add((id(left), id(right)))
@@ -97,7 +97,7 @@ def equal(left: Value, right: Value) -> bool:
 
 
 def rank(value: Value) -> tuple[str, Any]:
-    """A key that sorts as the value does. Tuples and lists go by their first difference."""
+    """A key that sorts as the value does. Tuples and lists go by their first difference, and variants as declared."""
     fit(value)
     return _rank(value)
 
@@ -108,6 +108,8 @@ def _rank(value: Value) -> tuple[str, Any]:
         return kind_of(value), value
     if isinstance(value, tuple | List):
         return kind_of(value), [_rank(item) for item in value]
+    if isinstance(value, Variant):
+        return kind_of(value), [("", value.constructor.index), *[_rank(held) for held in parts(value)]]
     raise stuck(f"{kind_of(value)} has no order")
 
 

@@ -6,12 +6,12 @@ Whatever walks a value without caring what it is, to measure it, compare it or f
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, TypeGuard, assert_never
 
-from cek.values.kinds import Atom, Compound, Unknown, Value
+from cek.values.kinds import Atom, Compound, Unknown, Value, Variant
 from cek.values.lists import List
 
 
 def is_compound(value: Value) -> TypeGuard[Compound]:
-    if isinstance(value, (tuple, List, dict)):
+    if isinstance(value, (tuple, List, dict, Variant)):
         return True
     if TYPE_CHECKING and not isinstance(value, Atom | Unknown):
         assert_never(value)
@@ -25,6 +25,8 @@ def parts(value: Compound) -> Sequence[Value]:
         return value.unpack()
     if isinstance(value, dict):
         return list(value.values())
+    if isinstance(value, Variant):
+        return (value.held,) if value.constructor.holds else ()
     assert_never(value)
 
 
@@ -36,6 +38,8 @@ def rebuild(value: Compound, new_parts: list[Value]) -> Compound:
         return List(new_parts)
     if isinstance(value, dict):
         return dict(zip(value, new_parts, strict=True))
+    if isinstance(value, Variant):
+        return Variant(value.constructor, *new_parts)
     assert_never(value)
 
 
@@ -46,4 +50,6 @@ def comparable(value: Compound) -> tuple[Hashable, Sequence[Value]]:
     if isinstance(value, dict):
         labels = tuple(sorted(value))
         return labels, [value[label] for label in labels]
+    if isinstance(value, Variant):
+        return value.constructor, parts(value)
     assert_never(value)

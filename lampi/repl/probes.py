@@ -12,6 +12,7 @@ from calculus.syntax import terms as t
 from calculus.syntax.parser import parse_term
 from calculus.syntax.printer import show_signature
 from calculus.syntax.scope import check_scope
+from calculus.syntax.type_names import TypeNames
 from cek.engine import operations as op
 from cek.machine import Machine
 from cek.requests import Answer, Ask, ToolUse, Use, message
@@ -40,7 +41,8 @@ class _Onlooker(Machine):
 
 def peek(text: str, names: Mapping[str, Value], timeline: Timeline) -> Value:
     """The value of an expression, which leaves the run as it was."""
-    term = parse_term(Source(PROMPT, text))
+    variables = TypeNames(constructors=dict.fromkeys(names))
+    term = (timeline.types | variables).resolved(parse_term(Source(PROMPT, text)))
     check_scope(term, {*BUILTINS, *prelude(), *names})
     machine, before = _Onlooker(term, names), timeline.snapshot()
     try:

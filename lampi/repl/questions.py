@@ -78,7 +78,7 @@ def as_main(scope: Scope, term: t.Term) -> Program:
 
 def open_term(scope: Scope, text: str, inline: bool) -> t.Term:
     """A term that may have free variables, with the definitions that it uses around it or in their places."""
-    term = parse_term(Source(PROMPT, text))
+    term = scope.types.with_constructors(parse_term(Source(PROMPT, text)))
     for binding in reversed(scope.program(term).bindings):
         if inline and isinstance(binding.pattern, t.Name) and not binding.recursive:
             term = substitute(term, {binding.pattern.name: binding.value})

@@ -14,11 +14,11 @@ from calculus.library import standard
 from calculus.program import Program, link
 from calculus.reduction.substitution import free_variables, substitute
 from calculus.source import Source
-from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_term
 from calculus.syntax.scope import bound_names
+from calculus.syntax.type_names import TypeNames
 from calculus.syntax.walk import subterms
 from cek.engine.rules import standard_value
 from cek.values.failures import expect
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 
     term: t.Term | None
     bindings: Sequence[t.Binding] = ()
-    aliases: Mapping[str, s.Signature] = {}
+    types: TypeNames = TypeNames()
     apart: bool = False
     """Whether it is a file, which sees no earlier definition."""
 
@@ -61,7 +61,7 @@ class Entry(NamedTuple):
 class Scope(NamedTuple):
     values: dict[str, Value]
     definitions: dict[str, Definition]
-    aliases: Mapping[str, s.Signature]
+    types: TypeNames
     main_sees: dict[str, Value] | None = None
     """Set if `main` came from a file and has no value, so that loading a program does not run it."""
 
@@ -76,7 +76,7 @@ class Scope(NamedTuple):
 
     def program(self, term: t.Term) -> Program:
         """Just the definitions that a term needs. So one that has no type does not spoil the others."""
-        return Program(tuple(definition.binding for definition in self.needed(term)), (term.span.source,), self.aliases)
+        return Program(tuple(definition.binding for definition in self.needed(term)), (term.span.source,), self.types)
 
     def declaring(self, entry: Entry) -> "Scope":
         """With the definitions of an entry, and as yet none of their values."""
@@ -87,7 +87,7 @@ class Scope(NamedTuple):
             definition = Definition(binding, (*needs, *done) if "main" in names else needs)
             seen |= dict.fromkeys(names, definition)
             done += [] if names else [definition]  # it is there for its effects
-        return self._replace(definitions=self.definitions | seen, aliases={**self.aliases, **entry.aliases})
+        return self._replace(definitions=self.definitions | seen, types=self.types | entry.types)
 
 
 @define
@@ -100,7 +100,7 @@ class Attempt:
 
 @define
 class Session:
-    scope: Scope = field(factory=lambda: Scope({}, {}, {}))
+    scope: Scope = field(factory=lambda: Scope({}, {}, TypeNames()))
     last: Attempt | None = None
 
     def read(self, text: str) -> Entry:
@@ -109,9 +109,9 @@ class Session:
         if isinstance(parsed, list) and all(isinstance(declaration, t.Import) for declaration in parsed):
             return entry_of(link(parsed, source))
         known = tuple(definition.binding for definition in dict.fromkeys(self.scope.definitions.values()))
-        program = link(parsed, source, after=Program(known, (source,), self.scope.aliases))
+        program = link(parsed, source, after=Program(known, (source,), self.scope.types))
         added = program.bindings[len(known) :]
-        return Entry(None, added, program.aliases) if isinstance(parsed, list) else Entry(added[0].value)
+        return Entry(None, added, program.types) if isinstance(parsed, list) else Entry(added[0].value)
 
     def begin(self, entry: Entry) -> Timeline:
         self.drop()
@@ -121,6 +121,7 @@ class Session:
         if scope.main_sees is not None and not entry.apart and "main" in free_variables(term):
             term, names = _with_main(term, scope, scope.main_sees)
         self.last = Attempt(Timeline(term, names), scope, entry)
+        self.last.timeline.types = scope.types | entry.types
         return self.last.timeline
 
     def visit(self, timeline: Timeline) -> None:
@@ -163,7 +164,7 @@ class Session:
 
 
 def entry_of(program: Program) -> Entry:
-    return Entry(None, program.bindings, program.aliases, apart=True)
+    return Entry(None, program.bindings, program.types, apart=True)
 
 
 def _needs(term: t.Term, definitions: Mapping[str, Definition]) -> tuple[Definition, ...]:

@@ -60,9 +60,10 @@ def printed_form(program: Program) -> StoredProgram:
 
 @limits.deep()
 def printed(declarations: Sequence[t.Declaration]) -> str:
+    from calculus.syntax.hoisting import with_their_types
     from calculus.syntax.printer import show_program
 
-    return show_program(declarations)
+    return show_program(with_their_types(declarations))
 
 
 def from_stored(stored: StoredProgram) -> Program:

@@ -19,7 +19,8 @@ from calculus.library import PRELUDE, Library, standard
 from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.walk import call, rewrite
+from calculus.syntax.hoisting import Hoister
+from calculus.syntax.walk import N, call, rewrite
 
 _BINDERS = ("main", "input", "x", "system", "blank", "options")
 """The names that builders bind themselves, so no definition may have them."""
@@ -41,6 +42,7 @@ class Draft:
     """The live Python functions behind the program's tools, for `tools=`."""
     _modules: dict[str, None] = field(factory=dict)
     _definitions: list[t.Declaration] = field(factory=list)
+    _types: Hoister = field(factory=Hoister)
     _defined: dict[Hashable, str] = field(factory=dict)
     _taken: set[str] = field(init=False)
     _repeats: Counter[str] = field(factory=Counter)
@@ -52,7 +54,8 @@ class Draft:
         """The declarations whose `main` applies a term to its input."""
         main = t.Binding(t.Name("main", span=self.span), self.function("x", self.apply(team, self.var("x"))))
         imports: list[t.Declaration] = [t.Import(module, span=self.span) for module in self._modules]
-        return [*imports, *self._definitions, evolve(main, span=self.span)]
+        types = [moved(declaration, self.span) for declaration in self._types.declarations()]
+        return [*imports, *types, *self._definitions, evolve(main, span=self.span)]
 
     @contextmanager
     def within(self, span: Span, memory: Notes | None) -> Iterator[None]:
@@ -142,8 +145,10 @@ class Draft:
         return literal(value, self.span)
 
     def placed(self, signature: s.Signature) -> s.Signature:
+        """A signature for this program, which will declare any datatypes in it."""
+        signature = self._types.named(signature)
         return signature if signature.span.source is self.span.source else moved(signature, self.span)
 
 
-def moved(signature: s.Signature, span: Span) -> s.Signature:
-    return rewrite(signature, lambda node: evolve(node, span=span))
+def moved(syntax: N, span: Span) -> N:
+    return rewrite(syntax, lambda node: evolve(node, span=span))

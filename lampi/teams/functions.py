@@ -7,7 +7,7 @@ from typing import Any
 
 from calculus.diagnostics import error
 from calculus.syntax import signatures as s
-from calculus.syntax.parser import parse_signature
+from calculus.syntax.type_names import read_type
 from runtime.tools.hints import describe
 from runtime.tools.python import KEY
 
@@ -20,7 +20,7 @@ def signature_of(hint: Any) -> s.Signature:
     if isinstance(hint, s.Signature):
         return hint
     if isinstance(hint, str):
-        return parse_signature(hint)
+        return read_type(hint)
 
     def giving() -> None: ...
 

@@ -13,7 +13,7 @@ from calculus.settings import EFFORTS
 from calculus.source import NOWHERE, Source
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.parser import parse_signature
+from calculus.syntax.type_names import read_type
 from lampi.teams import chats, coordinators, flow
 from lampi.teams.agents import Condition, DocumentSearch, Lam, WebSearch
 from lampi.teams.channels import Network, Wire
@@ -270,7 +270,8 @@ def _signature(node: Node, _: _Context) -> s.Signature:
     """A lampi type, or a list of the texts that are allowed."""
     if isinstance(node.value, list) and node.value:
         return s.OneOf(tuple(node.words()), span=node.span)
-    return moved(_placing(node, lambda: parse_signature(node.text())), node.span)
+    stated: s.Signature = _placing(node, lambda: read_type(node.text()))
+    return moved(stated, node.span)
 
 
 def _condition(node: Node, context: _Context) -> Condition:

@@ -31,6 +31,7 @@ from cek.values.kinds import (
     Unfolding,
     Unknown,
     Value,
+    Variant,
     so_far,
 )
 from cek.values.lists import List
@@ -77,6 +78,8 @@ class _Reader:
                 return t.List(self.each(_items(value), self.term, MORE))
             case dict():
                 return t.Record(self.each(value.items(), lambda item: (item[0], self.term(item[1])), ("…", MORE)))
+            case Variant(constructor, held):
+                return t.Construct(constructor, self.term(held) if constructor.holds else None)
             case Closure():
                 return self.closure(value)
             case Primitive("Y", _, _, (int(bound),)):

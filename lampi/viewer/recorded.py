@@ -38,7 +38,7 @@ def timeline_of(recording: Recording) -> Timeline:
         bodies = list if options.own_model else partial(recording.bodies, request)
         return Origin("recorded", bodies, real=True, thinking=recording.thinking(request))
 
-    timeline.origin = origin
+    timeline.origin, timeline.types = origin, recording.program.types
     follower = Follower(timeline, history)
     follower.to_the_end()
     end = history.end
@@ -56,6 +56,7 @@ def timeline_of(recording: Recording) -> Timeline:
 def timeline_of_story(program: Program, story: "Story") -> Timeline:
     """At the end of a counterexample."""
     timeline = Timeline(program.term(story.input), library=program.library)
+    timeline.types = program.types
     timeline.origin = lambda _: Origin("chosen by verify")
     for _ in story.play(timeline):
         pass

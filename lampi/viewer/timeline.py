@@ -22,6 +22,7 @@ from calculus.data import Data
 from calculus.reduction.substitution import free_variables
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
+from calculus.syntax.type_names import TypeNames
 from cek.engine import operations as op
 from cek.machine import SLICE, Machine, Snapshot
 from cek.requests import Ask, Completion, Request, Timer
@@ -98,6 +99,8 @@ class Timeline(Machine):
         self, term: t.Term, names: Mapping[str, Value] = MappingProxyType({}), fine: bool = True, **options: Any
     ) -> None:
         self.term = term
+        self.types = TypeNames()
+        """Those of its program, for an expression that a person types in the middle of the run."""
         self.frontier = 0
         """How far the run is known."""
         self.ended = False

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, cast
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import Smallest, cases
 from cek.engine import agents
 from cek.engine.operations import Ask, Use
 from cek.machine import Machine
 from cek.requests import Answer, Completion, Fault, ToolUse, message
 from cek.values.data import parameters, show
 from cek.values.failures import Failure, fields, items
-from cek.values.kinds import PENDING, Tool, Value, Wait, lazily
+from cek.values.kinds import PENDING, Tool, Value, Variant, Wait, lazily
 from cek.values.primitives import field
 from proofs.explore import witnesses
 from proofs.explore.symbols import TESTS, Symbol, key
@@ -116,19 +117,30 @@ class Answers:
             argument = record if isinstance(tool.argument, s.RecordOf) else fields(record).get("input")
             yield Answer(cast(Data, (tool, argument)), message=message("assistant", "", [use]))
 
-    def values(self, signature: s.Signature, name: tuple[Hashable, ...], label: str) -> Iterator[Value]:
-        """Each value of a type's finite parts, with a leaf for each other part."""
+    def values(
+        self, signature: s.Signature, name: tuple[Hashable, ...], label: str, around: tuple[s.Signature, ...] = ()
+    ) -> Iterator[Value]:
+        """Each value of a type's finite parts, with a leaf for each other part, and where a type meets itself."""
+
+        def part(inner: s.Signature, step: Hashable, suffix: str) -> Iterator[Value]:
+            return self.values(inner, (*name, step), label + suffix, (*around, signature))
+
         match signature:
             case s.OneOf(options):
                 yield from options
             case s.Named("Bool"):
                 yield from (True, False)
             case s.TupleOf(types):
-                each = [self.values(item, (*name, index), f"{label}[{index}]") for index, item in enumerate(types)]
+                each = [part(item, index, f"[{index}]") for index, item in enumerate(types)]
                 yield from (found or None for found in product(*each))
             case s.RecordOf(typed):
-                each = [self.values(item, (*name, part), f"{label}.{part}") for part, item in typed]
+                each = [part(item, step, f".{step}") for step, item in typed]
                 yield from (dict(zip(dict(typed), found, strict=True)) for found in product(*each))
+            case s.Instance() if signature not in around:
+                for constructor in Smallest(signature).ways(signature):
+                    holds = cases(signature)[constructor]
+                    for held in part(holds, constructor, f".{constructor.name}") if holds else [None]:
+                        yield Variant(constructor, held)
             case _:
                 yield self._leaf(signature, name, label)
 

@@ -5,17 +5,19 @@ from itertools import combinations, islice, permutations
 from typing import Any
 
 from calculus.syntax import signatures as s
-from cek.simulation import sample
 from cek.values import operators, primitives
 from cek.values.data import decode
 from cek.values.failures import Failure
 from cek.values.kinds import Value
+from cek.values.samples import sample
 from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, ingredients, key
+from proofs.runs import schedule
 
 Fact = tuple[Symbol, Value]
 """A test with the way that it went, or a leaf with the value that it was given."""
 
 _TRIES = 20_000
+_DRAWN = 12  # values of a type that holds itself
 _LONGEST = 100_000  # characters
 
 
@@ -94,6 +96,8 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
     elif isinstance(leaf.signature, s.ListOf):
         for size in sorted({0, 1, 2, *[number for number in numbers if 0 <= number <= 100]}):
             yield decode(leaf.signature, [sample(leaf.signature.item)] * size)
+    elif isinstance(leaf.signature, s.Instance):
+        yield from (decode(leaf.signature, sample(leaf.signature, schedule(seed))) for seed in range(_DRAWN))
     else:
         yield from dict.fromkeys([1 + list(leaf.table.values()).index(leaf), *numbers, *range(12)])
 

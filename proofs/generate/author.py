@@ -19,6 +19,7 @@ from proofs.generate.vocabulary import (
     RECORD,
     STASHES,
     TEXT,
+    TREE,
     UNIT,
     Features,
     Scope,
@@ -75,6 +76,12 @@ class Author:
             inner = scope.bind(a=NUMBER, b=NUMBERS)
             return f"case {self.term(NUMBERS, scope, half // 2)} of [a, ..b] -> {part(kind, inner)}, _ -> {part()} end"
 
+        def prune() -> str:
+            tree, inner = self.term(TREE, scope, half), scope.bind(a=NUMBER, b=TREE)
+            arms = [f"Fork (Tip a, b) -> {part(kind, inner)}", f"Tip a -> {part(kind, scope.bind(a=NUMBER))}"]
+            rest = self.pick(["_", f"Bare -> {self.leaf(kind, scope)}, Fork _"])
+            return f"case {tree} of {', '.join(arms)}, {rest} -> {self.leaf(kind, scope)} end"
+
         def attempt() -> str:
             handled = self.term(kind, scope.bind(b=TEXT), half // 2)
             return f"try {self.pick([failure, part])()} catch e -> (let b = e.kind in {handled})"
@@ -94,9 +101,10 @@ class Author:
             (acts and 2, lambda: f"{part(UNIT)}; {part()}"),
             (acts and 3, lambda: f"{self.script(scope, half)}; {part()}"),
             (acts and size > 1 and 4, lambda: self.combined(kind, scope, size - 1, self.parallel)),
-            (acts and size > 1 and has.channels and 5, lambda: self.combined(kind, scope, size - 1, self.conversation)),
+            (acts and size > 1 and has.channels and 6, lambda: self.combined(kind, scope, size - 1, self.conversation)),
             (2, lambda: f"if {self.term(BOOL, scope, half // 2)} then {part()} else {part()}"),
             (1, unpack),
+            (2, prune),
             (2, loop),
             (acts and has.cells and 1, cell),
             (has.failures and 3, attempt),
@@ -117,7 +125,7 @@ class Author:
                 (3, lambda: f"\\n. {self.term(NUMBER, again, size)}"),
                 (1, lambda: f"{part(FUNCTION)} >> {part(FUNCTION)}"),
                 (2, lambda: f"Y_{self.pick('2013')} {self.unfolding(scope, size)}"),
-                (2, lambda: self.pick(DETOURS[: 3 if scope.pure else None]).format(part(kind), part(kind), part())),
+                (2, lambda: self.pick(DETOURS[: 4 if scope.pure else None]).format(part(kind), part(kind), part())),
             )
         if kind == NUMBER:
             return self.one_of(
@@ -141,6 +149,7 @@ class Author:
                 (2, lambda: f"{part(TEXT)} ++ {part(TEXT)}"),
                 (2, lambda: f'f"{{{part()}}}/{{{part(TEXT)}}}"'),
                 (1, lambda: f"{part(RECORD)}.t"),
+                (2, lambda: f"show (sort [{part(TREE)}, {part(TREE)}, Bare])"),
                 (free and 5, lambda: f"writer {part(TEXT)}"),
                 (calls and 2, lambda: f"route {part()}"),
                 (free and has.extras and "look" in scope.tools and 4, lambda: f"helper {part(TEXT)}"),
@@ -153,6 +162,7 @@ class Author:
                 (3, lambda: f"{part()} {self.pick(['<', '==', '!=', '>='])} {part()}"),
                 (2, lambda: f"{part(BOOL)} {self.pick(['and', 'or'])} not {part(BOOL)}"),
                 (1, lambda: f'contains "a" {part(TEXT)}'),
+                (1, lambda: f"{part(TREE)} {self.pick(['==', '<'])} {part(TREE)}"),
                 (calls and 4, lambda: self.call(scope, size)),
             )
         if kind == NUMBERS:
@@ -161,6 +171,13 @@ class Author:
                 (1, lambda: f"take 2 ({part(NUMBERS)} ++ {part(NUMBERS)})"),
                 (2, lambda: f"map {part(FUNCTION)} {part(NUMBERS)}"),
                 (not scope.pure and 3, lambda: self.mapped(scope, size)),
+            )
+        if kind == TREE:
+            return self.one_of(
+                (2, lambda: f"Tip {part()}"),
+                (2, lambda: f"Fork ({part(TREE)}, {part(TREE)})"),
+                (1, lambda: f"fold (\\a b. Fork (b, a)) Bare (map Tip {part(NUMBERS)})"),
+                (calls and has.free_text and 2, lambda: f"grow {part()}"),
             )
         if kind == RECORD:
             return self.one_of(
@@ -298,6 +315,7 @@ class Author:
             (2, lambda: self.par(f"{c}!({number()}); {c}!(7); 0", f"{c}?(a). {c}?(b). {heard('a', 'b')}")),
             (1, lambda: self.par(f"{c}!({number()}); {d}?(n). n", f"{c}?(n). {d}!({heard('n')}); 0")),
             (2, lambda: self.par(f"if {self.term(BOOL, left, size // 3)} then {c}!(1) else (); 0", f"{c}?(n). n")),
+            (1, lambda: self.par(f"{self.pick([c, d])}!({number()}); 0", either)),
             (1, reply),
             (2, stream),
             (self.features.failures and 3, closing),

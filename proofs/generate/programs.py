@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from calculus.program import Program, link
 from calculus.source import Source
+from calculus.syntax.hoisting import with_their_types
 from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_program
 from proofs.generate.author import Author
@@ -26,7 +27,7 @@ class Sample:
 
     @property
     def source(self) -> str:
-        return show_program(self.program.declarations)
+        return show_program(with_their_types(self.program.declarations))
 
     def __repr__(self) -> str:
         return self.source
@@ -54,7 +55,6 @@ def programs(
     used = set(re.findall(r"\w+", text))
     for name, line in reversed(DECLARATIONS.items()):  # each may use those before it
         used |= set(re.findall(r"\w+", line)) if name in used else set()
-    source = Source(
-        "generated.lampi", "\n".join([*[line for name, line in DECLARATIONS.items() if name in used], text])
-    )
+    lines = dict.fromkeys(line for name, line in DECLARATIONS.items() if name in used)
+    source = Source("generated.lampi", "\n".join([*lines, text]))
     return Sample(link(parse(source), source), author.sharing)

@@ -57,7 +57,9 @@ def patterns() -> st.SearchStrategy[t.Pattern]:
     return st.recursive(
         names | _constants,
         lambda inner: (
-            st.builds(t.TuplePattern, _several(inner, 2)) | st.builds(t.ListPattern, _several(inner), st.none() | names)
+            st.builds(t.TuplePattern, _several(inner, 2))
+            | st.builds(t.ListPattern, _several(inner), st.none() | names)
+            | st.builds(t.ConstructorPattern, st.just("Node"), inner)
         ),
         max_leaves=3,
     )
@@ -72,6 +74,7 @@ def signatures() -> st.SearchStrategy[s.Signature]:
         lambda inner: st.one_of(
             st.builds(s.Arrow, inner, inner, st.none() | _several(effects)),
             st.builds(s.TupleOf, _several(inner, 2)),
+            st.builds(s.Named, st.just("Tree"), _several(inner)),
             st.builds(s.RecordOf, _fields(inner), st.booleans()),
             *[st.builds(holder, inner) for holder in (s.ListOf, s.ChanOf, s.CellOf)],
         ),

@@ -16,7 +16,8 @@ ANY: tuple[Sharing, ...] = (*SAFE, "reckless")
 
 NUMBER, TEXT, BOOL, UNIT, NUMBERS = "Number", "Text", "Bool", "()", "[Number]"
 RECORD, FUNCTION = "{n: Number, t: Text}", "Number -> Number"
-DATA = (NUMBER, NUMBER, NUMBER, TEXT, TEXT, BOOL, UNIT, NUMBERS, RECORD)
+TREE = "Tree Number"
+DATA = (NUMBER, NUMBER, NUMBER, TEXT, TEXT, BOOL, UNIT, NUMBERS, RECORD, TREE)
 CONSTANTS = {
     NUMBER: ("0", "1", "2", "3", "5"),
     TEXT: ('"a"', '"b"', '""'),
@@ -24,12 +25,15 @@ CONSTANTS = {
     UNIT: ("()",),
     NUMBERS: ("[1, 2]", "[]", "[3]", "[2, 0, 1]"),
     RECORD: ('{n: 1, t: "a"}',),
+    TREE: ("(Tip 1)", "Bare", "(Fork (Tip 2, Bare))"),
     FUNCTION: ("(\\n. n + 1)", "(\\n. n * 2)", "id"),
 }
 DETOURS = (
     "at ({2} % 2) [{0}, {1}]",
     "{{{{f: {0}}} with f: {1}}}.f",
     "(\\f n. f (f n)) {0}",
+    "(\\f g. case Y_4 (\\again tree. again (Fork (Tip f, tree))) (Tip g) of Fork (_, Fork (_, Fork (Tip h, _))) -> h, "
+    "_ -> g end) {0} {1}",
     "(\\f g n. let p = ref f in (if n < 1 then write p g else ()); read p) {0} {1} {2}",
     "(\\f g. nu(box, 2). box!(f); box!(g); box?(_). box?(h). h) {0} {1}",
 )
@@ -41,7 +45,10 @@ STASHES = (
     "(\\v. let p = v in p + 1) {}",
 )
 """Well typed only for a number. A checker that generalises too much takes them for any type."""
+_TREE = "type Tree a = Tip a | Fork (Tree a, Tree a) | Bare"
 DECLARATIONS = {
+    **dict.fromkeys(["Tree", "Bare", "Tip", "Fork"], _TREE),
+    "grow": 'agent grow -> Tree Int { system: "Draw a tree." }',
     "writer": 'agent writer { system: "Write." }',
     "terse": "agent terse { max_tokens: 3 }",
     "vote": 'agent vote -> Bool { system: "Yes or no?" }',

@@ -103,6 +103,8 @@ class _Loops:
             loop("<<bound>>", "let (n, xs, t) = again <<state>> in <<work>>; <<state>>"),
             loop("5", "<<work>>; again (again <<state>>)"),
             "let (n, xs, t) = fold (\\(_, xs, t) n. <<work>>; <<state>>) <<state>> <<list>> in <<work>>",
+            "let tree = Y_<<bound>> (\\again tree. again (Fork (Tip (\\_. <<work>>), tree))) Bare in "
+            "(Y_40 (\\again tree. case tree of Fork (Tip f, rest) -> f (); again rest, _ -> tree end) tree; ())",
             "let rec go n = if n < 1 then () else (<<work>>; go (n - 1)) in go (min 9 <<number>>)",
         )
         plain = "terse <<text>>; ()", "map terse xs; ()", "map vote (range 0 (min n 200)); ()", "write x <<number>>"

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from random import Random
+from typing import Any
 
 from attrs import define, evolve, field
 from hypothesis import assume, reject
@@ -13,10 +14,12 @@ from calculus.reduction.processes import Configuration, endings
 from calculus.reduction.values import failure, is_failure, show, unquote
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.datatypes import cases
 from calculus.syntax.parser import parse_term
 from calculus.syntax.walk import call
 from cek.requests import FREE, Answer, Ask, Completion, Cost, Fault, ToolUse, Use, message
 from cek.values.data import canonical_json, to_json
+from cek.values.samples import sample as made_up
 from proofs.generate.programs import Sample
 from proofs.runs import Ending, Run, play
 from proofs.search import require
@@ -64,6 +67,8 @@ class World:
             return Fault(f"down{random.randrange(100)}", f"{name} is down", cost)
         if isinstance(signature, s.OneOf):
             return Answer(random.choice(signature.options), cost)
+        if isinstance(signature, s.Instance):
+            return Answer(made_up(signature, random.randrange), cost)
         return Answer(random.choice([True, False] if signature == s.BOOL else ["a", "b", "ab", "bcd"]), cost)
 
     def by_substitution(self, callee: t.Term, arguments: list[t.Term]) -> t.Term:
@@ -73,7 +78,19 @@ class World:
         assert isinstance(callee, t.Agent | t.Tool)
         signature = callee.answer if isinstance(callee, t.Agent) else callee.result
         reply = self.reply(callee.name, show(unquote(arguments[0])), signature)
-        return failure(reply.kind, reply.message) if isinstance(reply, Fault) else literal(reply.value)
+        return failure(reply.kind, reply.message) if isinstance(reply, Fault) else _term(signature, reply.value)
+
+
+def _term(signature: s.Signature | None, data: Any) -> t.Term:
+    """The term for an answer, read without the machine's help."""
+    match signature:
+        case s.Instance():
+            name, held = (data, None) if isinstance(data, str) else next(iter(data.items()))
+            [(constructor, holds)] = [case for case in cases(signature).items() if case[0].name == name]
+            return t.Construct(constructor, _term(holds, held) if holds else None)
+        case s.TupleOf(items):
+            return t.Tuple(tuple(map(_term, items, data)))
+    return literal(data)
 
 
 WORLDS = st.builds(World, st.integers(0, 99), st.booleans())

@@ -19,6 +19,7 @@ from calculus.check.flow.values import NOTHING, Kind, Value, tokens
 from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.datatypes import holds_itself, unfolded, written_out
 
 WINDOW = 1_000_000
 """The most input tokens that a model is taken to accept in one request."""
@@ -68,16 +69,35 @@ _SHORT_FORM = Declared("", ("name", "system"))
 
 
 def _schema(signature: s.Signature | None) -> int:
+    """A type that holds itself is written out once, and named wherever it stands."""
+    if signature is None:
+        return 0
+    named = {part for part, _ in written_out(signature) if _is_named(part)}
+    return _in_place(signature) + sum(map(_written, named))
+
+
+def _is_named(signature: s.Signature) -> bool:
+    return isinstance(signature, s.Instance) and holds_itself(signature.datatype)
+
+
+def _in_place(signature: s.Signature) -> int:
+    if isinstance(signature, s.Instance) and _is_named(signature):
+        return _SCHEMA + tokens(signature.datatype.name)
+    return _written(signature)
+
+
+def _written(signature: s.Signature) -> int:
+    parts = sum([_in_place(part) for part in unfolded(signature)])
     match signature:
         case s.OneOf(options):
             return _SCHEMA + sum(tokens(option) + 8 for option in options)
-        case s.ListOf(item):
-            return _SCHEMA + _schema(item)
-        case s.TupleOf(parts):
-            return _SCHEMA + 3 * sum([_schema(part) for part in parts])  # listed, and told in words
+        case s.TupleOf():
+            return _SCHEMA + 3 * parts  # listed, and told in words
         case s.RecordOf(fields):
-            return _SCHEMA + sum([2 * tokens(name) + _schema(part) for name, part in fields])
-    return _SCHEMA if signature else 0
+            return _SCHEMA + parts + sum(2 * tokens(name) for name, _ in fields)
+        case s.Instance(datatype):
+            return _SCHEMA + parts + sum(_SCHEMA + 2 * tokens(one.name) for one in datatype.constructors)
+    return _SCHEMA + parts
 
 
 def short_form(pair: Value) -> Value:

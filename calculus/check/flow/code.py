@@ -3,9 +3,10 @@
 from attrs import define
 
 from calculus import core
-from calculus.check.annotations import effects_in
+from calculus.check.annotations import effects_in, has_effects
 from calculus.source import Span
 from calculus.syntax import terms as t
+from calculus.syntax.signatures import Signature
 from calculus.syntax.walk import binders, children
 
 
@@ -35,7 +36,7 @@ class Syntax:
             return self._free[id(term)]
         names: set[str] = set()
         if isinstance(term, t.Binding):
-            self._mentions(term, names, {})
+            self._mentions(term.signature, names, {})
             self._visit(term.value, names, {})
         elif isinstance(term, t.Lam):
             self._visit(term.body, names, {name.name: 1 for name in binders(term.param)})
@@ -53,7 +54,9 @@ class Syntax:
             names.update([name for name in self.free(term) if not bound.get(name)])
         else:
             if isinstance(term, t.Let | t.Shared):
-                self._mentions(term.binding if isinstance(term, t.Let) else term, names, bound)
+                self._mentions((term.binding if isinstance(term, t.Let) else term).signature, names, bound)
+            elif isinstance(term, t.Construct):
+                self.annotations += has_effects(term.constructor.holds)
             for pattern, child in children(term):
                 own = [binder.name for binder in binders(pattern)] if pattern else []
                 for name in own:
@@ -62,7 +65,7 @@ class Syntax:
                 for name in own:
                     bound[name] -= 1
 
-    def _mentions(self, annotated: t.Binding | t.Shared, names: set[str], bound: dict[str, int]) -> None:
-        for effects in effects_in(annotated.signature):
+    def _mentions(self, signature: Signature | None, names: set[str], bound: dict[str, int]) -> None:
+        for effects in effects_in(signature):
             self.annotations += 1
             names.update(effect.subject for effect in effects if effect.subject and not bound.get(effect.subject))

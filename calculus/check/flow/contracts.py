@@ -4,7 +4,7 @@ from collections import Counter
 
 from attrs import frozen
 
-from calculus.check.annotations import effects_in
+from calculus.check.annotations import effects_in, has_effects
 from calculus.check.flow import values as v
 from calculus.check.flow.heap import out_of_loops
 from calculus.check.flow.lattice import field, join_all
@@ -13,6 +13,7 @@ from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Footprint, Place,
 from calculus.check.flow.values import FUNCTIONS, NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import cases, parts_of
 from calculus.syntax.terms import Name
 
 _TRIALS = 8  # of one annotation, on the different functions that it is put on
@@ -39,7 +40,7 @@ class Contracts:
 
     def guard(self, run: Run, value: Value, signature: s.Signature, names: Value) -> Value:
         """Wrap the functions in a value. `names` is a record of what the annotation's effects refer to."""
-        if next(effects_in(signature), None) is None:
+        if not has_effects(signature):
             return value
         return join_all([self._guard(run, one, signature, names) for one in alternatives(value)])
 
@@ -60,6 +61,14 @@ class Contracts:
                 signatures = [dict(fields).get(name) for name in value.tag]
             case s.ListOf(item) if value.kind is Kind.LIST:
                 signatures = [item] * len(value.parts)
+            case s.Instance(datatype) if value.kind is Kind.VARIANT and value.tag.datatype is datatype:
+                signatures = [cases(signature)[value.tag]] * len(value.parts)
+            case _ if value.kind is Kind.DATA:  # any function inside it may be the one that an annotation is about
+                [others] = value.parts
+                for part in parts_of(signature):
+                    if isinstance(part, s.Arrow | s.CellOf | s.ChanOf):
+                        others = self.guard(run, others, part, names)
+                return v.make(Kind.DATA, value.tag, [others], amounts=value.amounts)
             case s.CellOf(item) | s.ChanOf(item) if value.kind is Kind.PLACE:
                 self.hold(value.tag, item, names)
                 run.store([value.tag], self.stored(run, [value.tag], run.load([value.tag])))

@@ -124,6 +124,10 @@ class Interpreter(Run):
                 return v.record(_labelled(fields, operands))
             case t.With(_, fields):
                 return operations.updated(operands[0], _labelled(fields, operands[1:]))
+            case t.Construct(constructor, held):
+                if constructor.holds is None:
+                    return v.variant(constructor)
+                return self._construct(constructor, operands[0]) if held else v.make(Kind.CONSTRUCTOR, constructor)
             case t.Format(texts):
                 pieces = [v.constant(texts[0])]
                 for hole, text in zip(operands, texts[1:], strict=True):
@@ -132,6 +136,9 @@ class Interpreter(Run):
             case t.Fix():
                 return v.make(Kind.BUILTIN, ("Y", 1), operands)
         assert_never(form)
+
+    def _construct(self, constructor: s.Constructor, held: Value) -> Value:
+        return v.variant(constructor, self._annotated(held, constructor.holds, {}))
 
     def _share(self, form: t.Shared, value: Value, scope: Scope) -> Value:
         cell = self.allocate(form.name, form.span, id(form), shared=True)
@@ -180,6 +187,8 @@ class Interpreter(Run):
             result = self._apply(function, argument)
         elif kind is Kind.BUILTIN:
             result = self._builtin(function.tag[0], (*parts, argument))
+        elif kind is Kind.CONSTRUCTOR:
+            result = self._construct(function.tag, argument)
         elif kind is Kind.AGENT:
             result = agents.ask(self, function, argument, request)
         elif kind is Kind.TOOL:

@@ -2,18 +2,34 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, Symbol, excess, most, plus, substitute, symbolic, symbols, times
 from calculus.check.flow.values import NOTHING, UNKNOWN, Kind, Value, alternatives
+from calculus.syntax.datatypes import cases
+from calculus.syntax.signatures import Constructor
 
 _OPTIONS = 200  # texts that a description lists
 FIRST_GUESS = 2
 """The revisions that a description is given to settle by itself, before its growth is extrapolated."""
 _LAST_GUESS = 6
+_SHAPED = frozenset({Kind.TUPLE, Kind.RECORD, Kind.LIST, Kind.VARIANT})
+_VAGUE = (Kind.DATA, Kind.UNKNOWN)
+
+
+class _Way(NamedTuple):
+    """How two descriptions are merged."""
+
+    bound: Callable[[Amount, Amount], Amount]
+    widen: bool = False
+    blurs: Callable[[Value], bool] = lambda new: False
+    """Whether a shape that only the second has is to be kept as data of any shape."""
+
+
+_JOIN = _Way(most)
 
 
 class Items(NamedTuple):
@@ -28,7 +44,7 @@ class Items(NamedTuple):
 def join(a: Value, b: Value) -> Value:
     if a is b or b is NOTHING:
         return a
-    return b if a is NOTHING else _merge(a, b, most, False, {})
+    return b if a is NOTHING else _merge(a, b, _JOIN, {})
 
 
 def join_all(values: Iterable[Value]) -> Value:
@@ -42,7 +58,8 @@ def grow(old: Value, new: Value, turn: Symbol, revisions: int, start: Value | No
     """Revise the claim that `old` describes every turn, given that `new` follows it. It holds if it is unchanged.
 
     A size that keeps rising is guessed to rise as much on each turn. After a few wrong guesses it has no bound.
-    Given `start`, the value at turn 0, the first guess is traced back to that turn.
+    Given `start`, the value at turn 0, the first guess is traced back to that turn. A tree that keeps growing is cut
+    where it grows, and what is below the cut is data of any shape.
     """
     later = {turn: plus(symbolic(turn), 1)}
 
@@ -57,21 +74,24 @@ def grow(old: Value, new: Value, turn: Symbol, revisions: int, start: Value | No
         base = excess(claimed, times(step, revisions)) if start and revisions == FIRST_GUESS else claimed
         return plus(base, times(step, symbolic(turn)))
 
-    return join(_merge(old, new, revise, revisions > 0, {}), start or NOTHING)
+    def blurs(shape: Value) -> bool:
+        return shape.recursive and revisions >= FIRST_GUESS
+
+    return join(_merge(old, new, _Way(revise, revisions > 0, blurs), {}), start or NOTHING)
 
 
-def _merge(
-    a: Value, b: Value, bound: Callable[[Amount, Amount], Amount], widen: bool, done: dict[tuple[Value, Value], Value]
-) -> Value:
+def _merge(a: Value, b: Value, way: _Way, done: dict[tuple[Value, Value], Value]) -> Value:
     if a is b:
         return a
     if (a, b) in done:
         return done[a, b]
-    kind = a.kind
+    kind, (bound, widen, blurs) = a.kind, way
     if kind is Kind.UNION or kind is not b.kind or a.tag != b.tag:
         found = {(one.kind, one.tag): one for one in alternatives(a)}
         for one in alternatives(b):
-            found[one.kind, one.tag] = _merge(found.get((one.kind, one.tag), one), one, bound, widen, done)
+            if one.kind in _SHAPED and (one.kind, one.tag) not in found and blurs(one):
+                one = shapeless(one)
+            found[one.kind, one.tag] = _merge(found.get((one.kind, one.tag), one), one, way, done)
         merged = v.make(Kind.UNION, parts=found.values()) if len(found) != 1 else found.popitem()[1]
     elif kind is Kind.NUMBER:
         low, high = min(a.info.low, b.info.low), max(a.info.high, b.info.high)
@@ -88,13 +108,52 @@ def _merge(
     elif kind is Kind.LIST and (a.amounts or b.amounts or len(a.parts) != len(b.parts)):
         ours, theirs = items(a), items(b)
         fewest = ours.fewest if ours.fewest <= theirs.fewest else 0 if widen else theirs.fewest
-        item = _merge(ours.item, theirs.item, bound, widen, done)
+        item = _merge(ours.item, theirs.item, way, done)
         pool = _pooled(a, b) if bound is most else ()  # in a loop's claim it could grow for ever
         merged = v.several(item, fewest, bound(ours.length, theirs.length), bound(ours.size, theirs.size), pool)
     else:
-        merged = v.make(kind, a.tag, [_merge(x, y, bound, widen, done) for x, y in zip(a.parts, b.parts, strict=True)])
+        parts = [_merge(x, y, way, done) for x, y in zip(a.parts, b.parts, strict=True)]
+        merged = v.make(kind, a.tag, parts, amounts=tuple(map(bound, a.amounts, b.amounts)))
     done[a, b] = merged
     return merged
+
+
+def shapeless(value: Value) -> Value:
+    """Forget all of a value but its size, and the functions, cells and channels inside it."""
+    todo, seen, others = [value], set(), []
+    while todo:
+        part = todo.pop()
+        if part not in seen:
+            seen.add(part)
+            if part.kind in v.FUNCTIONS or part.kind in (Kind.PLACE, Kind.UNKNOWN):
+                others.append(part)
+            else:
+                todo += part.parts
+    return v.data(value.size, join_all(others))
+
+
+def opened(value: Value) -> Sequence[Value]:
+    """The alternatives of a value that is about to be taken apart. Those that are known by their type are unfolded."""
+    found: list[Value] = []
+    for one in alternatives(value):
+        if one.kind is Kind.DATA and one.tag:
+            for constructor, held in cases(one.tag).items():
+                found.append(v.variant(constructor, *[v.described(held, one.size)] if held else ()))
+        else:
+            found.append(one)
+    return found
+
+
+def _any_part(vague: Value) -> Value:
+    return join(vague, vague.parts[0]) if vague.kind is Kind.DATA else vague
+
+
+def _part(value: Value, kind: Kind, pick: Callable[[Value], Value]) -> Value:
+    """`pick` takes a part from each alternative of a kind."""
+    if value.kind is kind:
+        return pick(value)
+    fitting = [one for one in opened(value) if one.kind is kind or one.kind in _VAGUE]
+    return join_all([pick(one) if one.kind is kind else _any_part(one) for one in fitting])
 
 
 def _pooled(a: Value, b: Value) -> list[Value]:
@@ -122,12 +181,8 @@ def settle(value: Value, limits: Mapping[Symbol, Amount]) -> Value:
 def as_list(value: Value) -> Value:
     if value.kind is Kind.LIST:
         return value
-    any_list = v.several(UNKNOWN, 0, inf)
-    lists = [one if one.kind is Kind.LIST else any_list for one in alternatives(value) if one.kind in _LISTS]
-    return join_all(lists or [any_list])
-
-
-_LISTS = (Kind.LIST, Kind.UNKNOWN)
+    fitting = [one for one in opened(value) if one.kind is Kind.LIST or one.kind in _VAGUE] or [UNKNOWN]
+    return join_all([one if one.kind is Kind.LIST else v.several(_any_part(one), 0, inf, one.size) for one in fitting])
 
 
 def items(value: Value) -> Items:
@@ -138,15 +193,18 @@ def items(value: Value) -> Items:
 
 
 def field(value: Value, name: str) -> Value:
-    if value.kind is Kind.RECORD:
-        index = bisect_left(value.tag, name)
-        return value.parts[index] if value.tag[index : index + 1] == (name,) else NOTHING
-    if value.kind is Kind.UNION:
-        return join_all([field(one, name) for one in value.parts])
-    return value if value is UNKNOWN else NOTHING
+    def pick(record: Value) -> Value:
+        index = bisect_left(record.tag, name)
+        return record.parts[index] if record.tag[index : index + 1] == (name,) else NOTHING
+
+    return _part(value, Kind.RECORD, pick)
 
 
 def component(value: Value, index: int, length: int) -> Value:
     """Of a tuple."""
-    fitting = [one for one in alternatives(value) if one is UNKNOWN or (one.kind, one.tag) == (Kind.TUPLE, length)]
-    return join_all([one if one is UNKNOWN else one.parts[index] for one in fitting])
+    return _part(value, Kind.TUPLE, lambda one: one.parts[index] if one.tag == length else NOTHING)
+
+
+def held_by(value: Value, constructor: Constructor) -> Value:
+    """What a value holds if the constructor made it. NOTHING if it cannot have, and `()` if it holds nothing."""
+    return _part(value, Kind.VARIANT, lambda one: (*one.parts, v.UNIT)[0] if one.tag is constructor else NOTHING)

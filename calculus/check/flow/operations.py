@@ -7,8 +7,8 @@ from typing import assert_never
 
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import excess, least, plus, times, top, total
-from calculus.check.flow.lattice import as_list, component, items, join, join_all
-from calculus.check.flow.values import NOTHING, UNKNOWN, Interval, Kind, Value, alternatives, exact_text, interval
+from calculus.check.flow.lattice import as_list, component, held_by, items, join, join_all, opened
+from calculus.check.flow.values import NOTHING, Interval, Kind, Value, alternatives, exact_text, interval
 from calculus.syntax import terms as t
 
 _SHAPED = 2000  # the most items of a computed list whose shape is kept
@@ -61,7 +61,9 @@ def _compare(sign: str, a: Value, b: Value) -> bool | None:
     if a.kind is Kind.TEXT and sign in _ORDERS:
         return _of_all(_ORDERS[sign], a, b)
     same = None
-    if a.kind is Kind.TUPLE and a.tag == b.tag and a.extent <= _COMPARED:
+    if a.kind is Kind.VARIANT and a.tag is not b.tag:
+        same = False
+    elif a.kind in (Kind.TUPLE, Kind.VARIANT) and a.tag == b.tag and a.extent <= _COMPARED:
         verdicts = {_compare("==", x, y) for x, y in zip(a.parts, b.parts, strict=True)}
         same = False if False in verdicts else None if None in verdicts else True
     elif a.kind is Kind.BOOL and None not in (a.info, b.info):
@@ -124,7 +126,8 @@ def _shown(value: Value) -> str | None:
 
 def _by_sort(sequences: Sequence[Value], of_texts: Callable[[], Value], of_lists: Callable[[], Value]) -> Value:
     kinds = {one.kind for sequence in sequences for one in alternatives(sequence)}
-    either = not kinds & {Kind.TEXT, Kind.LIST}
+    vague = all(any(one.kind is Kind.DATA for one in alternatives(sequence)) for sequence in sequences)
+    either = vague or not kinds & {Kind.TEXT, Kind.LIST}
     as_text = of_texts() if either or Kind.TEXT in kinds else NOTHING
     return join(as_text, of_lists() if either or Kind.LIST in kinds else NOTHING)
 
@@ -239,9 +242,10 @@ def updated(record: Value, changes: Mapping[str, Value]) -> Value:
     """`{record with changes}`"""
     results = [
         v.record({**dict(zip(one.tag, one.parts, strict=True)), **changes}) if one.kind is Kind.RECORD else one
-        for one in alternatives(record)
+        for one in opened(record)
     ]
-    return join_all([*results, v.record(changes) if UNKNOWN in results else NOTHING])
+    vague = any(one.kind in (Kind.DATA, Kind.UNKNOWN) for one in results)
+    return join_all([*results, v.record(changes) if vague else NOTHING])
 
 
 def match(pattern: t.Pattern, value: Value, bound: dict[str, Value]) -> bool | None:
@@ -264,6 +268,12 @@ def match(pattern: t.Pattern, value: Value, bound: dict[str, Value]) -> bool | N
             verdicts += [match(inner, _at(v.constant(index), value), bound) for index, inner in enumerate(patterns)]
             if rest:
                 bound[rest.name] = _cut("drop", v.constant(needed), value)
+        case t.ConstructorPattern(_, inner, constructor):
+            assert constructor
+            held = held_by(value, constructor)
+            if held is NOTHING:
+                return False
+            verdicts = [value.tag is constructor or None, match(inner, held, bound) if inner else True]
         case _:
             assert_never(pattern)
     return False if False in verdicts else None if None in verdicts else True

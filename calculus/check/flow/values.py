@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
 from calculus.check.flow.fuel import TANK
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import holds_itself
 
 NUMBER_SIZE = 24
 """The tokens taken to be enough for a number that is not known."""
@@ -26,12 +27,15 @@ class Kind(Enum):
     TUPLE = auto()  # tag: length
     RECORD = auto()  # tag: field names
     LIST = auto()  # parts: its items. Or else info: least length; parts: any item, its pool; amounts: length, size
+    VARIANT = auto()  # tag: constructor; parts: what it holds, if anything
+    DATA = auto()  # of any shape. tag: its type, if that is known; parts: what in it is no data; amounts: size
     PLACE = auto()  # tag: a cell or a channel
     UNION = auto()  # parts: alternatives that differ in kind or tag. With none, there is no value
     UNKNOWN = auto()  # the argument with which an annotated function is tried
 
     CLOSURE = auto()  # tag: code; parts: its free variables
     BUILTIN = auto()  # tag: name, number of arguments so far; parts: those
+    CONSTRUCTOR = auto()  # tag: one that waits for what it holds
     COMPOSED = auto()  # parts: f, g
     LOOP = auto()  # parts: n, f. It is `Y_n f`
     AGAIN = auto()  # tag: symbol; parts: n, f. It is the `self` of a loop that is being summarised
@@ -77,6 +81,9 @@ class Value:
         self.filed: bool = kind is Kind.FILED or (depth > 0 and any(part.filed for part in parts))
         self.leads: bool = kind in (Kind.PLACE, Kind.FILED) or (worldly and any(part.leads for part in parts))
         """Whether it may lead to a cell or a channel."""
+        self.recursive: bool = holds_itself(tag.datatype) if kind is Kind.VARIANT else False
+        """Whether it holds a variant of a type that holds itself, so that a loop could make it ever deeper."""
+        self.recursive = self.recursive or (extent > 0 and any(part.recursive for part in parts))
         self.symbols: frozenset[Symbol] = mentioned
         self.size: Amount = _size(self)
         """The tokens that it takes when it is shown."""
@@ -112,6 +119,8 @@ def _size(value: Value) -> Amount:
     size: Amount = 5 + 4 * len(value.parts)
     if kind is Kind.RECORD:
         size = plus(size, sum([tokens(name) + 4 for name in value.tag]))
+    elif kind is Kind.VARIANT:
+        size = plus(size, tokens(value.tag.name))
     elif kind is Kind.AGENT or kind is Kind.TOOL:
         size = plus(size, _FUNCTION_SIZE + value.tag.size)
     for part in value.parts:
@@ -169,6 +178,15 @@ def record(fields: Mapping[str, Value]) -> Value:
     return NOTHING if NOTHING in fields.values() else make(Kind.RECORD, names, [fields[name] for name in names])
 
 
+def variant(constructor: s.Constructor, *held: Value) -> Value:
+    return NOTHING if NOTHING in held else make(Kind.VARIANT, constructor, held)
+
+
+def data(size: Amount, others: Value = NOTHING, type: s.Instance | None = None) -> Value:
+    """Data of any shape, or any value of a type. `others` covers the functions, cells and channels inside it."""
+    return make(Kind.DATA, type, [others], amounts=(size,))
+
+
 def list_of(items: Sequence[Value]) -> Value:
     """A list of known shape."""
     return NOTHING if NOTHING in items else make(Kind.LIST, parts=items)
@@ -206,6 +224,8 @@ def described(signature: s.Signature, size: Amount) -> Value:
             return several(described(item, size), 0, inf, size)
         case s.RecordOf(fields):
             return record({name: described(item, size) for name, item in fields})
+        case s.Instance():  # `lattice.opened` unfolds it, only as far as the program looks
+            return data(size, type=signature)
     return UNKNOWN
 
 

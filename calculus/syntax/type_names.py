@@ -1,0 +1,196 @@
+"""The names that `type` declarations bring into scope, and their replacement by what they stand for.
+
+A name means the latest type that was declared with it. If there is none yet, it may mean one that is declared further
+on in the same run of `type` declarations, which is how types come to hold one another.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import TypeVar, cast
+
+from attrs import define, evolve, field
+
+from calculus import limits
+from calculus.diagnostics import did_you_mean, error
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.constructors import resolve
+from calculus.syntax.datatypes import bodies, inside, parts_of, substituted, unfolded
+from calculus.syntax.parser import parse_stated_type
+from calculus.syntax.walk import rewrite
+
+Code = TypeVar("Code", bound=t.Term | t.Binding | t.Claim)
+
+PREDEFINED = {"Message": t.Alias("Message", s.MESSAGE)}
+"""The names that every file starts with, beside `BASE_TYPES`."""
+
+
+@define
+class TypeNames:
+    aliases: dict[str, t.Alias] = field(factory=dict)
+    """What each declared name stands for, with no name left in it. A variant's name stands for its `Instance`."""
+    constructors: dict[str, s.Constructor | None] = field(factory=dict)
+    """None stands for a variable, which hides any constructor of its name."""
+    _sizes: dict[int, tuple[s.Signature, int]] = field(factory=dict, init=False)
+    """By the id of a signature: the signature, which keeps the id in use, and its number of parts."""
+
+    def __or__(self, later: "TypeNames") -> "TypeNames":
+        return TypeNames(self.aliases | later.aliases, self.constructors | later.constructors)
+
+    def define(self, variable: str) -> None:
+        if t.may_be_constructor(variable):
+            self.constructors[variable] = None
+
+    def resolved(self, code: Code) -> Code:
+        """With its types written out, and its constructors told from its variables."""
+        constructors, has_any = self.constructors, False
+
+        def visit(part: s.Node) -> s.Node:
+            nonlocal has_any
+            if isinstance(part, t.Var | t.Name | t.ConstructorPattern):
+                has_any = has_any or part.name in constructors or isinstance(part, t.ConstructorPattern)
+                return part
+            return self.expand(part)
+
+        expanded = rewrite(code, visit)
+        return self.with_constructors(expanded) if has_any else expanded
+
+    def with_constructors(self, code: Code) -> Code:
+        """As `resolved`, for code that no one will type."""
+        return cast(Code, resolve(code, self.constructors))
+
+    def expand(self, part: s.Node) -> s.Node:
+        """A step for `rewrite`."""
+        if not isinstance(part, s.Named):
+            return part
+        alias = self.aliases.get(part.name) or PREDEFINED.get(part.name)
+        if alias is None and part.name not in s.BASE_TYPES:
+            known = [*s.BASE_TYPES, *PREDEFINED, *self.aliases]
+            hint = did_you_mean(part.name, known) or f"the types with names are {', '.join(known)}"
+            raise error("scope", f"there is no type `{part.name}`", part.span, hint)
+        params = alias.params if alias else ()
+        if len(params) != len(part.arguments):
+            problem = f"`{part.name}` takes {_types(len(params))} after it, but is given {_types(len(part.arguments))}"
+            raise error("type", problem, part.span, f"write it as in `{' '.join([part.name, *params])}`")
+        if alias is None:
+            return part
+        expanded = substituted(alias.signature, dict(zip(params, part.arguments, strict=True)))
+        self._require_small(expanded, part.name, part)
+        return evolve(expanded, span=part.span)
+
+    def declare(self, run: Sequence[t.TypeDeclaration]) -> list[s.Datatype]:
+        """Declarations that follow one another directly. Gives the datatypes that they make."""
+        made = {index: _datatype(one) for index, one in enumerate(run) if isinstance(one, t.VariantType)}
+        for datatype in made.values():
+            if not self._knows(datatype.name):
+                self.aliases[datatype.name] = _standing_for(datatype)
+        for index, declaration in enumerate(run):
+            if isinstance(declaration, t.VariantType):
+                self.aliases[declaration.name] = _standing_for(made[index])
+                self._fill(made[index], declaration.alternatives)
+                continue
+            signature = rewrite(declaration.signature, self.expand)
+            self._require_small(signature, declaration.name, declaration)
+            self.aliases[declaration.name] = evolve(declaration, signature=signature)
+        for index, datatype in made.items():
+            self._require_regular(datatype, run[index])
+        return list(made.values())
+
+    def _knows(self, name: str) -> bool:
+        return name in self.aliases or name in PREDEFINED or name in s.BASE_TYPES
+
+    def _fill(self, datatype: s.Datatype, alternatives: Iterable[t.Alternative]) -> None:
+        datatype.constructors = tuple(
+            s.Constructor(one.name, one.holds and rewrite(one.holds, self.expand), datatype, index)
+            for index, one in enumerate(alternatives)
+        )
+        self.constructors |= {constructor.name: constructor for constructor in datatype.constructors}
+        for part in parts_of(*bodies(datatype)):
+            if isinstance(part, s.Variable) and part.name not in datatype.params:
+                hint = f"write `type {' '.join([datatype.name, *datatype.params, part.name])} = …`"
+                raise error("type", f"`{part.name}` is not a parameter of `{datatype.name}`", part.span, hint)
+            if isinstance(part, s.RecordOf) and part.open:
+                hint = "list all of its fields, or make the record a parameter of the type"
+                raise error("type", f"a record inside `{datatype.name}` cannot end in `..`", part.span, hint)
+
+    def _require_regular(self, datatype: s.Datatype, place: s.Node) -> None:
+        """`type T a = Deeper (T [a])` would unfold into new types for ever."""
+        instances = [part for part in parts_of(*bodies(datatype)) if isinstance(part, s.Instance)]
+        if not any(_wraps_a_variable(argument) for instance in instances for argument in instance.arguments):
+            return
+        seen, room = set[s.Instance](), limits.ALIAS_PARTS
+        while instances:
+            instance = instances.pop()
+            if self._size(instance) <= room and instance in seen:
+                continue
+            room -= self._size(instance)
+            if room < 0:
+                raise _too_large(datatype.name, place, "where a type holds itself, pass its parameters on unchanged")
+            seen.add(instance)
+            instances += _outermost_instances(unfolded(instance))
+
+    def _require_small(self, signature: s.Signature, name: str, place: s.Node) -> None:
+        if self._size(signature) > limits.ALIAS_PARTS:
+            raise _too_large(name, place)
+
+    def _size(self, signature: s.Signature) -> int:
+        if id(signature) not in self._sizes:
+            self._sizes[id(signature)] = signature, 1 + sum([self._size(part) for part in inside(signature)])
+        return self._sizes[id(signature)][1]
+
+
+@lru_cache(maxsize=1024)  # so that two steps which state the same variant mean the same type
+def read_type(text: str) -> s.Signature:
+    """A type as a builder or a YAML team states it: a signature, the right side of a variant, or some declarations."""
+    parsed, names = parse_stated_type(text), TypeNames()
+    if not isinstance(parsed, list):
+        return rewrite(parsed, names.expand)
+    names.declare(parsed)
+    last = names.expand(s.Named(parsed[-1].name, span=parsed[-1].span))
+    assert isinstance(last, s.Signature)
+    return last
+
+
+def in_runs(
+    declarations: Iterable[t.Declaration],
+) -> Iterator[t.Binding | t.Claim | t.Import | list[t.TypeDeclaration]]:
+    """The declarations, with those of types that follow one another gathered in a list."""
+    run: list[t.TypeDeclaration] = []
+    for declaration in declarations:
+        if isinstance(declaration, t.TypeDeclaration):
+            run.append(declaration)
+            continue
+        if run:
+            yield run
+            run = []
+        yield declaration
+    if run:
+        yield run
+
+
+def _datatype(declaration: t.TypeDeclaration) -> s.Datatype:
+    return s.Datatype(declaration.name, declaration.params, declaration.span)
+
+
+def _standing_for(datatype: s.Datatype) -> t.Alias:
+    return t.Alias(datatype.name, s.Instance(datatype, tuple(map(s.Variable, datatype.params))), datatype.params)
+
+
+def _wraps_a_variable(signature: s.Signature) -> bool:
+    return any(isinstance(part, s.Variable) for part in parts_of(*inside(signature)))
+
+
+def _outermost_instances(signatures: Iterable[s.Signature]) -> list[s.Instance]:
+    found: list[s.Instance] = []
+    for signature in signatures:
+        found += [signature] if isinstance(signature, s.Instance) else _outermost_instances(inside(signature))
+    return found
+
+
+def _types(count: int) -> str:
+    return {0: "no type", 1: "one type"}.get(count, f"{count} types")
+
+
+def _too_large(name: str, place: s.Node, hint: str = "") -> Exception:
+    problem = f"written out, the type `{name}` has more than {limits.ALIAS_PARTS:,} parts"
+    return error("limit", problem, place.span, hint)
