@@ -27,6 +27,8 @@ def as_json(data: Any) -> Any:
     """With each `Tagged` as JSON spells it."""
     match data:
         case Tagged(_, held, constructor):
+            if constructor.bare:
+                return as_json(held)
             return {constructor.name: as_json(held)} if constructor.holds else constructor.name
         case list() | tuple():
             return [as_json(item) for item in data]

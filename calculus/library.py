@@ -5,20 +5,45 @@ library is a value, and not only the folder `std`.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from calculus.diagnostics import did_you_mean, error
 from calculus.source import NOWHERE, Source, Span
 from calculus.syntax import terms as t
-from calculus.syntax.parser import parse
-from calculus.syntax.scope import bound_names
+from calculus.syntax.parser import parse, parse_binding
+from calculus.syntax.type_names import TypeNames
 
 PREFIX = "std/"
 """How the name of a module starts, as in `import "std/chat"`."""
 PRELUDE, KERNEL = "std/prelude", "std/kernel"
 _DEFINED = re.compile(r"^(?:let rec|let|tool) (\w+)", re.MULTILINE)
+
+
+class _Definitions(Mapping[str, t.Binding]):
+    """Those of a module that has nothing else. Each is parsed when it is first used, so that start-up stays quick."""
+
+    def __init__(self, source: Source, types: TypeNames) -> None:
+        self._types = types
+        found = list(_DEFINED.finditer(source.text))
+        ends = [*[following.start() for following in found[1:]], len(source.text)]
+        self._places = {one[1]: Span(source, one.start(), end) for one, end in zip(found, ends, strict=True)}
+        self._parsed: dict[str, t.Binding] = {}
+
+    def __getitem__(self, name: str) -> t.Binding:
+        if name not in self._parsed:
+            self._parsed.setdefault(name, self._types.resolved(parse_binding(self._places[name])))
+        return self._parsed[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 class Library:
@@ -49,14 +74,23 @@ class Library:
         return name in self._sources and self._sources[name].text == text
 
     @cached_property
-    def prelude(self) -> dict[str, t.Binding]:
-        """Every definition is a function, and has a name that no other has."""
-        return self._definitions(PRELUDE)
+    def is_of_0_1_0(self) -> bool:
+        """Its programs had no constructors in scope, and their tools took any argument."""
+        return "\nlet at_most " not in self._sources[PRELUDE].text
+
+    def types(self) -> TypeNames:
+        """Those that a file starts with."""
+        return TypeNames(built_in={}) if self.is_of_0_1_0 else TypeNames()
 
     @cached_property
-    def kernel(self) -> dict[str, t.Binding]:
+    def prelude(self) -> Mapping[str, t.Binding]:
+        """Every definition is a function, and has a name that no other has."""
+        return _Definitions(self._sources[PRELUDE], self.types())
+
+    @cached_property
+    def kernel(self) -> Mapping[str, t.Binding]:
         """The bodies of the builtins that call functions. No program can name them."""
-        return self._definitions(KERNEL)
+        return _Definitions(self._sources[KERNEL], self.types())
 
     @cached_property
     def homes(self) -> dict[str, str]:
@@ -66,10 +100,6 @@ class Library:
     def definition(self, name: str) -> t.Binding:
         """A function of the prelude or the kernel."""
         return self.prelude.get(name) or self.kernel[name]
-
-    def _definitions(self, module: str) -> dict[str, t.Binding]:
-        bindings = [found for found in self.declarations(module) if isinstance(found, t.Binding)]
-        return {bound_names(binding.pattern)[0]: binding for binding in bindings}
 
 
 def read_modules(folder: Path) -> dict[str, str]:
@@ -82,7 +112,7 @@ def standard() -> Library:
     return Library(read_modules(Path(__file__).with_name("std")))
 
 
-def prelude() -> dict[str, t.Binding]:
+def prelude() -> Mapping[str, t.Binding]:
     return standard().prelude
 
 

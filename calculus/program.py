@@ -36,6 +36,8 @@ class Program:
     library: Library = field(factory=standard)
     modules: tuple[str, ...] = ()
     """Those of the library that it imports, directly or not."""
+    renamed: Mapping[str, str] = field(factory=dict)
+    """For each name that is in scope at its end, and that linking had to prime, what its definition is now called."""
 
     def __repr__(self) -> str:
         return f"<Program {self.sources[0].name}, {len(self.declarations):,} declarations>"
@@ -59,11 +61,14 @@ class Program:
 
     def term(self, input: str | t.Term | None = None) -> t.Term:
         """The whole program as one term: its definitions, then `main`, applied to the input if there is one."""
+        return self.around(self.call_of_main(input))
+
+    def call_of_main(self, input: str | t.Term | None) -> t.Term:
         span = self.main.pattern.span
-        body: t.Term = t.Var("main", span=span)
-        if input is not None:
-            body = t.App(body, t.Lit(input, span=span) if isinstance(input, str) else input, span=span)
-        return self.around(body)
+        main = t.Var("main", span=span)
+        if input is None:
+            return main
+        return t.App(main, t.Lit(input, span=span) if isinstance(input, str) else input, span=span)
 
     def around(self, body: t.Term, before: t.Claim | None = None) -> t.Term:
         """A term in the scope of all the definitions, or of those before a claim."""
@@ -99,9 +104,10 @@ def link(
         linker.declarations += after.declarations
         scope.names |= {name: name for binding in after.bindings for name in bound_names(binding.pattern)}
         scope.types |= after.types
-    linker.taken.update(scope.names)
+    linker.taken.update(scope.names, scope.types.built_in)
     linker.file(parsed, source, scope, [os.path.realpath(source.name)])
-    return Program(tuple(linker.declarations), tuple(linker.sources), scope.types, library, tuple(linker.modules))
+    declarations, sources = tuple(linker.declarations), tuple(linker.sources)
+    return Program(declarations, sources, scope.types, library, tuple(linker.modules), scope.renamed)
 
 
 @define
@@ -115,7 +121,7 @@ class _Scope:
 
     @staticmethod
     def fresh(library: Library) -> "_Scope":
-        return _Scope({name: name for name in (*BUILTINS, *library.prelude)}, TypeNames())
+        return _Scope({name: name for name in (*BUILTINS, *library.prelude)}, library.types())
 
     def define(self, name: str, flat: str) -> None:
         self.types.define(name)
@@ -156,6 +162,8 @@ class _Linker:
 
     def declare(self, declaration: t.Binding | t.Claim, scope: _Scope, imported: bool, hide: bool) -> None:
         declaration = _CHECKED.get(declaration, partial(_checked, declaration, scope))
+        if self.library.is_of_0_1_0:
+            declaration = rewrite(declaration, _unchecked)
         if isinstance(declaration, t.Claim):
             if not imported:
                 self.declarations.append(_rename(declaration, scope.renamed))
@@ -200,10 +208,14 @@ def _checked(declaration: t.Binding | t.Claim, scope: _Scope) -> t.Binding | t.C
     """With its types and constructors looked up, if all of its names are in scope."""
     declaration = scope.types.resolved(declaration)
     if isinstance(declaration, t.Claim):
-        check_scope(curry(declaration.params, declaration.body), scope.names, scope.types.constructors)
+        check_scope(curry(declaration.params, declaration.body), scope.names, scope.types.in_scope)
     else:
-        check_scope(t.Let(declaration, t.Lit(None)), scope.names, scope.types.constructors)
+        check_scope(t.Let(declaration, t.Lit(None)), scope.names, scope.types.in_scope)
     return declaration
+
+
+def _unchecked(part: s.Node) -> s.Node:
+    return evolve(part, checked=False) if isinstance(part, t.Tool) else part
 
 
 def _rename(node: N, names: Mapping[str, str]) -> N:

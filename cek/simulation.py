@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import assert_never
 
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import plain
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Request, Timer, Use
 from cek.scheduler.state import Outcome
-from cek.values.samples import Choose, sample
+from cek.values.samples import Choose, fitted, sample
 
 ONE_CALL = Cost(calls=1)
 _HASTY_STEPS = 40
@@ -18,8 +19,9 @@ def simulate(request: Request, choose: Choose | None = None) -> Answer:
     """An agent `a` answers `x` with the text `a(x)`; a typed agent, or a tool, gives a value of its type."""
     match request:
         case Ask(agent=agent, messages=messages, answer=answer):
-            if answer is None or answer == s.TEXT:
-                return Answer(f"{agent.name}({messages[-1]['text'][:_ECHO] if messages else ''})", ONE_CALL)
+            if answer is None or plain(answer) == s.TEXT:
+                echo = f"{agent.name}({messages[-1]['text'][:_ECHO] if messages else ''})"
+                return Answer(fitted(echo, answer) if answer else echo, ONE_CALL)
             return Answer(sample(answer, choose), ONE_CALL)
         case Use(tool=tool):
             return Answer(sample(tool.result, choose))

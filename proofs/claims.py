@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from random import Random
 from typing import Any
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 from hypothesis import assume
 from hypothesis import strategies as st
 
@@ -16,10 +16,13 @@ from calculus.diagnostics import LampiError, error
 from calculus.program import Program
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.printer import show_pattern, show_signature, show_term
-from calculus.syntax.walk import call, curry, subterms
+from calculus.syntax.datatypes import datatypes_in
+from calculus.syntax.hoisting import with_their_types
+from calculus.syntax.printer import show_pattern, show_program, show_signature, show_term
+from calculus.syntax.walk import call, curry, rewrite, subterms
 from cek.requests import Answer, Ask, ToolUse, Use, message
-from cek.values.data import canonical_json, parameters, to_json
+from cek.values.data import canonical_json, to_json
+from cek.values.decoding import parameters
 from proofs.generate.values import values
 from proofs.runs import MAX_STEPS, Run, play
 from proofs.search import Evidence, Refuted, search
@@ -117,10 +120,29 @@ class _Example:
 
 def _identity(request: Ask | Use) -> object:
     if isinstance(request, Use):
-        return request.tool.name, canonical_json(request.argument), request.tool.result
+        return request.tool.name, canonical_json(request.argument), _spelt(request.tool.result)
     agent, tools = request.agent, tuple(tool.name for tool in request.agent.tools)
     messages = json.dumps(list(request.messages), sort_keys=True)
-    return agent.name, agent.system, agent.model, tools, request.may_use_tools, request.answer, messages
+    answer = request.answer and _spelt(request.answer)
+    return agent.name, agent.system, agent.model, tools, request.may_use_tools, answer, messages
+
+
+@lru_cache(maxsize=256)
+def _spelt(signature: s.Signature) -> str:
+    """Two programs never share a datatype, but they may declare it alike."""
+    return show_program(with_their_types([t.Alias("_", signature)]))
+
+
+def _moved(argument: t.Term, ours: s.Signature, theirs: s.Signature) -> t.Term:
+    """A value of one program's type as a value of another's, which is declared alike."""
+    twins = dict(zip(datatypes_in(ours), datatypes_in(theirs), strict=True))
+
+    def move(part: s.Node) -> s.Node:
+        if not isinstance(part, t.Construct) or not part.constructor.datatype.constructors:
+            return part
+        return evolve(part, constructor=twins[part.constructor.datatype].constructors[part.constructor.index])
+
+    return rewrite(argument, move)
 
 
 def _brief(data: object) -> str:
@@ -184,7 +206,8 @@ def try_main(program: Program, effort: Effort) -> Finding:
 
 def try_claim(program: Program, claim: t.Claim, effort: Effort) -> Finding:
     """The claim is true on every schedule."""
-    params = list(zip(map(show_pattern, claim.params), argument_types(program, claim), strict=True))
+    names = [show_pattern(one.pattern if isinstance(one, t.TypedPattern) else one) for one in claim.params]
+    params = list(zip(names, argument_types(program, claim), strict=True))
 
     def prop(example: _Example) -> None:
         arguments = [example.argument(name, signature) for name, signature in params]
@@ -208,13 +231,15 @@ def try_equivalence(left: Program, right: Program, effort: Effort) -> Finding:
     admit(left)
     admit(right)
     types = argument_types(left)
-    if types != (others := argument_types(right)):
+    others = argument_types(right)
+    if list(map(_spelt, types)) != list(map(_spelt, others)):
         one, other = ("".join(map(show_signature, found)) or "no input" for found in (types, others))
         raise error("type", f"one program takes {one}, and the other {other}", right.main.pattern.span)
 
     def prop(example: _Example) -> None:
         arguments = [example.argument("input", signature) for signature in types]
-        firsts, seconds = (list(example.runs(_main(program, arguments))) for program in (left, right))
+        firsts = list(example.runs(_main(left, arguments)))
+        seconds = list(example.runs(_main(right, list(map(_moved, arguments, types, others)))))
         for first, second in [(first, second) for first in firsts for second in seconds]:
             if first.ending != second.ending:
                 raise example.refuted(f"the first {first.ending}\nthe second {second.ending}")

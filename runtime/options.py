@@ -6,10 +6,11 @@ from typing import Any
 
 from attrs import Attribute, asdict, evolve, field, frozen
 
-from calculus.data import Data, literal
+from calculus.data import Data
 from calculus.diagnostics import error
 from calculus.program import Program
 from calculus.syntax import terms as t
+from cek.inputs import input_term
 from cek.machine import Machine
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
 from runtime.models import endpoints
@@ -97,11 +98,12 @@ class Options:
         price = {kind: str(amount) for kind, amount in self.price.items()} if self.price else None
         return {**asdict(self, recurse=False), "budget": str(self.budget), "price": price}
 
+    def input_term(self, program: Program) -> t.Term | None:
+        return input_term(program, self.input, self.untyped)
+
     def main(self, program: Program) -> t.Term:
         """`main`, applied to the input if there is one."""
-        span = program.main.pattern.span
-        main = t.Var("main", span=span)
-        return main if self.input is None else t.App(main, literal(self.input, span), span=span)
+        return program.call_of_main(self.input_term(program))
 
     def machine(self, program: Program) -> Machine:
         choose = None

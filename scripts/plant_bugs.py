@@ -81,6 +81,8 @@ PLANTS = [
           "scheduler.undo(made.effect.after)", "pass"),
     Plant("overlap changes the world before an earlier call is back", "overlap", "cek/scheduler/calls.py",
           "gate = last if changes_world", "gate = process.world if changes_world"),
+    Plant("overlap lets an argument through that did not fit", "overlap", "cek/scheduler/calls.py",
+          "if misfit := _misfit(made.operation):", "if misfit := None:"),
     Plant("overlap sends before an earlier call is back", "overlap", "cek/machine.py",
           "_when_settled(channels.send)", "channels.send"),
 
@@ -102,6 +104,8 @@ PLANTS = [
           "times(plus(1, uses), plus(1, repairs))", "plus(1, uses)"),
     Plant("a low bound: a long loop loses a turn", "loop-bound", "calculus/check/flow/loops.py",
           "top(turns), excess(turns, 1)", "top(turns), excess(turns, 2)"),
+    Plant("a low bound: a list in a range is an item too short", "loop-bound", "calculus/check/flow/typed.py",
+          "_collection(item, low, high, size, call)", "_collection(item, low, high - 1, size, call)"),
     Plant("a low bound: the functions deep in a tree are forgotten", "loop-bound", "calculus/check/flow/lattice.py",
           "v.data(value.size, join_all(others))", "v.data(value.size)"),
 

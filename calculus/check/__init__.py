@@ -3,39 +3,121 @@
 Types come from `inference`. The rest comes from `flow`, which is imported only for a program that needs it.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 from calculus import limits
 from calculus.check.inference import Inference
-from calculus.check.types import Built, Namer, Type, is_built, resolve
-from calculus.diagnostics import Diagnostic, Label, LampiError
+from calculus.check.naming import Namer
+from calculus.check.types import Built, Need, Type, Unknown, resolve
+from calculus.diagnostics import Diagnostic, Label, LampiError, error
 from calculus.program import Program
+from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.signatures import TEXT, Signature
+from calculus.syntax.datatypes import is_open, is_text, parts_of
+from calculus.syntax.walk import curry
 
 if TYPE_CHECKING:
     from calculus.check.flow.analysis import Analysis
     from calculus.check.flow.run import Prices
     from calculus.check.report import Report
 
-__all__ = ["ASSUMED_TOKENS", "admit", "argument_types", "check", "takes_input"]
+__all__ = ["ASSUMED_TOKENS", "InputType", "admit", "argument_types", "check", "input_type", "takes_input"]
 
 ASSUMED_TOKENS = 4000
 """The size that the bound on dollars allows for the input, and for each result of a tool."""
 
 
+class InputType(NamedTuple):
+    """What `main` asks of its input."""
+
+    signature: s.Signature
+    needs: Mapping[str, Need]
+    """Those of its variables."""
+    compares_other_fields: bool
+    """Whether `==` may look at the fields that an open record does not name."""
+    stated: s.Signature | None
+    """The annotation on the parameter, which narrows an input as it would an answer."""
+
+
+class _Typed:
+    """A term in a program's scope, with its type."""
+
+    def __init__(self, program: Program, term: t.Term | None = None) -> None:
+        self.term = term or t.Var("main", span=program.main.pattern.span)
+        self.inference, self.claims = Inference(), program.claims
+        self.type = self.inference.program(program, self.term)
+        self.stated = None if term or not isinstance(program.main.value, t.Lam) else _stated(program.main.value.param)
+        found = resolve(self.type)
+        while (unfolded := resolve(self.inference.unfold(found))) is not found:
+            found = unfolded
+        self.parts = found.parts if isinstance(found, Built) and found.name == "->" else ()
+        """For a function, the types of its argument and its result."""
+
+    @cached_property
+    def inputs(self) -> list[s.Signature]:
+        """The type of what a function is taken to be given."""
+        return [_drawn_as(self.stated, parameter) for parameter in self.parts[:1]]
+
+    @cached_property
+    def input_type(self) -> InputType:
+        if not self.parts:
+            if isinstance(resolve(self.type), Unknown):  # it never gives a value, so any input will do
+                return InputType(s.Variable("a"), {}, False, None)
+            hint = "leave the input out, or write `let main input = …`"
+            raise error("config", "an input was given, but `main` takes none", self.term.span, hint)
+        namer = Namer(whole=True)
+        signature = namer.signature(self.parts[0])
+        if namer.room < 0:
+            raise error("limit", "the type of the input is too large", self.term.span)
+        compared = any(one.needs and one not in namer.names for one in self.inference.variables(self.parts[0]))
+        return InputType(signature, namer.needs(), compared, self.stated)
+
+    @cached_property
+    def impossible_test(self) -> Diagnostic | None:
+        """It is looked for on any input, so that `run` refuses just what `check` does."""
+        if not self.inference.suspects:
+            return None
+        from calculus.check.flow.analysis import analyse
+
+        callers = [curry(claim.params, claim.body) for claim in self.claims]
+        analysis = analyse(self.inference.bindings, self.term, self.inputs, ASSUMED_TOKENS, callers=callers)
+        faults = analysis.found.errors if analysis else ()
+        return next((fault for fault in faults if not any(_is_in(claim, fault) for claim in self.claims)), None)
+
+
+_MAINS = WeakKeyDictionary[Program, _Typed]()
+
+
+def _typed(program: Program, term: t.Term | None = None) -> _Typed:
+    """`main` is typed once, however many inputs it is run on."""
+    if term:
+        return _Typed(program, term)
+    if program not in _MAINS:
+        _MAINS[program] = _Typed(program)
+    return _MAINS[program]
+
+
 @limits.deep()
-def admit(program: Program, term: t.Term | None = None, *, conflicts: bool = True) -> bool:
-    """Raise `LampiError` unless a term in the program's scope, by default `main`, may run. True for a function."""
-    inference, subject = Inference(), term or _main(program)
-    found = inference.program(program, subject)
-    if _needs_flow(inference, conflicts):
-        inputs = [] if term else _inputs(found)
-        match term:
-            case t.App(t.Var("main") as main, t.Lit(str())):  # the verdict is that of `check`, whatever the text
-                subject, inputs = main, [TEXT]
-        _follow(inference, subject, inputs, conflicts, ASSUMED_TOKENS, None, verdict_only=True)
-    return is_built(found, "->")
+def admit(program: Program, term: t.Term | None = None, *, input: t.Term | None = None, conflicts: bool = True) -> bool:
+    """Raise `LampiError` unless a term in the program's scope, by default `main`, may run. True for a function.
+
+    `input` is what `cek.inputs` made for `main`, so it is known to fit.
+    """
+    typed = _typed(program, term)
+    if typed.impossible_test:
+        raise LampiError(typed.impossible_test)
+    if _needs_flow(typed.inference, conflicts):
+        subject, inputs = (typed.term, [] if term else typed.inputs)
+        if isinstance(input, t.Lit) and isinstance(input.value, str):  # the verdict is that of `check`, for any text
+            inputs = [one for one in typed.inputs if is_text(one)] or [s.TEXT]
+        elif input:
+            subject, inputs = t.App(subject, input, span=subject.span), []
+        _follow(typed.inference, subject, inputs, conflicts, ASSUMED_TOKENS, None, verdict_only=True)
+    return bool(typed.parts)
 
 
 @limits.deep()
@@ -43,20 +125,27 @@ def check(
     program: Program,
     term: t.Term | None = None,
     *,
+    input: t.Term | None = None,
     conflicts: bool = True,
     prices: "Prices | None" = None,
     assumed_tokens: int = ASSUMED_TOKENS,
 ) -> "Report":
-    """`admit`, and a report. A function is judged as applied to any input.
+    """`admit`, and a report. A function is judged as applied to the `input`, or else to any.
 
     Without `conflicts`, a race is a reason to withhold the certificate, and not to refuse the program.
     """
     from calculus.check import report
 
-    inference, subject, namer = Inference(), term or _main(program), Namer()
-    found = inference.program(program, subject)
-    inputs, shown = _inputs(found), namer.show(found) + namer.conditions()
-    analysis = _follow(inference, subject, inputs, conflicts, assumed_tokens, prices)
+    typed, namer = _typed(program, term), Namer()
+    if typed.impossible_test:
+        raise LampiError(typed.impossible_test)
+    subject, inputs, found = typed.term, typed.inputs, typed.type
+    if input:
+        subject, inputs, found = t.App(subject, input, span=subject.span), [], (found, *typed.parts)[-1]
+        with suppress(LampiError):  # the input need have no type, but if it has one, that of the result says more
+            found = Inference().program(program, subject)
+    shown = namer.show(found) + namer.conditions()
+    analysis = _follow(typed.inference, subject, inputs, conflicts, assumed_tokens, prices)
     if analysis is None:
         reasons = (_too_much(subject),)
         return report.Report(shown, namer.signature(found), ("unknown",), reasons, report.Bound(unbounded=reasons))
@@ -68,24 +157,39 @@ def check(
 @limits.deep()
 def takes_input(program: Program) -> bool:
     """Whether `main` is a function."""
-    return isinstance(program.main.value, t.Lam) or is_built(Inference().program(program, _main(program)), "->")
+    return isinstance(program.main.value, t.Lam) or bool(_typed(program).parts)
 
 
 @limits.deep()
-def argument_types(program: Program, claim: t.Claim | None = None) -> list[Signature]:
+def input_type(program: Program) -> InputType:
+    return _typed(program).input_type
+
+
+@limits.deep()
+def argument_types(program: Program, claim: t.Claim | None = None) -> list[s.Signature]:
     """The types of a claim's parameters, or of `main`'s input. Where any type would do, it is `Text`."""
+    if claim is None:
+        return _typed(program).inputs
     inference = Inference()
-    found = inference.program(program, None if claim else _main(program))
-    return [Namer(concrete=True).signature(one) for one in inference.claims[id(claim)]] if claim else _inputs(found)
+    inference.program(program, None)
+    return list(map(_drawn_as, map(_stated, claim.params), inference.claims[id(claim)]))
 
 
-def _main(program: Program) -> t.Term:
-    return t.Var("main", span=program.main.pattern.span)
+def _stated(parameter: t.Pattern) -> s.Signature | None:
+    return parameter.signature if isinstance(parameter, t.TypedPattern) else None
 
 
-def _inputs(found: Type) -> list[Signature]:
-    found = resolve(found)
-    return [Namer(concrete=True).signature(found.parts[0])] if isinstance(found, Built) and found.name == "->" else []
+def _drawn_as(stated: s.Signature | None, inferred: Type) -> s.Signature:
+    """An annotation may say more than the inferred type, as `Int` does. One that leaves something open may say less."""
+    if stated and not any(map(is_open, parts_of(stated))):
+        return stated
+    return Namer(concrete=True).signature(inferred)
+
+
+def _is_in(claim: t.Claim, fault: Diagnostic) -> bool:
+    """A claim may well say that an answer is never some text."""
+    place = fault.span
+    return bool(place and place.source is claim.span.source and claim.span.start <= place.start < claim.span.end)
 
 
 def _needs_flow(inference: Inference, conflicts: bool) -> bool:
@@ -97,7 +201,7 @@ def _needs_flow(inference: Inference, conflicts: bool) -> bool:
 def _follow(
     inference: Inference,
     term: t.Term,
-    inputs: list[Signature],
+    inputs: list[s.Signature],
     conflicts: bool,
     size: int,
     prices: "Prices | None",

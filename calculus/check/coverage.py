@@ -18,6 +18,8 @@ from calculus.syntax import terms as t
 from calculus.syntax.walk import subpatterns
 
 _Row: TypeAlias = list[t.Pattern]
+_Texts: TypeAlias = Callable[[t.Lit], Sequence[str] | None]
+"""All the texts that may stand against a literal, if they are known. Each of those counts as a constructor does."""
 _ANY: t.Pattern = t.Name("_")
 _WORK = 2_000_000
 """The patterns that are looked at for one `case`. The problem is hard in general, and past this the run decides."""
@@ -46,17 +48,18 @@ def no_arm(case: t.Case, gap: t.Pattern) -> Diagnostic:
     return Diagnostic("type", f"this `case` has no arm for `{show_pattern(gap)}`", (Label(heading),), hint)
 
 
-def missed(patterns: Sequence[t.Pattern]) -> t.Pattern | None:
+def missed(patterns: Sequence[t.Pattern], texts: _Texts = lambda literal: None) -> t.Pattern | None:
     """A pattern for values that match none of these."""
-    gap = _Search().gap([[pattern] for pattern in patterns])
+    gap = _Search(texts).gap([[pattern] for pattern in patterns])
     return gap[0] if gap else None
 
 
 class _Search:
-    def __init__(self) -> None:
-        self.work = _WORK
+    def __init__(self, texts: _Texts) -> None:
+        self.texts, self.work = texts, _WORK
 
     def gap(self, rows: list[_Row]) -> _Row | None:
+        rows = [list(map(_untyped, row)) for row in rows]
         if any(all(isinstance(pattern, t.Name) for pattern in row) for row in rows):
             return None
         for shape in self.shapes([row[0] for row in rows]):
@@ -79,8 +82,12 @@ class _Search:
         written = [pattern for pattern in column if not isinstance(pattern, t.Name)]
         first = written[0] if written else _ANY
         match first:
-            case t.Name():
+            case t.Name() | t.TypedPattern():
                 yield _OTHER
+            case t.Lit(str()) if (texts := self.texts(first)) is not None:
+                yield from (_constant(t.Lit(text))._replace(needed=True) for text in texts)
+            case t.RecordPattern():
+                yield _record(list({label: None for pattern in written for label in _fields(pattern)}))
             case t.Lit(value):
                 constants = list(dict.fromkeys(written))
                 yield from map(_constant, constants)
@@ -100,6 +107,25 @@ class _Search:
 
 _OTHER = _Shape(0, lambda pattern: None, lambda parts: _ANY)
 """Whatever no pattern names."""
+
+
+def _untyped(pattern: t.Pattern) -> t.Pattern:
+    while isinstance(pattern, t.TypedPattern):
+        pattern = pattern.pattern
+    return pattern
+
+
+def _fields(pattern: t.Pattern) -> dict[str, t.Pattern]:
+    assert isinstance(pattern, t.RecordPattern)
+    return dict(pattern.fields)
+
+
+def _record(labels: list[str]) -> _Shape:
+    def parts(pattern: t.Pattern) -> _Row:
+        fields = _fields(pattern)
+        return [fields.get(label, _ANY) for label in labels]
+
+    return _Shape(len(labels), parts, lambda found: t.RecordPattern(tuple(zip(labels, found, strict=True))))
 
 
 def _items(pattern: t.Pattern) -> Sequence[t.Pattern]:

@@ -9,6 +9,7 @@ from calculus.builtins import AGENT_SETTINGS, BUILTINS, SEQUENCES, TOOL_SETTINGS
 from calculus.check.annotations import has_effects
 from calculus.check.coverage import require_every_constructor
 from calculus.check.mismatch import mismatch
+from calculus.check.suspects import Suspects
 from calculus.check.types import (
     BOOL,
     FAILURE,
@@ -32,10 +33,11 @@ from calculus.diagnostics import Label, error
 from calculus.library import prelude
 from calculus.memo import Memo, in_library, mentioned
 from calculus.program import Program
-from calculus.source import NOWHERE, Source, Span
+from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.parser import parse_signature
+from calculus.syntax.datatypes import parts_of
+from calculus.syntax.type_names import read_type
 from calculus.syntax.walk import children
 
 _BUILTIN_NEEDS = {**dict.fromkeys(SEQUENCES, Need.SEQUENCE), "sort": Need.ORDER, "hash": Need.EQUALITY}
@@ -55,7 +57,7 @@ class Inference(Unifier):
         super().__init__()
         self.scope: dict[str, list[Scheme]] = {}
         self.bound: list[str] = []
-        self.written: dict[str, Unknown] = {}
+        self.written: dict[str, Type] = {}
         """The variables of the annotations around the term in hand."""
         self.claims: dict[int, list[Type]] = {}
         """The types of each claim's parameters, by its `id`."""
@@ -63,6 +65,7 @@ class Inference(Unifier):
         """The program's definitions, less the functions of a library that it does not use."""
         self.seen: set[str] = set()
         """The builtins and kinds of term met, which tell `admit` whether types are all there is to check."""
+        self.suspects = Suspects()
 
     def program(self, program: Program, term: t.Term | None) -> Type:
         """Type every declaration, and then a term in their scope."""
@@ -145,6 +148,7 @@ class Inference(Unifier):
                 given = self.infer(subject)
                 result = self.arms([(given, subject.span, arm) for arm in arms])
                 require_every_constructor(term)
+                self.suspects.case(term)
                 return result
             case t.Unary(operator, operand):
                 result = BOOL if operator == "not" else NUMBER
@@ -158,10 +162,12 @@ class Inference(Unifier):
                 return self.arms([(FAILURE, term.span, handler)], (self.infer(body), body.span))
             case t.Agent(_, answer, fields):
                 self.settings(fields, AGENT_SETTINGS, term.span)
+                self.suspects.declare(answer)
                 return arrow(self.fresh(), self.read(answer, {}) if answer else TEXT)
             case t.Tool(_, takes, gives, fields):
                 result = arrow(self.read(takes, {}), self.read(gives, {}))
                 self.settings(fields, TOOL_SETTINGS, term.span, result)
+                self.suspects.declare(s.Arrow(takes, gives, span=term.span))
                 return result
             case t.Shared(_, value, signature):
                 return Built("Cell", (self.annotated(value, signature) if signature else self.infer(value),))
@@ -235,6 +241,8 @@ class Inference(Unifier):
             return arrow(start, end)
         if operator == "++" or operator in t.COMPARISONS:
             need = {"++": Need.SEQUENCE, "==": Need.EQUALITY, "!=": Need.EQUALITY}.get(operator, Need.ORDER)
+            if need is Need.EQUALITY:
+                self.suspects.compare(left, right)
             both = self.fresh(need, Label(between, f"`{operator}`"))
             self.check(left, both, f"`{operator}` takes {{wanted}}", between)
             self.check(right, both, f"the other side of `{operator}` is {{wanted}}", left.span)
@@ -272,7 +280,7 @@ class Inference(Unifier):
                     if not is_built(found := self.infer(item), OFFER.name):
                         self.expect(found, arrow(self.fresh(), self.fresh()), item.span, "`tools` lists tools", owner)
             else:
-                wanted = run if name == "run" and run else self.read(_signature(known[name]), {})
+                wanted = run if name == "run" and run else self.read(read_type(known[name]), {})
                 self.check(value, wanted, f"the setting `{name}` is {{wanted}}", owner)
 
     def pattern(self, pattern: t.Pattern) -> Type:
@@ -298,7 +306,27 @@ class Inference(Unifier):
                 if holds and held:
                     self.expect(self.pattern(held), holds, held.span, f"`{name}` holds {{wanted}}", pattern.span)
                 return made
+            case t.RecordPattern(fields):
+                return Row({label: self.pattern(inner) for label, inner in fields}, self.fresh())
+            case t.TypedPattern(inner, signature):
+                wanted = self.stated(signature)
+                self.expect(self.pattern(inner), wanted, inner.span, "the annotation says {wanted}", signature.span)
+                return wanted
         assert_never(pattern)
+
+    def stated(self, signature: s.Signature) -> Type:
+        """A pattern's annotation. A variable stands for one type, as far as the pattern's own names are in scope."""
+        if has_effects(signature):
+            self.seen.add("effects")
+        self.suspects.declare(signature)
+        names = dict(self.written)
+        for part in parts_of(signature):
+            if isinstance(part, s.Variable) and part.name not in names:
+                hidden = f"'{part.name}"  # no term can name it
+                if not self.scope.get(hidden):
+                    self.bind(hidden, Scheme(self.fresh()))
+                names[part.name] = self.instantiate(self.scope[hidden][-1].type, Label(part.span))
+        return self.read(signature, names)
 
     def define(self, binding: t.Binding) -> None:
         mark, value = len(self.bound), binding.value
@@ -343,7 +371,7 @@ class Inference(Unifier):
             self.seen.add("effects")
         outer, self.written = self.written, dict(self.written)
         wanted = self.read(signature, self.written)
-        own = [(name, variable) for name, variable in self.written.items() if name not in outer]
+        own = [(name, one) for name, one in self.written.items() if name not in outer and isinstance(one, Unknown)]
         for name, variable in own:
             variable.written = name
         if itself:
@@ -409,15 +437,10 @@ def _standard(name: str) -> tuple[Scheme, set[str]]:
         inference.define(prelude()[name])
         return inference.scope[name][-1], inference.seen
     inference.level = 1
-    names = {"a": inference.fresh(_BUILTIN_NEEDS.get(name, Need.NOTHING))}
-    found = inference.read(_signature(BUILTINS[name].signature), names)
+    names: dict[str, Type] = {"a": inference.fresh(_BUILTIN_NEEDS.get(name, Need.NOTHING))}
+    found = inference.read(read_type(BUILTINS[name].signature), names)
     inference.level = 0
     return Scheme(found, inference.close(found, general=True)), {name}
-
-
-@cache
-def _signature(text: str) -> s.Signature:
-    return parse_signature(Source("<built in>", text, library=True))
 
 
 def _constant(value: t.Constant) -> Type:

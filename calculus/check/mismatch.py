@@ -1,8 +1,10 @@
 """Words for a type error: what was found, what was wanted, and who wanted it."""
 
-from calculus.check.types import BOOL, NUMBER, TEXT, Clash, Namer, Need, Type, is_built, resolve
+from calculus.check.naming import Namer
+from calculus.check.types import BOOL, NUMBER, TEXT, Built, Clash, Need, Type, is_built, resolve
 from calculus.diagnostics import Diagnostic, Label, LampiError, did_you_mean
 from calculus.source import Span
+from calculus.syntax.signatures import OPTIONAL
 
 _UNMET = {
     Need.SEQUENCE: "a text or a list",
@@ -37,12 +39,17 @@ def mismatch(clash: Clash, found: Type, wanted: Type, place: Span, why: str, dem
     elif clash.circular:
         message = f"`{ours}` would have to be `{theirs}`, and no type can contain itself"
         hint = "for recursion use `let rec` or `Y_n`; `lampi run --untyped` runs terms that have no type"
+        hint += "\nfor data that holds itself, declare a `type`, and name it in the pattern: `\\(part : Section). …`"
     elif ours == theirs and not clash.written:
         hint = "two types were declared with the same name"
     elif clash.written:
         hint = f"the annotation promises that this works for any type `{clash.written}`"
     labels = (Label(place, f"this is `{ours}`"), Label(demand, reason))
     return LampiError(Diagnostic("type", f"{message} ({reason})" if _plain(clash) else message, labels, hint))
+
+
+def _is_optional(type_: Type) -> bool:
+    return isinstance(type_, Built) and type_.datatype is OPTIONAL
 
 
 def _plain(clash: Clash) -> bool:
@@ -55,6 +62,8 @@ def _hint(found: Type, wanted: Type, why: str) -> str:
         return "if this is a tool, write `offer` before it" if is_built(wanted, "Offer") else "is an argument missing?"
     if is_built(found, "Cell") and not is_built(wanted, "Cell"):
         return "`read` gives what a cell holds"
+    if _is_optional(found) != _is_optional(wanted):
+        return "write `Some` before it" if _is_optional(wanted) else "it may be `None`: use `case`, or `default`"
     if is_built(wanted, "->"):
         return "is there an argument too many, or a `;` or `,` missing?" if "given" in why else ""
     if wanted is TEXT:

@@ -1,19 +1,17 @@
 """Types while they are being inferred, and their unification."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from enum import IntFlag
 from typing import TypeAlias, assert_never
 
-from attrs import define
+from attrs import define, field
 
 from calculus.diagnostics import Label
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import bodies
-from calculus.syntax.type_names import PREDEFINED
 
 GENERIC = 1 << 60
 """The level of a variable that stands for any type."""
-_SHOWN = 400  # parts of a type that are written out
 
 
 class Need(IntFlag):
@@ -23,13 +21,6 @@ class Need(IntFlag):
     SEQUENCE = 1
     EQUALITY = 2
     ORDER = 4
-
-
-NEEDS = {
-    Need.SEQUENCE: "is a text or a list",
-    Need.EQUALITY: "holds no function",
-    Need.ORDER: "has an order",
-}
 
 
 @define(eq=False)
@@ -71,7 +62,6 @@ NUMBER, TEXT, BOOL, OFFER = (Built(name, ground=True) for name in ("Number", "Te
 UNIT = Built("Tuple", ground=True)
 FAILURE = Row({"kind": TEXT, "message": TEXT}, ground=True)
 _NAMED = {"Number": NUMBER, "Int": NUMBER, "Text": TEXT, "Bool": BOOL, "Offer": OFFER}
-_HOLDERS: dict[str, type[s.ListOf | s.ChanOf | s.CellOf]] = {"List": s.ListOf, "Chan": s.ChanOf, "Cell": s.CellOf}
 
 
 def arrow(argument: Type, result: Type) -> Built:
@@ -99,6 +89,28 @@ def resolve(type_: Type) -> Type:
 def is_built(type_: Type, name: str) -> bool:
     found = resolve(type_)
     return isinstance(found, Built) and found.name == name
+
+
+def _datatype(type_: Type) -> s.Datatype | None:
+    return type_.datatype if isinstance(type_, Built) else None
+
+
+def _is_alias(type_: Type) -> bool:
+    datatype = _datatype(type_)
+    return datatype is not None and datatype.body is not None
+
+
+def _outside_channels(variable: Unknown, type_: Type) -> bool:
+    """Whether a variable stands in a type other than in what a channel carries."""
+    todo, seen = [type_], set()
+    while todo:
+        part = resolve(todo.pop())
+        if part is variable:
+            return True
+        if not (isinstance(part, Unknown) or part in seen or is_built(part, "Chan")):
+            seen.add(part)
+            todo += _parts(part)
+    return False
 
 
 def _parts(type_: Built | Row) -> tuple[Type, ...]:
@@ -131,6 +143,7 @@ class Unifier:
     level: int = 0
     allowance: int = 500_000
     """The parts of types that may still be visited. Each term that is typed adds to it."""
+    _unfolded: dict[Hashable, Type] = field(factory=dict, init=False)
 
     def fresh(self, needs: Need = Need.NOTHING, asked: Label | None = None) -> Unknown:
         return Unknown(self.level, needs, asked)
@@ -148,6 +161,8 @@ class Unifier:
                 self._bind(wanted, found)
             elif isinstance(found, Unknown) and not found.written:
                 self._bind(found, wanted)
+            elif _datatype(found) is not _datatype(wanted) and (_is_alias(found) or _is_alias(wanted)):
+                todo.append((self.unfold(found), self.unfold(wanted)))
             elif isinstance(found, Row) and isinstance(wanted, Row):
                 todo += self._align(found, wanted)
             elif isinstance(found, Built) and isinstance(wanted, Built):
@@ -156,6 +171,16 @@ class Unifier:
                 todo += reversed(list(zip(found.parts, wanted.parts, strict=True)))
             else:
                 raise Clash(written="".join([side.written for side in (found, wanted) if type(side) is Unknown][:1]))
+
+    def unfold(self, type_: Type) -> Type:
+        """The body of an alias that holds itself. Each is made once, so `unify` notices when it comes round again."""
+        if not (isinstance(type_, Built) and type_.datatype and type_.datatype.body):
+            return type_
+        key = type_.datatype, *map(resolve, type_.parts)
+        if key not in self._unfolded:
+            names = dict(zip(type_.datatype.params, type_.parts, strict=True))
+            self._unfolded[key] = self.read(type_.datatype.body, names)
+        return self._unfolded[key]
 
     def _align(self, found: Row, wanted: Row) -> list[tuple[Type, Type]]:
         """Give each row the fields that only the other has. What is left is to unify those they share."""
@@ -177,9 +202,11 @@ class Unifier:
         return shared
 
     def _bind(self, variable: Unknown, type_: Type) -> None:
-        for inner in self.variables(type_):
-            if inner is variable:
-                raise Clash(circular=True)
+        """A type may hold itself through a channel, as a sort of the π-calculus does. So types are graphs."""
+        inside = self.variables(type_)
+        if variable in inside and _outside_channels(variable, type_):
+            raise Clash(circular=True)
+        for inner in inside:
             inner.level = min(inner.level, variable.level)
         if variable.needs:
             for need in variable.needs:
@@ -196,7 +223,10 @@ class Unifier:
             if isinstance(part, Unknown):
                 part.needs, part.asked = part.needs | need, part.asked or asked
                 continue
-            name = part.name if isinstance(part, Built) else "Row"
+            if _is_alias(part):
+                todo.append(self.unfold(part))
+                continue
+            name = part.name if isinstance(part, Built) and part.datatype is not s.MAP else "Row"
             if need == Need.SEQUENCE:
                 fits = name in ("Text", "List")
             elif need == Need.EQUALITY:
@@ -247,24 +277,24 @@ class Unifier:
                 elif part.ground:
                     return part
                 elif isinstance(part, Built):
-                    copies[part] = Built(
-                        part.name, tuple([copy(inner) for inner in part.parts]), datatype=part.datatype
-                    )
+                    built = copies[part] = Built(part.name, datatype=part.datatype)  # first, since it may hold itself
+                    built.parts = tuple([copy(inner) for inner in part.parts])
                 else:
-                    fields = {name: copy(inner) for name, inner in part.fields.items()}
-                    copies[part] = Row(fields, part.rest and copy(part.rest))
+                    row = copies[part] = Row({})
+                    row.fields = {name: copy(inner) for name, inner in part.fields.items()}
+                    row.rest = part.rest and copy(part.rest)
             return copies[part]
 
         fresh = copy(type_)
         self._spend(len(copies))
         return fresh
 
-    def read(self, signature: s.Signature, names: dict[str, Unknown]) -> Type:
+    def read(self, signature: s.Signature, names: dict[str, Type]) -> Type:
         """The type that a signature stands for. Its variables are looked up in `names`, or added there."""
         self._spend(1)
         match signature:
             case s.Named(name):
-                return _NAMED[name] if name in _NAMED else self.read(PREDEFINED[name].signature, names)
+                return _NAMED[name]
             case s.Variable(name):
                 return names.setdefault(name, self.fresh())
             case s.OneOf():
@@ -279,11 +309,15 @@ class Unifier:
                 return arrow(self.read(argument, names), self.read(result, names))
             case s.Instance(datatype, arguments):
                 return declared(datatype, [self.read(argument, names) for argument in arguments])
+            case s.Ranged(item) | s.Described(item):
+                return self.read(item, names)
+            case s.AnyOf():
+                return self.read(s.ANY_JSON, names)
         assert_never(signature)
 
     def constructor(self, constructor: s.Constructor) -> tuple[Type | None, Type]:
         """The type of what it holds, and of what it makes, with fresh variables for the parameters."""
-        names = {param: self.fresh() for param in constructor.datatype.params}
+        names: dict[str, Type] = {param: self.fresh() for param in constructor.datatype.params}
         holds = self.read(constructor.holds, names) if constructor.holds else None
         return holds, declared(constructor.datatype, names.values())
 
@@ -291,55 +325,3 @@ class Unifier:
         self.allowance -= parts
         if self.allowance < 0:
             raise TooLarge
-
-
-class Namer:
-    """Writes types as signatures, with the same letter for the same variable in all of them."""
-
-    def __init__(self, concrete: bool = False) -> None:
-        self.names: dict[Unknown, str] = {}
-        self.concrete = concrete
-        """Whether to give one instance: `Text` for every variable, and no more fields than are needed."""
-
-    def signature(self, type_: Type) -> s.Signature:
-        room = 100 * _SHOWN if self.concrete else _SHOWN
-
-        def write(part: Type) -> s.Signature:
-            nonlocal room
-            part, room = resolve(part), room - 1
-            if isinstance(part, Unknown):
-                return s.TEXT if self.concrete else s.Variable(self._name(part))
-            if room < 0:
-                return s.Variable("…")
-            if isinstance(part, Row):
-                fields = tuple([(name, write(inner)) for name, inner in part.fields.items()])
-                return s.RecordOf(fields, part.rest is not None and not self.concrete)
-            parts = tuple([write(inner) for inner in part.parts])
-            if part.datatype:
-                return s.Instance(part.datatype, parts)
-            if part.name == "->":
-                return s.Arrow(parts[0], parts[1])
-            if part.name == "Tuple":
-                return s.TupleOf(parts)
-            return _HOLDERS[part.name](parts[0]) if parts else s.Named(part.name)
-
-        return write(type_)
-
-    def show(self, type_: Type) -> str:
-        from calculus.syntax.printer import show_signature
-
-        return show_signature(self.signature(type_))
-
-    def conditions(self) -> str:
-        """What the variables named so far must satisfy, to follow a type."""
-        needs = [f"{name} {NEEDS[need]}" for variable, name in self.names.items() for need in variable.needs]
-        return " where " + " and ".join(needs) if needs else ""
-
-    def _name(self, variable: Unknown) -> str:
-        number = len(self.names)
-        while variable not in self.names:
-            name = chr(ord("a") + number % 26) + str(number // 26 or "")
-            if variable.written or name not in self.names.values():
-                self.names[variable] = variable.written or name
-            number += 1
-        return self.names[variable]

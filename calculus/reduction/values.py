@@ -105,6 +105,10 @@ def match_pattern(pattern: t.Pattern, value: t.Term) -> dict[str, t.Term] | None
     match pattern, value:
         case t.Name(name), _:
             return {name: value}
+        case t.TypedPattern(annotated), _:
+            return match_pattern(annotated, value)
+        case t.RecordPattern(fields), t.Record(found_fields) if dict(fields).keys() <= dict(found_fields).keys():
+            pairs = [(part, dict(found_fields)[label]) for label, part in fields]
         case t.Lit(constant), t.Lit(other):
             return {} if constant == other else None
         case t.TuplePattern(patterns), t.Tuple(items) if len(patterns) == len(items):

@@ -171,7 +171,7 @@ class Builder(TypeBuilder):
         return t.Select(tuple(parts[1:-1]), span=place(parts[0], parts[-1]))
 
     def receive(self, parts: Parts) -> t.Term:
-        return t.Receive(parts[0], self.arm(parts[1:]), span=place(parts[0], parts[2]))
+        return t.Receive(parts[0], self.arm(parts[2:]), span=place(parts[0], parts[3]))
 
     offer = receive
 
@@ -289,6 +289,15 @@ class Builder(TypeBuilder):
 
     def rest_pattern(self, parts: Parts) -> t.Pattern:
         return t.ListPattern(tuple(parts[1:-3]), self.name(parts[-2:]), span=place(parts[0], parts[-1]))
+
+    def record_pattern(self, parts: Parts) -> t.Pattern:
+        return t.RecordPattern(labelled(parts[1:-1]), span=place(parts[0], parts[-1]))
+
+    def field_pattern(self, parts: Parts) -> Parts:
+        return parts if len(parts) == 2 else [parts[0], self.name(parts)]
+
+    def typed_pattern(self, parts: Parts) -> t.Pattern:
+        return t.TypedPattern(parts[0], parts[1], span=place(*parts))
 
     def constructor_pattern(self, parts: Parts) -> t.Pattern:
         token, held, *more = parts

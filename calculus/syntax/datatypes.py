@@ -7,8 +7,8 @@ unfolding meets only finitely many different instances.
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from math import inf
-from typing import assert_never
+from math import ceil, floor, inf
+from typing import TypeGuard, assert_never
 
 from calculus.syntax import signatures as s
 from calculus.syntax.walk import rewrite
@@ -19,9 +19,9 @@ def inside(signature: s.Signature) -> Sequence[s.Signature]:
     match signature:
         case s.Variable() | s.OneOf():
             return ()
-        case s.Named(_, parts) | s.Instance(_, parts) | s.TupleOf(parts):
+        case s.Named(_, parts) | s.Instance(_, parts) | s.TupleOf(parts) | s.AnyOf(parts):
             return parts
-        case s.ListOf(item) | s.ChanOf(item) | s.CellOf(item):
+        case s.ListOf(item) | s.ChanOf(item) | s.CellOf(item) | s.Ranged(item) | s.Described(item):
             return (item,)
         case s.RecordOf(fields):
             return [item for _, item in fields]
@@ -41,6 +41,8 @@ def parts_of(*signatures: s.Signature) -> Iterator[s.Signature]:
 
 def bodies(datatype: s.Datatype) -> list[s.Signature]:
     """The signatures in a type's declaration."""
+    if datatype.body:
+        return [datatype.body]
     return [constructor.holds for constructor in datatype.constructors if constructor.holds]
 
 
@@ -71,14 +73,75 @@ def substituted(signature: s.Signature, values: Mapping[str, s.Signature]) -> s.
 @lru_cache(maxsize=4096)
 def cases(instance: s.Instance) -> Mapping[s.Constructor, s.Signature | None]:
     """What each constructor holds, with the instance's arguments in place of the parameters."""
-    datatype = instance.datatype
-    values = dict(zip(datatype.params, instance.arguments, strict=True))
-    return {one: one.holds and substituted(one.holds, values) for one in datatype.constructors}
+    return {one: one.holds and _with_arguments(instance, one.holds) for one in instance.datatype.constructors}
+
+
+@lru_cache(maxsize=4096)
+def expansion(alias: s.Instance) -> s.Signature:
+    """What an alias that holds itself stands for."""
+    assert alias.datatype.body
+    return _with_arguments(alias, alias.datatype.body)
+
+
+def _with_arguments(instance: s.Instance, body: s.Signature) -> s.Signature:
+    return substituted(body, dict(zip(instance.datatype.params, instance.arguments, strict=True)))
+
+
+def is_alias(signature: s.Signature) -> TypeGuard[s.Instance]:
+    return isinstance(signature, s.Instance) and signature.datatype.body is not None
+
+
+def undescribed(signature: s.Signature) -> s.Signature:
+    """Without the descriptions and aliases around it, which make no difference to its values."""
+    while True:
+        if isinstance(signature, s.Described):
+            signature = signature.item
+        elif is_alias(signature):
+            signature = expansion(signature)
+        else:
+            return signature
+
+
+def plain(signature: s.Signature) -> s.Signature:
+    """`undescribed`, and without a range."""
+    signature = undescribed(signature)
+    return signature.item if isinstance(signature, s.Ranged) else signature
+
+
+def is_optional(signature: s.Signature) -> bool:
+    signature = undescribed(signature)
+    return isinstance(signature, s.Instance) and signature.datatype is s.OPTIONAL
+
+
+def is_open(signature: s.Signature) -> bool:
+    """Whether it leaves a type, or some fields, unsaid."""
+    return isinstance(signature, s.Variable) or (isinstance(signature, s.RecordOf) and signature.open)
+
+
+def is_text(signature: s.Signature) -> bool:
+    signature = plain(signature)
+    return signature == s.TEXT or isinstance(signature, s.OneOf)
+
+
+def is_number(signature: s.Signature) -> bool:
+    return signature in (s.INT, s.NUMBER)
+
+
+def ends(ranged: s.Ranged) -> tuple[float, float]:
+    """The least and the most that a number or a length can be. Where those are whole, so are these."""
+    low, high = ranged.low, ranged.high
+    if ranged.item != s.NUMBER:
+        low, high = low and ceil(low), high and floor(high)
+    if low is None:
+        low = -inf if is_number(ranged.item) else 0
+    return low, inf if high is None else high
 
 
 def unfolded(signature: s.Signature) -> Sequence[s.Signature]:
     """As `inside`, but it looks through an instance to the types of what its values hold."""
-    if isinstance(signature, s.Instance):
+    if is_alias(signature):
+        return [expansion(signature)]
+    if isinstance(signature, s.Instance) and signature.datatype is not s.MAP:
         return [held for held in cases(signature).values() if held]
     return inside(signature)
 
@@ -106,7 +169,8 @@ class Smallest:
         while shrinking:  # each round finds the values that are one constructor deeper
             shrinking = False
             for instance, known in self._sizes.items():
-                size = 1 + min(self.of(held) for held in cases(instance).values())
+                held = [expansion(instance)] if is_alias(instance) else cases(instance).values()
+                size = 1 + min(map(self.of, held), default=0)
                 if size < known:
                     self._sizes[instance], shrinking = size, True
 
@@ -123,6 +187,12 @@ class Smallest:
                 return self._sizes[signature]
             case s.TupleOf() | s.RecordOf() | s.CellOf():
                 return 1 + sum([self.of(part) for part in inside(signature)])
-            case s.Arrow(_, result):
-                return 1 + self.of(result)
+            case s.Arrow(_, item) | s.Described(item):
+                return 1 + self.of(item)
+            case s.AnyOf(options):
+                return 1 + min([self.of(option) for option in options])
+            case s.Ranged(s.ListOf(item) | s.Instance(s.MAP, [item]), low) if low:
+                return 1 + low * self.of(item)
+            case s.Ranged(s.Named("Text"), low) if low:
+                return low
         return 1

@@ -11,6 +11,8 @@ from calculus.syntax.datatypes import datatypes_in
 from calculus.syntax.type_names import PREDEFINED
 from calculus.syntax.walk import N, rewrite
 
+_BUILT_IN = (s.OPTIONAL, s.MAP, s.JSON)
+
 
 @define
 class Hoister:
@@ -30,7 +32,7 @@ class Hoister:
     def _name(self, part: s.Node) -> s.Node:
         if isinstance(part, t.Construct | t.ConstructorPattern) and part.constructor:
             self._meet(part.constructor.datatype)
-        if not isinstance(part, s.Instance):
+        if not isinstance(part, s.Instance) or part.datatype in _BUILT_IN:
             return part
         self._meet(part.datatype)
         return s.Named(self._names[part.datatype], part.arguments, span=part.span)
@@ -38,12 +40,17 @@ class Hoister:
     def _meet(self, first: s.Datatype) -> None:
         if first not in self._names:
             for datatype in reversed(datatypes_in(s.Instance(first))):
-                if datatype not in self._names:
+                if datatype not in self._names and datatype not in _BUILT_IN:
                     self._names[datatype] = _unused(datatype.name, self._taken)
                     self._taken.add(self._names[datatype])
 
     def _declaration(self, datatype: s.Datatype) -> t.TypeDeclaration:
-        alternatives = [t.Alternative(one.name, one.holds and self.named(one.holds)) for one in datatype.constructors]
+        if datatype.body:
+            return t.Alias(self._names[datatype], self.named(datatype.body), datatype.params, span=datatype.span)
+        alternatives = [
+            t.Alternative(one.name, one.holds and self.named(one.holds), one.description)
+            for one in datatype.constructors
+        ]
         return t.VariantType(self._names[datatype], tuple(alternatives), datatype.params, span=datatype.span)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from platformdirs import user_cache_path
 
 from calculus import limits
@@ -42,6 +42,13 @@ def parse(source: Source | str) -> t.Term | list[t.Declaration]:
     """One expression, or a list of declarations."""
     parsed: t.Term | list[t.Declaration] = _parse(source, "file")
     return parsed
+
+
+def parse_binding(place: Span) -> t.Binding:
+    """The one definition that stands in a part of a source."""
+    [binding] = _parse(place.source, "file", place)
+    assert isinstance(binding, t.Binding)
+    return binding
 
 
 def parse_term(source: Source | str) -> t.Term:
@@ -83,14 +90,15 @@ def _record_or_settings(brace: Token) -> Token:
     return brace.update("LBRACE")
 
 
-def _parse(source: Source | str, start: str) -> Any:
+def _parse(source: Source | str, start: str, part: Span | None = None) -> Any:
     if isinstance(source, str):
         source = Source("<source>", source)
     if len(source.text) > limits.SOURCE_CHARACTERS:
         raise error("limit", f"{source.name} is longer than {limits.SOURCE_CHARACTERS:,} characters")
     reset = SOURCE.set(source)
     try:
-        return within_nesting(_parser().parse(source.text, start), source)
+        text = TextSlice(source.text, part.start, part.end) if part else source.text
+        return within_nesting(_parser().parse(text, start), source)
     except UnexpectedCharacters as problem:
         raise _stray(source, problem.pos_in_stream or 0, problem.allowed) from None
     except UnexpectedToken as problem:

@@ -44,7 +44,7 @@ class _At(NamedTuple):
 
 _Parts: TypeAlias = Iterable[Piece | _At]
 _Word: TypeAlias = t.Var | t.Name | s.Variable
-_Structure: TypeAlias = t.TuplePattern | t.ListPattern | t.ConstructorPattern
+_Structure: TypeAlias = t.TuplePattern | t.ListPattern | t.ConstructorPattern | t.RecordPattern | t.TypedPattern
 
 
 def show_term(term: t.Term, limit: int | None = None) -> str:
@@ -162,6 +162,9 @@ def _term(term: t.Term, before: _Before) -> _Parts:
             return ["{", _At(record), *_listed(" with", _fields(fields), "}", inner=" ", outer="")]
         case t.Field(record, name):
             return [_At(record, _ATOM), ".", _label(name)]
+        case t.Construct(s.MAP_OF, t.Record(fields)):
+            entries = [t.Tuple((t.Lit(key), value)) for key, value in fields]
+            return [s.MAP_OF.name, _IF_NEEDED, _At(t.List(tuple(entries)))]
         case t.Construct(constructor, held):
             return [constructor.name, _IF_NEEDED, _At(held, _ATOM)] if held else [constructor.name]
         case t.Format():
@@ -251,7 +254,7 @@ def _offer(receive: t.Receive) -> _Parts:
 
 
 def _bracketed(node: t.Term | t.Pattern) -> _Parts:
-    has_its_own = isinstance(node, t.Tuple | t.TuplePattern | t.Par) or (isinstance(node, t.Lit) and node.value is None)
+    has_its_own = isinstance(node, t.Tuple | t.TuplePattern | t.TypedPattern | t.Par) or node == t.Lit(None)
     return [_At(node)] if has_its_own else ["(", _At(node), ")"]
 
 
@@ -344,6 +347,7 @@ def _alternatives(alternatives: Sequence[t.Alternative]) -> _Parts:
     for index, alternative in enumerate(alternatives):
         yield from (_INDENT, "| " if index or len(alternatives) == 1 else "", alternative.name)
         yield from _spaced([alternative.holds] if alternative.holds else [], _ATOM)
+        yield from [" @", _constant(alternative.description)] if alternative.description else []
 
 
 def _spaced(nodes: Iterable[t.Pattern | s.Signature], level: int) -> _Parts:
@@ -352,6 +356,10 @@ def _spaced(nodes: Iterable[t.Pattern | s.Signature], level: int) -> _Parts:
 
 
 def _pattern(pattern: _Structure, level: int) -> _Parts:
+    if isinstance(pattern, t.TypedPattern):
+        return ["(", _At(pattern.pattern), " : ", _At(pattern.signature), ")"]
+    if isinstance(pattern, t.RecordPattern):
+        return [_OPEN, *_listed("{", map(_field_pattern, pattern.fields), "}"), _CLOSE]
     if isinstance(pattern, t.ConstructorPattern):
         if level > (_CALL if pattern.held else _ATOM):
             return ["(", _At(pattern), ")"]
@@ -362,6 +370,11 @@ def _pattern(pattern: _Structure, level: int) -> _Parts:
     return [_OPEN, *_listed("[", items + ([["..", _At(pattern.rest)]] if pattern.rest else []), "]"), _CLOSE]
 
 
+def _field_pattern(field: tuple[str, t.Pattern]) -> _Parts:
+    label, pattern = field
+    return [label] if pattern == t.Name(label) else [_label(label), ": ", _At(pattern)]
+
+
 def _signature(signature: s.Signature, level: int) -> _Parts:
     match signature:
         case s.Variable(name):
@@ -370,6 +383,17 @@ def _signature(signature: s.Signature, level: int) -> _Parts:
             return ["(", _At(signature), ")"]
         case s.Named(name, arguments):
             return [name, *_spaced(arguments, _ATOM)]
+        case s.Instance(s.OPTIONAL, [item]):
+            return [*_before_suffix(item), "?"]
+        case s.Ranged(item, low, high):
+            ends = ["" if end is None else _constant(end) for end in (low, high)]
+            return [*_before_suffix(item), " ", "..".join(ends)]
+        case s.Described() | s.AnyOf() if level > (_CHAIN if isinstance(signature, s.Described) else _OPERAND):
+            return ["(", _At(signature), ")"]
+        case s.Described(item, text):
+            return [_At(item, _OPERAND), " @", _constant(text)]
+        case s.AnyOf(options):
+            return [*[part for one in options[:-1] for part in (_At(one, _ATOM), " or ")], _At(options[-1], _CALL)]
         case s.Instance(datatype, arguments):
             return [_At(s.Named(datatype.name, arguments), level)]
         case s.OneOf(options):
@@ -385,11 +409,15 @@ def _signature(signature: s.Signature, level: int) -> _Parts:
         case s.Arrow() if level > _SEQUENCE:
             return ["(", _At(signature), ")"]
         case s.Arrow(argument, result, None):
-            return [_At(argument, _CALL), " -> ", _At(result)]
+            return [_At(argument, _CHAIN), " -> ", _At(result)]
         case s.Arrow(argument, result, effects):
             names = ", ".join(f"{effect.action} {effect.subject or ''}".rstrip() for effect in effects or ())
-            return [_At(argument, _CALL), " -> ", _At(result, _CALL), f" ! {{{names}}}"]
+            return [_At(argument, _CHAIN), " -> ", _At(result, _CHAIN), f" ! {{{names}}}"]
     assert_never(signature)
+
+
+def _before_suffix(item: s.Signature) -> _Parts:
+    return ["(", _At(item), ")"] if isinstance(item, s.OneOf | s.Ranged) else [_At(item, _ATOM)]
 
 
 def _label(label: str) -> str:

@@ -15,7 +15,7 @@ from calculus.syntax import terms as t
 from calculus.syntax.datatypes import Smallest, written_out
 from calculus.syntax.walk import binders, children
 
-_FOREIGN = {"True": "true", "False": "false", "None": "()", "null": "()", "len": "length", "str": "show"}
+_FOREIGN = {"True": "true", "False": "false", "null": "None", "len": "length", "str": "show"}
 
 
 @limits.deep()
@@ -145,7 +145,7 @@ def _check_data(signature: s.Signature) -> None:
                 raise error("type", "only plain data can pass to and from a model or a tool", part.span, hint)
     smallest = Smallest(signature).of(signature)
     if smallest == inf:
-        hint = "where a type holds itself, give it a way to end: another constructor, or a list that may be empty"
+        hint = "where a type holds itself, give it a way to end: a `?`, another constructor or a list that may be empty"
         raise error("type", "no value has this type, since each would have to hold another", signature.span, hint)
     if smallest > limits.TYPE_PARTS:
         raise error("limit", f"every value of this type has more than {limits.TYPE_PARTS:,} parts", signature.span)

@@ -79,6 +79,33 @@ class Arrow(Node):
     """None where they are left to inference."""
 
 
+@frozen
+class Ranged(Node):
+    """`Int 0..10`, or `[T] 1..5` for a length. The ends are included, and either may be open."""
+
+    item: "Signature"
+    low: float | None
+    high: float | None
+
+    def allows(self, measure: float) -> bool:
+        return (self.low is None or self.low <= measure) and (self.high is None or measure <= self.high)
+
+
+@frozen
+class Described(Node):
+    """`T @"words for the model"`"""
+
+    item: "Signature"
+    text: str
+
+
+@frozen
+class AnyOf(Node):
+    """`A or B`: a `Json` that fits one of some types, with no constructor to say which."""
+
+    options: tuple["Signature", ...]
+
+
 @define(eq=False, repr=False)
 class Datatype:
     """A declared type that cannot be written out in place, since it has constructors or holds itself.
@@ -90,6 +117,8 @@ class Datatype:
     params: tuple[str, ...] = ()
     span: Span = NOWHERE
     constructors: tuple["Constructor", ...] = ()
+    body: "Signature | None" = None
+    """For an alias that holds itself, or is named before it is declared. It is the same type as its body."""
 
     def __repr__(self) -> str:
         return self.name
@@ -103,6 +132,9 @@ class Constructor:
     datatype: Datatype
     index: int
     """Values are ordered as their constructors are declared."""
+    description: str = ""
+    bare: bool = False
+    """Its name leaves no trace in JSON, which is what it holds, or else `null`."""
 
 
 @frozen
@@ -113,7 +145,10 @@ class Instance(Node):
     arguments: tuple["Signature", ...] = ()
 
 
-Signature: TypeAlias = Named | Variable | OneOf | TupleOf | ListOf | RecordOf | ChanOf | CellOf | Arrow | Instance
+Signature: TypeAlias = (
+    Named | Variable | OneOf | TupleOf | ListOf | RecordOf | ChanOf | CellOf | Arrow | Instance
+    | Ranged | Described | AnyOf
+)  # fmt: skip
 
 EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
 """The actions of an `Effect`, in the order that a report lists them."""
@@ -121,6 +156,27 @@ EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
 BASE_TYPES = ("Text", "Number", "Int", "Bool", "Offer")
 """An `Offer` is a tool with its type forgotten, so that different tools fit in one list."""
 TEXT, NUMBER, INT, BOOL = Named("Text"), Named("Number"), Named("Int"), Named("Bool")
+
+OPTIONAL, MAP, JSON = Datatype("Optional", ("a",)), Datatype("Map", ("a",)), Datatype("Json")
+ANY_JSON = Instance(JSON)
+
+
+def _bare(datatype: Datatype, **holds: Signature | None) -> tuple[Constructor, ...]:
+    return tuple(Constructor(name, holds[name], datatype, index, bare=True) for index, name in enumerate(holds))
+
+
+NONE, SOME = OPTIONAL.constructors = _bare(OPTIONAL, **{"None": None}, Some=Variable("a"))
+JSON.constructors = _bare(
+    JSON,
+    JsonNull=None,
+    JsonBool=BOOL,
+    JsonNumber=NUMBER,
+    JsonText=TEXT,
+    JsonList=ListOf(ANY_JSON),
+    JsonMap=Instance(MAP, (ANY_JSON,)),
+)
+[MAP_OF] = _bare(MAP, to_map=Variable("record"))
+"""A map is kept as a record inside this constructor, which no program can name. So no type looks at its keys."""
 
 TOOL_USE = RecordOf((("id", TEXT), ("name", TEXT), ("arguments", TEXT)))
 MESSAGE = RecordOf(

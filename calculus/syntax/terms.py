@@ -43,7 +43,20 @@ class ConstructorPattern(Node):
     constructor: Constructor | None = None
 
 
-Pattern: TypeAlias = Name | Lit | TuplePattern | ListPattern | ConstructorPattern
+@frozen
+class RecordPattern(Node):
+    """`{a, b: p}`, which ignores any other fields."""
+
+    fields: tuple[tuple[str, "Pattern"], ...]
+
+
+@frozen
+class TypedPattern(Node):
+    pattern: "Pattern"
+    signature: Signature
+
+
+Pattern: TypeAlias = Name | Lit | TuplePattern | ListPattern | ConstructorPattern | RecordPattern | TypedPattern
 
 
 @frozen
@@ -184,6 +197,8 @@ class Tool(Node):
     argument: Signature
     result: Signature
     fields: tuple[tuple[str, "Term"], ...]
+    checked: bool = True
+    """Whether it is held to its signature. Loading turns that off for a recorded run of 0.1.0, which was not."""
 
 
 @frozen
@@ -255,6 +270,7 @@ class Alternative(Node):
 
     name: str
     holds: Signature | None = None
+    description: str = ""
 
 
 @frozen

@@ -1,11 +1,22 @@
 """Builds signatures and the declarations of types. There is one method for each of their rules in `grammar.lark`."""
 
+from typing import NamedTuple
+
+from attrs import evolve
+
 from calculus.diagnostics import did_you_mean, error
+from calculus.source import Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.tokens import Parts, labelled, name, place, text_of
+from calculus.syntax.tokens import Parts, labelled, name, number_of, place, text_of
 
 _HOLDERS: dict[str, type[s.ChanOf | s.CellOf]] = {"Chan": s.ChanOf, "Cell": s.CellOf}
+
+
+class _Range(NamedTuple):
+    low: float | None
+    high: float | None
+    span: Span
 
 
 class TypeBuilder:
@@ -45,6 +56,28 @@ class TypeBuilder:
 
     def arrow(self, parts: Parts) -> s.Signature:
         return s.Arrow(parts[0], parts[1], parts[2], span=place(parts[0], parts[1]))
+
+    def described(self, parts: Parts) -> s.Signature:
+        return s.Described(parts[0], text_of(parts[1]), span=place(*parts))
+
+    def any_of(self, parts: Parts) -> s.Signature:
+        return s.AnyOf(tuple(parts[::2]), span=place(parts[0], parts[-1]))
+
+    def narrowed(self, parts: Parts) -> s.Signature:
+        signature: s.Signature = parts[0]
+        for suffix in parts[1:]:
+            span = place(signature, suffix)
+            if isinstance(suffix, _Range):
+                signature = s.Ranged(signature, suffix.low, suffix.high, span=span)
+            else:
+                signature = s.Instance(s.OPTIONAL, (signature,), span=span)
+        return signature
+
+    def range(self, parts: Parts) -> _Range:
+        first, dots, last = parts
+        if first is None and last is None:
+            raise error("syntax", "a range needs at least one of its ends", place(dots), "write `1..`, `..5` or `1..5`")
+        return _Range(first and number_of(first), last and number_of(last), place(first or dots, last or dots))
 
     def named(self, parts: Parts) -> s.Signature:
         token, *arguments = parts
@@ -101,6 +134,8 @@ def _applied(head: s.Named, written: list[s.Signature]) -> s.Signature:
 def _alternative(written: s.Signature) -> t.Alternative:
     """A constructor is read as if it were a type, since only a later `|` tells the two apart."""
     match written:
+        case s.Described(item, text):
+            return evolve(_alternative(item), description=text, span=written.span)
         case s.ChanOf(item) | s.CellOf(item):
             return t.Alternative(type(written).__name__.removesuffix("Of"), item, span=written.span)
         case s.Named(constructor, held) if len(held) > 1:

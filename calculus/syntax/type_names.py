@@ -4,9 +4,10 @@ A name means the latest type that was declared with it. If there is none yet, it
 on in the same run of `type` declarations, which is how types come to hold one another.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import cast
 
 from attrs import define, evolve, field
 
@@ -14,28 +15,38 @@ from calculus import limits
 from calculus.diagnostics import did_you_mean, error
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.constructors import resolve
-from calculus.syntax.datatypes import bodies, inside, parts_of, substituted, unfolded
+from calculus.syntax.constructors import Code, Constructors, resolve
+from calculus.syntax.datatypes import bodies, ends, inside, is_alias, is_number, parts_of, substituted, unfolded
 from calculus.syntax.parser import parse_stated_type
 from calculus.syntax.walk import rewrite
 
-Code = TypeVar("Code", bound=t.Term | t.Binding | t.Claim)
-
-PREDEFINED = {"Message": t.Alias("Message", s.MESSAGE)}
+PREDEFINED = {
+    "Message": t.Alias("Message", s.MESSAGE),
+    "Json": t.Alias("Json", s.ANY_JSON),
+    "Map": t.Alias("Map", s.Instance(s.MAP, (s.Variable("a"),)), ("a",)),
+}
 """The names that every file starts with, beside `BASE_TYPES`."""
+_CONSTRUCTORS = {one.name: one for one in (*s.OPTIONAL.constructors, *s.JSON.constructors)}
 
 
 @define
 class TypeNames:
+    """The first two tables hold only what was declared, so that an import brings in nothing else."""
+
     aliases: dict[str, t.Alias] = field(factory=dict)
-    """What each declared name stands for, with no name left in it. A variant's name stands for its `Instance`."""
+    """What each name stands for, with no name left in it. A variant's name stands for its `Instance`."""
     constructors: dict[str, s.Constructor | None] = field(factory=dict)
     """None stands for a variable, which hides any constructor of its name."""
+    built_in: Mapping[str, s.Constructor] = _CONSTRUCTORS
     _sizes: dict[int, tuple[s.Signature, int]] = field(factory=dict, init=False)
     """By the id of a signature: the signature, which keeps the id in use, and its number of parts."""
 
     def __or__(self, later: "TypeNames") -> "TypeNames":
-        return TypeNames(self.aliases | later.aliases, self.constructors | later.constructors)
+        return TypeNames(self.aliases | later.aliases, self.constructors | later.constructors, self.built_in)
+
+    @property
+    def in_scope(self) -> Constructors:
+        return ChainMap(self.constructors, cast(dict[str, s.Constructor | None], self.built_in))
 
     def define(self, variable: str) -> None:
         if t.may_be_constructor(variable):
@@ -43,30 +54,35 @@ class TypeNames:
 
     def resolved(self, code: Code) -> Code:
         """With its types written out, and its constructors told from its variables."""
-        constructors, has_any = self.constructors, False
+        has_any = False
 
         def visit(part: s.Node) -> s.Node:
             nonlocal has_any
-            if isinstance(part, t.Var | t.Name | t.ConstructorPattern):
-                has_any = has_any or part.name in constructors or isinstance(part, t.ConstructorPattern)
+            if isinstance(part, t.Var | t.Name):
+                has_any = has_any or part.name in self.constructors or part.name in self.built_in
                 return part
+            has_any = has_any or isinstance(part, t.ConstructorPattern)
             return self.expand(part)
 
         expanded = rewrite(code, visit)
-        return self.with_constructors(expanded) if has_any else expanded
+        return resolve(expanded, self.in_scope) if has_any else expanded
 
     def with_constructors(self, code: Code) -> Code:
-        """As `resolved`, for code that no one will type."""
-        return cast(Code, resolve(code, self.constructors))
+        """As `resolved`, for code that no one will type or run, and that may have free names."""
+        return resolve(code, self.in_scope, closed=False)
 
     def expand(self, part: s.Node) -> s.Node:
         """A step for `rewrite`."""
+        if isinstance(part, s.Ranged):
+            return _settled(part)
         if not isinstance(part, s.Named):
             return part
-        alias = self.aliases.get(part.name) or PREDEFINED.get(part.name)
+        alias = self._alias(part.name)
         if alias is None and part.name not in s.BASE_TYPES:
             known = [*s.BASE_TYPES, *PREDEFINED, *self.aliases]
             hint = did_you_mean(part.name, known) or f"the types with names are {', '.join(known)}"
+            if part.name in ("Chan", "Cell"):
+                raise error("type", f"`{part.name}` takes one type after it", part.span, f"write `{part.name} Text`")
             raise error("scope", f"there is no type `{part.name}`", part.span, hint)
         params = alias.params if alias else ()
         if len(params) != len(part.arguments):
@@ -80,31 +96,59 @@ class TypeNames:
 
     def declare(self, run: Sequence[t.TypeDeclaration]) -> list[s.Datatype]:
         """Declarations that follow one another directly. Gives the datatypes that they make."""
-        made = {index: _datatype(one) for index, one in enumerate(run) if isinstance(one, t.VariantType)}
+        made = {index: s.Datatype(run[index].name, run[index].params, run[index].span) for index in self._kept(run)}
         for datatype in made.values():
             if not self._knows(datatype.name):
                 self.aliases[datatype.name] = _standing_for(datatype)
         for index, declaration in enumerate(run):
-            if isinstance(declaration, t.VariantType):
+            if index in made:
                 self.aliases[declaration.name] = _standing_for(made[index])
-                self._fill(made[index], declaration.alternatives)
-                continue
-            signature = rewrite(declaration.signature, self.expand)
-            self._require_small(signature, declaration.name, declaration)
-            self.aliases[declaration.name] = evolve(declaration, signature=signature)
+                self._fill(made[index], declaration)
+            elif isinstance(declaration, t.Alias):
+                signature = rewrite(declaration.signature, self.expand)
+                self._require_small(signature, declaration.name, declaration)
+                self.aliases[declaration.name] = evolve(declaration, signature=signature)
         for index, datatype in made.items():
             self._require_regular(datatype, run[index])
+        for datatype in made.values():
+            _require_guarded(datatype)
         return list(made.values())
 
-    def _knows(self, name: str) -> bool:
-        return name in self.aliases or name in PREDEFINED or name in s.BASE_TYPES
+    def _alias(self, name: str) -> t.Alias | None:
+        return self.aliases.get(name) or PREDEFINED.get(name)
 
-    def _fill(self, datatype: s.Datatype, alternatives: Iterable[t.Alternative]) -> None:
-        datatype.constructors = tuple(
-            s.Constructor(one.name, one.holds and rewrite(one.holds, self.expand), datatype, index)
-            for index, one in enumerate(alternatives)
-        )
+    def _knows(self, name: str) -> bool:
+        return self._alias(name) is not None or name in s.BASE_TYPES
+
+    def _kept(self, run: Sequence[t.TypeDeclaration]) -> list[int]:
+        """The declarations that cannot be written out in place: variants, and aliases that are named too early."""
+        kept, declared, early = [], set[str](), set[str]()
+        for index, declaration in enumerate(run):
+            name = declaration.name
+            if isinstance(declaration, t.Alias):
+                written = [declaration.signature]
+            else:
+                written = [one.holds for one in declaration.alternatives if one.holds]
+            named = {part.name for part in parts_of(*written) if isinstance(part, s.Named)} - declared
+            early |= {one for one in named if not self._knows(one)}
+            before = self._alias(name)  # one that holds itself is declared anew at the prompt, and not wrapped
+            again = name in named and before is not None and is_alias(before.signature)
+            if isinstance(declaration, t.VariantType) or (name in early and name not in declared) or again:
+                kept.append(index)
+            declared.add(name)
+        return kept
+
+    def _fill(self, datatype: s.Datatype, declaration: t.TypeDeclaration) -> None:
+        if isinstance(declaration, t.Alias):
+            datatype.body = rewrite(declaration.signature, self.expand)
+        else:
+            datatype.constructors = tuple(
+                s.Constructor(one.name, one.holds and rewrite(one.holds, self.expand), datatype, index, one.description)
+                for index, one in enumerate(declaration.alternatives)
+            )
         self.constructors |= {constructor.name: constructor for constructor in datatype.constructors}
+        for body in bodies(datatype):
+            self._require_small(body, datatype.name, declaration)
         for part in parts_of(*bodies(datatype)):
             if isinstance(part, s.Variable) and part.name not in datatype.params:
                 hint = f"write `type {' '.join([datatype.name, *datatype.params, part.name])} = …`"
@@ -168,8 +212,49 @@ def in_runs(
         yield run
 
 
-def _datatype(declaration: t.TypeDeclaration) -> s.Datatype:
-    return s.Datatype(declaration.name, declaration.params, declaration.span)
+def _settled(ranged: s.Ranged) -> s.Signature:
+    """A range that stands directly on what it narrows, and that some value lies in."""
+    item = ranged.item
+    if isinstance(item, s.Described):
+        return evolve(item, item=_settled(evolve(ranged, item=item.item)))
+    if isinstance(item, s.Ranged):
+        lows, highs = (
+            [end for end in pair if end is not None] for pair in ((item.low, ranged.low), (item.high, ranged.high))
+        )
+        return _settled(s.Ranged(item.item, max(lows, default=None), min(highs, default=None), span=ranged.span))
+    has_length = (
+        item == s.TEXT or isinstance(item, s.ListOf) or (isinstance(item, s.Instance) and item.datatype is s.MAP)
+    )
+    if not (has_length or is_number(item)):
+        hint = "put the range before the `?`" if isinstance(item, s.Instance) and item.datatype is s.OPTIONAL else ""
+        raise error("type", "only a number, a text, a list or a map can have a range", ranged.span, hint)
+    if has_length and any(end is not None and (end < 0 or end % 1) for end in (ranged.low, ranged.high)):
+        raise error("type", "a length is a whole number of at least 0", ranged.span)
+    low, high = ends(ranged)
+    if low > high:
+        raise error(
+            "type", "no value lies in this range", ranged.span, "both ends are included, and the lower is first"
+        )
+    return ranged
+
+
+def _require_guarded(datatype: s.Datatype) -> None:
+    """`type T = T?` says nothing of its values, and reading one would never end."""
+    around, done = set[s.Signature](), set[s.Signature]()
+
+    def visit(part: s.Signature) -> None:
+        if part in around:
+            hint = "a type can hold itself inside a record, a list, a tuple, a map or a constructor"
+            raise error("type", f"`{datatype.name}` is defined only by itself", datatype.span, hint)
+        optional = isinstance(part, s.Instance) and part.datatype is s.OPTIONAL
+        if part not in done and (optional or is_alias(part) or isinstance(part, s.Described | s.AnyOf)):
+            around.add(part)
+            for inner in unfolded(part):
+                visit(inner)
+            around.remove(part)
+            done.add(part)
+
+    visit(_standing_for(datatype).signature)
 
 
 def _standing_for(datatype: s.Datatype) -> t.Alias:

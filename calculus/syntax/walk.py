@@ -29,6 +29,10 @@ def subpatterns(pattern: t.Pattern) -> list[t.Pattern]:
                 todo += reversed([*items, rest] if rest else items)
             case t.ConstructorPattern(_, held):
                 todo += [held] if held else []
+            case t.RecordPattern(fields):
+                todo += [inner for _, inner in reversed(fields)]
+            case t.TypedPattern(inner):
+                todo.append(inner)
             case _:
                 assert_never(pattern)
     return found

@@ -14,9 +14,11 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from cek.engine.operations import Apply, Ask, Consult, EnterKernel, Use, tuple_or_only
 from cek.requests import Answer, Completion, Fault, Message, message
-from cek.values.data import Mismatch, decode, fitted_data, parameters, show, to_data
+from cek.values.data import fitted_data, show, to_data
+from cek.values.decoding import Mismatch, decode, parameters, takes_a_record
 from cek.values.failures import Failure, expect, fields, items, number, stuck, text, whole
-from cek.values.kinds import Action, Agent, Primitive, Tool, Value, kind_of, known, lazily
+from cek.values.fitting import hold, narrows
+from cek.values.kinds import Action, Agent, Composition, Primitive, Tool, Value, Wait, kind_of, known, lazily
 from cek.values.lists import List
 from cek.values.primitives import field
 from cek.values.sizes import fit
@@ -75,7 +77,7 @@ def declare(term: t.Agent | t.Tool, *values: Value) -> Agent | Tool:
         _refuse(extra_problem(settings["extra"], "price" in settings))
     if isinstance(term, t.Agent):
         return Agent(answer=term.answer, span=term.span, **settings)
-    return Tool(argument=term.argument, result=term.result, span=term.span, **settings)
+    return Tool(argument=term.argument, result=term.result, span=term.span, checked=term.checked, **settings)
 
 
 def offer(function: Value) -> Tool:
@@ -88,10 +90,53 @@ def offer(function: Value) -> Tool:
 
 def call(function: Agent | Tool, argument: Value) -> Action:
     if isinstance(function, Tool):
-        return Use(function, argument) if function.run is None else Apply(known(function.run), argument)
+        return _call_tool(function, argument)
     if function.tools:
         return _with_tools(function, "consult", argument)
     return Ask(function, argument)
+
+
+def _call_tool(tool: Tool, argument: Value) -> Action:
+    if tool.run is None:
+        return Use(tool, argument, _fits_already(tool, argument))
+    if not tool.checked:
+        return Apply(known(tool.run), argument)
+    hold_argument(tool, argument)
+    if not narrows(tool.result):
+        return Apply(known(tool.run), argument)
+    return Apply(Composition(known(tool.run), Primitive("id", partial(_held_result, tool), 1)), argument)
+
+
+def _fits_already(tool: Tool, argument: Value) -> bool:
+    try:
+        if tool.checked:
+            hold(tool.argument, argument)
+    except Mismatch:
+        return False
+    except Wait as wait:
+        if not wait.unknown.arrives:
+            raise
+        return False
+    return True
+
+
+def hold_argument(tool: Tool, argument: Value) -> None:
+    try:
+        hold(tool.argument, argument)
+    except Mismatch as problem:
+        raise Failure("tool", f"the argument of `{tool.name}` does not fit its signature: {problem}") from None
+
+
+def _held_result(tool: Tool, value: Value) -> Value:
+    try:
+        hold(tool.result, value)
+    except Mismatch as problem:
+        raise _broken(tool, problem) from None
+    return value
+
+
+def _broken(tool: Tool, problem: Mismatch) -> Failure:
+    return Failure("tool", f"`{tool.name}` broke its signature: {problem}")
 
 
 def _with_tools(agent: Agent, loop: str, subject: Value, *more: Value) -> Action:
@@ -173,7 +218,7 @@ def result(operation: Ask | Use, completion: Completion) -> Value:
     try:
         return decode(operation.tool.result, completion.value)
     except Mismatch as problem:
-        raise Failure("tool", f"`{operation.tool.name}` broke its signature: {problem}") from None
+        raise _broken(operation.tool, problem) from None
 
 
 def _answer(operation: Ask, answer: Answer) -> Value:
@@ -196,7 +241,7 @@ def _answer(operation: Ask, answer: Answer) -> Value:
 
 def read_arguments(tool: Tool, written: Value) -> Value:
     record = fields(decode(parameters(tool), json.loads(text(written) or "{}")))
-    return record if isinstance(tool.argument, s.RecordOf) else record.get("input")
+    return record if takes_a_record(tool) else record.get("input")
 
 
 def use(agent: Agent, wanted: Value) -> Action:

@@ -156,6 +156,8 @@ class Use(Operation):
 
     tool: Tool
     argument: Value
+    fits: bool = True
+    """False until the argument is known to fit the signature. The scheduler finds out, so overlap need not wait."""
 
 
 @define(eq=False)

@@ -10,6 +10,7 @@ from cek.values.data import to_data, to_json
 from cek.values.failures import Failure, expect, items, stuck
 from cek.values.kinds import Unknown, Value, Variant, kind_of, known, lazily
 from cek.values.operators import equal
+from cek.values.primitives import field
 
 Bound: TypeAlias = tuple[Value, ...]
 """The values of a pattern's names, from left to right."""
@@ -33,6 +34,10 @@ def matcher(pattern: t.Pattern) -> Matcher:
         case t.ConstructorPattern(_, held, constructor):
             assert constructor
             return partial(_match_variant, constructor, matcher(held) if held else None)
+        case t.RecordPattern(fields):
+            return partial(_match_record, [label for label, _ in fields], _each([inner for _, inner in fields]))
+        case t.TypedPattern(inner):
+            return matcher(inner)
     assert_never(pattern)
 
 
@@ -101,6 +106,10 @@ def _match_list(size: int, match_each: _Each, has_rest: bool, value: Value) -> B
     if bound is None or not has_rest:
         return bound
     return *bound, rest
+
+
+def _match_record(labels: Sequence[str], match_each: _Each, value: Value) -> Bound | None:
+    return match_each([lazily(field, value, label) for label in labels])
 
 
 def _match_variant(constructor: Constructor, match_held: Matcher | None, value: Value) -> Bound | None:

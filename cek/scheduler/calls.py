@@ -26,10 +26,14 @@ def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
     """Make a call. The process either blocks until it is completed, or goes on with an `Unknown` for the answer."""
     tool = operation.tool if isinstance(operation, Use) else None
     last = process.last
-    ahead = _may_run_ahead(scheduler, tool, last)
+    misfit = _misfit(operation)
+    ahead = misfit is None and _may_run_ahead(scheduler, tool, last)
     if not ahead and not scheduler.settled(process):
         return
     made = Call(process.next_id(), process, operation, process.state)
+    if misfit:
+        _fail(scheduler, made, misfit)
+        return
     if not ahead:
         _send(scheduler, made)
         scheduler.block()
@@ -43,6 +47,18 @@ def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
     _send(scheduler, made, gate)
     if tool and last and not made.request:
         effect.backlog = last.backlog + 1
+
+
+def _misfit(operation: Ask | Use | Consult) -> Failure | None:
+    """Why a tool's argument does not fit its signature, if that can be told yet."""
+    try:
+        if isinstance(operation, Use) and not operation.fits:
+            agents.hold_argument(operation.tool, operation.argument)
+    except Wait:
+        return None
+    except Failure as failure:
+        return failure.at(operation.span)
+    return None
 
 
 def _may_run_ahead(scheduler: Scheduler, tool: Tool | None, last: Effect | None) -> bool:
@@ -88,13 +104,17 @@ def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
         gate.notify(partial(_send, scheduler, made))
         return
     try:
-        made.request = _request(scheduler, made)
+        request = _request(scheduler, made)
     except Wait as wait:
         wait.unknown.notify(partial(_send, scheduler, made))
         return
     except Failure as failure:  # what would be sent is too large, or is no conversation
         scheduler.abort(failure.at(made.operation.span))
         return
+    if misfit := _misfit(made.operation):
+        _settle(scheduler, made, None, misfit)
+        return
+    made.request = request
     scheduler.calls[made.id] = made
     scheduler.issue(made.process, made.request)
 

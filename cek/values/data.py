@@ -1,16 +1,12 @@
-"""Between values and plain JSON data."""
+"""From values to plain JSON data and its text, and back with no type in hand. `decoding` goes back with one."""
 
 import json
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from math import isfinite
 from typing import assert_never
 
-from calculus import limits
-from calculus.data import Data
-from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import cases
+from calculus.data import Data, Tagged
 from cek.values.kinds import (
     Agent,
     Cell,
@@ -28,16 +24,7 @@ from cek.values.kinds import (
 )
 from cek.values.lists import List
 from cek.values.sizes import fit, fit_text
-
-
-class Mismatch(ValueError):
-    """Data does not have the type that was asked for."""
-
-    def __init__(self, problem: str, path: str = "") -> None:
-        self.problem, self.path = problem, path
-
-    def __str__(self) -> str:
-        return f"at ${self.path}: {self.problem}" if self.path else self.problem
+from cek.values.structure import unwrapped
 
 
 def to_data(value: Value) -> Data:
@@ -58,6 +45,8 @@ def fitted_data(value: Value) -> Data:
         case tuple() | List():
             return [fitted_data(item) for item in value]
         case Variant(constructor, held):
+            if constructor.bare:
+                return fitted_data(unwrapped(value, known))
             return {constructor.name: fitted_data(held)} if constructor.holds else constructor.name
         case Unknown():
             return fitted_data(known(value))
@@ -66,6 +55,20 @@ def fitted_data(value: Value) -> Data:
         case Closure() | Primitive() | Composition() | Unfolding():
             return "<function>"
     assert_never(value)
+
+
+def tagged(value: Value) -> object:
+    """A value that is all data, in the form from which `calculus.data.literal` makes its term."""
+    match value:
+        case Variant(constructor, held):
+            return Tagged(constructor.index, tagged(held), constructor)
+        case dict():
+            return {label: tagged(part) for label, part in value.items()}
+        case tuple():
+            return tuple([tagged(item) for item in value])
+        case List():
+            return [tagged(item) for item in value]
+    return value
 
 
 def from_data(data: Data) -> Value:
@@ -108,89 +111,3 @@ def show(value: Value) -> str:
     shown = data if isinstance(data, str) else to_json(data)
     fit_text(len(shown))
     return shown
-
-
-def parameters(tool: Tool) -> s.RecordOf:
-    """The arguments that a model sends to a tool, which are always a record."""
-    if isinstance(tool.argument, s.RecordOf):
-        return tool.argument
-    return s.RecordOf(() if tool.argument == s.TupleOf(()) else (("input", tool.argument),))
-
-
-def decode(signature: s.Signature, data: object) -> Value:
-    """The value of the given type that some data stands for. Fields that the type does not name are dropped."""
-    if isinstance(data, Unknown | Variant):  # as the explorer gives
-        return data
-    match signature:
-        case s.Named(name):
-            return _scalar(name, data)
-        case s.OneOf(options):
-            if isinstance(data, str) and data in options:
-                return data
-            raise _mismatch("one of " + ", ".join(map(to_json, options)), data)
-        case s.TupleOf(()):
-            if data is None:
-                return None
-            raise _mismatch("null", data)
-        case s.TupleOf(items):
-            if not isinstance(data, list | tuple) or len(data) != len(items):
-                raise _mismatch(f"an array of {len(items)} items", data)
-            return tuple([_inside(item, data[index], index) for index, item in enumerate(items)])
-        case s.ListOf(item):
-            if not isinstance(data, list | tuple):
-                raise _mismatch("an array", data)
-            if len(data) > limits.LIST_ITEMS:
-                raise Mismatch(f"the array has more than {limits.LIST_ITEMS:,} items")
-            return List([_inside(item, part, index) for index, part in enumerate(data)])
-        case s.RecordOf(fields):
-            if not isinstance(data, dict):
-                raise _mismatch("an object", data)
-            for name, _ in fields:
-                if name not in data:
-                    raise Mismatch(f"the field {to_json(name)} is missing")
-            return {name: _inside(item, data[name], name) for name, item in fields}
-        case s.Instance():
-            return _variant(signature, data)
-        case s.Variable() | s.ChanOf() | s.CellOf() | s.Arrow():
-            raise Mismatch("only plain data can come from outside")
-    assert_never(signature)
-
-
-def _variant(instance: s.Instance, data: object) -> Variant:
-    for constructor, holds in cases(instance).items():
-        name = constructor.name
-        if holds is None and data == name:
-            return Variant(constructor)
-        if holds and isinstance(data, dict) and data.keys() == {name}:
-            return Variant(constructor, _inside(holds, data[name], name))
-    forms = [f'{{"{one.name}": …}}' if one.holds else f'"{one.name}"' for one in instance.datatype.constructors]
-    raise _mismatch("one of " + ", ".join(forms), data)
-
-
-def _scalar(name: str, data: object) -> Value:
-    if name == "Text":
-        if isinstance(data, str):
-            return data if type(data) is str else str.__str__(data)
-        raise _mismatch("a string", data)
-    if name == "Bool":
-        if type(data) is bool:
-            return data
-        raise _mismatch("true or false", data)
-    if isinstance(data, int) and type(data) is not bool:
-        return int(data)
-    if isinstance(data, float) and isfinite(data) and (name == "Number" or data.is_integer()):
-        return float(data) if name == "Number" else int(data)
-    raise _mismatch("a number" if name == "Number" else "a whole number", data)
-
-
-def _inside(signature: s.Signature, data: object, key: int | str) -> Value:
-    try:
-        return decode(signature, data)
-    except Mismatch as inner:
-        raise Mismatch(inner.problem, (f"[{key}]" if isinstance(key, int) else f".{key}") + inner.path) from None
-
-
-def _mismatch(wanted: str, data: object) -> Mismatch:
-    kinds: dict[type, str] = {list: "an array", tuple: "an array", dict: "an object"}
-    found = to_json(data) if isinstance(data, Scalar) else kinds.get(type(data), f"a {type(data).__name__}")
-    return Mismatch(f"expected {wanted}, but found {found if len(found) <= 80 else found[:80] + '…'}")

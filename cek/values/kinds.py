@@ -7,7 +7,7 @@ every kind, so mypy reports each `assert_never` that a new kind has not reached.
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from typing import Any, Final, TypeAlias, assert_never
+from typing import Any, ClassVar, Final, TypeAlias, assert_never
 
 from attrs import define, field, frozen
 
@@ -15,7 +15,7 @@ from calculus.builtins import MAX_TOOL_CALLS, RETRIES
 from calculus.data import Data
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
-from calculus.syntax.signatures import Constructor, Signature
+from calculus.syntax.signatures import MAP_OF, Constructor, Signature
 from cek.values.lists import List
 from cek.values.trail import Part, Trail
 
@@ -32,7 +32,7 @@ class Closure:
 class Variant:
     constructor: Constructor
     held: "Value" = None
-    """It means nothing if the constructor holds nothing."""
+    """None if the constructor holds nothing."""
 
 
 @define(eq=False)
@@ -81,6 +81,8 @@ class Tool:
     readonly: bool = False
     idempotent: bool = False
     approval: bool = False
+    checked: bool = True
+    """Whether it is held to its signature, as it is in all but a recorded run of 0.1.0."""
 
 
 @frozen(eq=False)
@@ -162,6 +164,8 @@ class Unknown(Part):
     """A value that has not arrived: an answer, or something computed from one. It may stand wherever a value may."""
 
     __slots__ = ("offspring", "origin", "trail", "value", "waiters")
+    arrives: ClassVar[bool] = True
+    """The explorer's unknowns never do, unless a process waits for them."""
 
     def __init__(self, trail: Trail, origin: "Unknown | None" = None) -> None:
         self.trail = trail
@@ -177,6 +181,10 @@ class Unknown(Part):
 
     def restore(self, saved: Any) -> None:
         self.value, self.waiters, self.offspring = saved
+
+    def surely_fits(self, signature: Signature) -> bool:
+        """Whether that is known without the value."""
+        return False
 
     def notify(self, waiter: "Waiter") -> None:
         self.trail.keep(self)
@@ -267,7 +275,7 @@ def kind_of(value: Value) -> str:
         case dict():
             return "a record"
         case Variant():
-            return "a variant"
+            return "a map" if value.constructor is MAP_OF else "a variant"
         case Cell():
             return "a cell"
         case Channel():

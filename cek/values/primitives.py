@@ -8,6 +8,7 @@ from functools import partial
 from hashlib import blake2b
 
 from calculus import limits
+from cek.values import maps
 from cek.values.data import canonical_json, fitted_data, show, to_json
 from cek.values.failures import Failure, expect, fields, items, number, text, too_large, whole
 from cek.values.kinds import Value, known, lazily
@@ -110,7 +111,11 @@ def _number(spelling: Value) -> int | float:
     raise Failure("arithmetic", f"{to_json(text(spelling)[:80])} is not a number")
 
 
-def _hash(value: Value) -> int:
+def floor(value: Value) -> int:
+    return math.floor(number(value))
+
+
+def hash_of(value: Value) -> int:
     fit(value)
     written = canonical_json(fitted_data(_exact(value)))
     return int.from_bytes(blake2b(written.encode(), digest_size=4).digest())
@@ -164,8 +169,13 @@ PURE: dict[str, tuple[int, Callable[..., Value]]] = {
     "lower": (1, partial(lazily, lambda subject: text(subject).lower())),
     "upper": (1, partial(lazily, lambda subject: text(subject).upper())),
     "number": (1, _number),
-    "floor": (1, partial(lazily, lambda value: math.floor(number(value)))),
-    "hash": (1, partial(lazily, _hash)),
+    "floor": (1, partial(lazily, floor)),
+    "hash": (1, partial(lazily, hash_of)),
+    "to_map": (1, partial(lazily, maps.to_map)),
+    "entries": (1, partial(lazily, maps.entries)),
+    "lookup": (2, partial(lazily, maps.lookup)),
+    "to_json": (1, partial(lazily, maps.json_of)),
+    "parse_json": (1, maps.parse_json),
     "fail": (1, _fail),
     "raise": (1, _raise),
     "assert": (1, _assert),

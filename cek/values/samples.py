@@ -1,7 +1,7 @@
 """Made-up data of a type, for a simulation.
 
-Left to itself it takes the first of everything. Where a type meets itself, or once the data has grown large, it takes
-the smallest value that there is, so it always ends.
+Left to itself it takes the first of everything, but a list or a map has two items, and an optional has a value. Where a
+type meets itself, or once the data has grown large, it takes the smallest value that there is, so it always ends.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,18 @@ from typing import TypeAlias, assert_never
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import Smallest, cases, datatypes_in, holds_itself
+from calculus.syntax.datatypes import (
+    Smallest,
+    cases,
+    datatypes_in,
+    ends,
+    expansion,
+    holds_itself,
+    inside,
+    is_alias,
+    is_number,
+    undescribed,
+)
 
 Choose: TypeAlias = Callable[[int], int]
 """Picks one of so many."""
@@ -22,6 +33,13 @@ _CHOSEN_DEPTH = 3  # of a type inside itself
 def sample(signature: s.Signature, choose: Choose | None = None) -> Data:
     """The first value of a type, or one that `choose` picks."""
     return _Sampler(signature, choose).value(signature, (), small=False)
+
+
+def fitted(text: str, signature: s.Signature) -> str:
+    """A text, cut or filled out to lie in the range that its type may have."""
+    signature = undescribed(signature)
+    shortest, longest = ends(signature) if isinstance(signature, s.Ranged) else (0, inf)
+    return text[: int(min(longest, len(text)))].ljust(int(shortest), "a")
 
 
 class _Sampler:
@@ -51,9 +69,23 @@ class _Sampler:
                 return self.pick(11)
             case s.TupleOf(items):
                 return [self.value(item, around, small) for item in items] or None
-            case s.ListOf(item):
-                count = 0 if small or self.smallest.of(item) == inf else self.pick(4, otherwise=2)
-                return [self.value(item, around, small) for _ in range(count)]
+            case s.ListOf() | s.Instance(s.MAP):
+                return self.collection(signature, (0, inf), around, small)
+            case s.Ranged(item):
+                low, high = ends(signature)
+                if is_number(item):
+                    return self.number(low, high)
+                if item == s.TEXT:
+                    return fitted(("", "a", "b")[self.pick(3)], signature)
+                return self.collection(item, (low, high), around, small)
+            case s.Described(item):
+                return self.value(item, around, small)
+            case s.AnyOf(options):
+                possible = [option for option in options if self.smallest.of(option) < inf]
+                chosen = min(possible, key=self.smallest.of) if small else possible[self.pick(len(possible))]
+                return self.value(chosen, around, small)
+            case s.Instance(s.JSON) if not self.choose:
+                return {}
             case s.RecordOf(fields):
                 return {name: self.value(item, around, small) for name, item in fields}
             case s.Instance():
@@ -63,17 +95,35 @@ class _Sampler:
         assert_never(signature)
 
     def goes_too_deep(self, signature: s.Signature, around: tuple[s.Datatype, ...]) -> bool:
-        if not (around and isinstance(signature, s.ListOf | s.Instance)):
+        if not (around and isinstance(signature, s.ListOf | s.Instance | s.Ranged | s.AnyOf)):
             return False
         deepest = _CHOSEN_DEPTH if self.choose else 1
         return any(around.count(datatype) >= deepest for datatype in datatypes_in(signature))
 
     def variant(self, instance: s.Instance, around: tuple[s.Datatype, ...], small: bool) -> Data:
-        ways = self.smallest.ways(instance)
-        constructor = min(ways, key=ways.__getitem__) if small else list(ways)[self.pick(len(ways))]
-        holds = cases(instance)[constructor]
-        if holds is None:
-            return constructor.name
         if holds_itself(instance.datatype):
             around = (*around, instance.datatype)
-        return {constructor.name: self.value(holds, around, small)}
+        if is_alias(instance):
+            return self.value(expansion(instance), around, small)
+        ways = self.smallest.ways(instance)
+        usual = len(ways) - 1 if instance.datatype is s.OPTIONAL else 0
+        constructor = min(ways, key=ways.__getitem__) if small else list(ways)[self.pick(len(ways), usual)]
+        holds = cases(instance)[constructor]
+        held = self.value(holds, around, small) if holds else None
+        return held if constructor.bare else {constructor.name: held} if holds else constructor.name
+
+    def collection(
+        self, signature: s.Signature, lengths: tuple[float, float], around: tuple[s.Datatype, ...], small: bool
+    ) -> Data:
+        """A list or a map."""
+        [item], (fewest, most) = inside(signature), lengths
+        wanted = 0 if small or self.smallest.of(item) == inf else self.pick(4, otherwise=2)
+        items = [self.value(item, around, small) for _ in range(int(min(max(wanted, fewest), most)))]
+        return items if isinstance(signature, s.ListOf) else {f"key{n}": one for n, one in enumerate(items, start=1)}
+
+    def number(self, low: float, high: float) -> float:
+        """The nearest to 0, or else one of the ends, or one near that."""
+        start = min(max(0, low), high)
+        near = [start + step for step in range(11) if start + step <= high]
+        options = list(dict.fromkeys([*near, *[end for end in (low, high) if abs(end) < inf]]))
+        return options[self.pick(len(options))]

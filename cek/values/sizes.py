@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from calculus import limits
 from cek.values.failures import too_large
-from cek.values.kinds import Compound, Unknown, Value, known, so_far
-from cek.values.structure import is_compound, parts
+from cek.values.kinds import Compound, Unknown, Value, Variant, known, so_far
+from cek.values.structure import is_compound, parts, unwrapped
 
 _WRITTEN = "value, written out,"
 
@@ -33,7 +33,7 @@ def fit(value: Value, wait: bool = True) -> None:
     Unless it is to `wait` for them, the parts that have not arrived count as empty.
     """
     resolve = known if wait else so_far
-    value = resolve(value)
+    value = unwrapped(value, resolve)
     if is_compound(value):
         _measure(value, 1, {}, resolve)
 
@@ -45,8 +45,8 @@ def _measure(value: Compound, level: int, seen: dict[int, _Size], resolve: Calla
     items, depth = len(inside), 0
     characters = sum(map(len, value)) if isinstance(value, dict) else 0
     for part in reversed(inside):  # the last answer tends to arrive last, so waiting for it saves starting over
-        if isinstance(part, Unknown):
-            part = resolve(part)
+        if isinstance(part, (Unknown, Variant)):
+            part = unwrapped(part, resolve)
         if isinstance(part, str):
             characters += len(part)
         elif isinstance(part, int):

@@ -3,7 +3,7 @@
 Whatever walks a value without caring what it is, to measure it, compare it or fill in its unknowns, goes through these.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, TypeGuard, assert_never
 
 from cek.values.kinds import Atom, Compound, Unknown, Value, Variant
@@ -41,6 +41,14 @@ def rebuild(value: Compound, new_parts: list[Value]) -> Compound:
     if isinstance(value, Variant):
         return Variant(value.constructor, *new_parts)
     assert_never(value)
+
+
+def unwrapped(value: Value, resolve: Callable[[Value], Value]) -> Value:
+    """Without the constructors around it that JSON does not show, such as `Some`. `None` becomes `()`."""
+    value = resolve(value)
+    while isinstance(value, Variant) and value.constructor.bare:
+        value = resolve(value.held)
+    return value
 
 
 def comparable(value: Compound) -> tuple[Hashable, Sequence[Value]]:

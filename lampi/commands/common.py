@@ -1,5 +1,6 @@
 """What every subcommand shares: `--json`, exit statuses, and how an error is shown."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +9,8 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from calculus.diagnostics import Diagnostic, LampiError
+from calculus.diagnostics import Diagnostic, LampiError, error, quotes_hint
+from calculus.source import Source, Span
 from cek.values.data import to_json
 from lampi.terminal import say
 
@@ -36,6 +38,29 @@ def price_option(help: str) -> Callable[[F], F]:
         return given and {"input": given[0], "output": given[1]}
 
     return click.option("--price", nargs=2, metavar="IN OUT", callback=stated, help=help)
+
+
+input_json_option = click.option("--input-json", type=TEXT, metavar="TEXT", help="Any JSON, as the input.")
+
+
+def input_of(text: str | None, as_json: str | None) -> object:
+    """The input that a command was given, if any."""
+    if as_json is None:
+        return text
+    if text is not None:
+        raise error("config", "give a text as the input, or --input-json, but not both")
+    value = read_json(Source("--input-json", as_json), "the input", hint='write a text in quotes: "like this"')
+    return () if value is None else value
+
+
+def read_json(source: Source, what: str, hint: str = "") -> Any:
+    try:
+        return json.loads(source.text)
+    except json.JSONDecodeError as problem:
+        place = Span(source, problem.pos, problem.pos + 1)
+        raise error("config", f"{what} is not JSON: {problem.msg}", place, quotes_hint(place) or hint) from None
+    except (ValueError, RecursionError):
+        raise error("limit", f"{source.name} holds a number that is too long, or is nested too deeply") from None
 
 
 def finish(word: str, report: Mapping[str, object] | None = None) -> NoReturn:

@@ -1,18 +1,16 @@
 """`lampi run`"""
 
-import json
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import click
 
-from calculus.diagnostics import error, quotes_hint
+from calculus.diagnostics import error
 from calculus.files import read_source
 from calculus.program import Program
-from calculus.source import Span
 from lampi import api
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import TEXT, finish, reporting
+from lampi.commands.common import TEXT, finish, input_json_option, input_of, read_json, reporting
 from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
@@ -29,7 +27,8 @@ if TYPE_CHECKING:
 
 @click.command("run")
 @click.argument("file")
-@click.argument("input", type=TEXT, required=False)
+@click.argument("text", metavar="[INPUT]", type=TEXT, required=False)
+@input_json_option
 @click.option("--input-file", metavar="FILE", help="Read the input from a file, or from standard input with -.")
 @click.option("--inputs", metavar="FILE", help="Run a batch: a JSON Lines file of inputs, or - for standard input.")
 @click.option("--simulate", is_flag=True, help="Call no model. Tools still run.")
@@ -47,7 +46,8 @@ if TYPE_CHECKING:
 @cluster_options
 def command(
     file: str,
-    input: str | None,
+    text: str | None,
+    input_json: str | None,
     input_file: str | None,
     inputs: str | None,
     answers: str | None,
@@ -61,6 +61,7 @@ def command(
     """Check a program, then run it."""
     options = cast(RunOptions, given)  # click's options have these names
     with reporting(as_json, **BLANK):
+        input = input_of(text, input_json)
         if detach and (cluster is None or inputs is not None):
             hint = "a batch needs its client, which shares out the budget" if cluster else ""
             raise error("config", "--detach is for a single run with --temporal", hint=hint)
@@ -80,7 +81,7 @@ def command(
             report(follow(api.load(file), story), as_json)
         if input_file is not None:
             if input is not None:
-                raise error("config", "give INPUT or --input-file, not both")
+                raise error("config", "give an input or --input-file, not both")
             input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text
         simulated = given["simulate"]
         if cluster:
@@ -96,7 +97,7 @@ def command(
 
 
 def _run_on(
-    cluster: "Temporal", file: str, input: str | None, options: RunOptions, detach: bool, quiet: bool, as_json: bool
+    cluster: "Temporal", file: str, input: object, options: RunOptions, detach: bool, quiet: bool, as_json: bool
 ) -> NoReturn:
     from lampi.running.interrupts import blocking
 
@@ -130,10 +131,4 @@ def _script(path: str | None) -> Any:
     source = read_source(path)
     if not source.text.strip():
         raise error("config", f"{path} is empty", hint='a script of answers is JSON: {"judge": ["no", "yes"]}')
-    try:
-        return json.loads(source.text)
-    except json.JSONDecodeError as problem:
-        place = Span(source, problem.pos, problem.pos + 1)
-        raise error("config", f"the script of answers is not JSON: {problem.msg}", place, quotes_hint(place)) from None
-    except (ValueError, RecursionError):
-        raise error("limit", f"{path} holds a number that is too long, or is nested too deeply") from None
+    return read_json(source, "the script of answers")

@@ -11,10 +11,11 @@ from typing import Any
 import click
 
 from calculus.diagnostics import error
-from lampi.commands.common import TEXT, finish, json_option, reporting
+from lampi.commands.common import TEXT, finish, input_json_option, input_of, json_option, reporting
 from lampi.files import open_file
 from lampi.terminal import say
-from proofs.explore import MAX_SECONDS, MAX_STEPS, verify
+from lampi.verifying import verify
+from proofs.explore import MAX_SECONDS, MAX_STEPS
 from proofs.explore.stories import Story
 
 _COUNT = click.IntRange(min=1)
@@ -22,7 +23,8 @@ _COUNT = click.IntRange(min=1)
 
 @click.command("verify")
 @click.argument("file")
-@click.argument("input", type=TEXT, required=False)
+@click.argument("text", metavar="[INPUT]", type=TEXT, required=False)
+@input_json_option
 @click.option("--all", "everything", is_flag=True, help="List every outcome, and take no shortcut.")
 @click.option("--save", metavar="FILE", help="Where to save the story of a fault.  [default: in lampi's own folder]")
 @click.option("--seconds", type=click.FloatRange(min=0), default=MAX_SECONDS, show_default=True, help="Time allowed.")
@@ -30,10 +32,12 @@ _COUNT = click.IntRange(min=1)
 @click.option("--max-steps", type=_COUNT, metavar="N", default=MAX_STEPS, show_default=True, help="For one run.")
 @click.option("--untyped", is_flag=True, help="Skip the static checks.")
 @json_option
-def command(file: str, save: str | None, as_json: bool, **options: Any) -> None:
+def command(
+    file: str, text: str | None, input_json: str | None, save: str | None, as_json: bool, **options: Any
+) -> None:
     """Explore every schedule and every answer. With no INPUT, every input too."""
     with reporting(as_json, verdict=None, executions=0, outcomes=[]):
-        found = verify(open_file(file).program, progress=_progress(), **options)
+        found = verify(open_file(file).program, input_of(text, input_json), progress=_progress(), **options)
         if sys.stderr.isatty():
             click.echo("\r\x1b[K", err=True, nl=False)
         if not as_json:

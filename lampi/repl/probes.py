@@ -9,6 +9,7 @@ from calculus.library import prelude
 from calculus.source import Source
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.datatypes import is_text
 from calculus.syntax.parser import parse_term
 from calculus.syntax.printer import show_signature
 from calculus.syntax.scope import check_scope
@@ -16,7 +17,8 @@ from calculus.syntax.type_names import TypeNames
 from cek.engine import operations as op
 from cek.machine import Machine
 from cek.requests import Answer, Ask, ToolUse, Use, message
-from cek.values.data import Mismatch, decode, to_data, to_json
+from cek.values.data import to_data, to_json
+from cek.values.decoding import Mismatch, decode, takes_a_record
 from cek.values.kinds import Value, Wait
 from lampi.repl.session import PROMPT
 from lampi.viewer.timeline import Timeline
@@ -60,7 +62,7 @@ def peek(text: str, names: Mapping[str, Value], timeline: Timeline) -> Value:
 def typed_answer(request: Ask | Use, text: str, names: Mapping[str, Value], timeline: Timeline) -> Answer:
     """A text needs no quotes. Anything else is an expression."""
     wanted = (request.answer or s.TEXT) if isinstance(request, Ask) else request.tool.result
-    bare = (wanted == s.TEXT or isinstance(wanted, s.OneOf)) and not text.startswith(('"', 'f"'))
+    bare = is_text(wanted) and not text.startswith(('"', 'f"'))
     data = text if bare else _data(text, names, timeline)
     try:
         decode(wanted, data)
@@ -78,7 +80,7 @@ def typed_use(request: Ask | Use, name: str, text: str, names: Mapping[str, Valu
         hint = did_you_mean(name, tools) or f"it has {', '.join(tools)}"
         raise error("config", f"`{request.agent.name}` has no tool `{name}`", hint=hint)
     data = _data(text or "()", names, timeline)
-    arguments = data if isinstance(tools[name].argument, s.RecordOf) else {} if data is None else {"input": data}
+    arguments = data if takes_a_record(tools[name]) else {} if data is None else {"input": data}
     use: ToolUse = {"id": f"use_{len(request.messages)}", "name": name, "arguments": to_json(arguments)}
     return Answer(message=message("assistant", "", [use]))
 

@@ -9,8 +9,8 @@ from attrs import evolve
 from calculus import check as checker
 from calculus import limits
 from calculus.check.inference import Inference, Scheme
+from calculus.check.naming import Namer
 from calculus.check.report import Report
-from calculus.check.types import Namer
 from calculus.diagnostics import LampiError, error
 from calculus.program import Program
 from calculus.reduction.beta import Strategy, beta_steps

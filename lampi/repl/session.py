@@ -3,6 +3,7 @@
 An input takes effect when it reaches its value. One that does not changes no definition and no cell.
 """
 
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -57,6 +58,11 @@ class Entry(NamedTuple):
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for binding in self.bindings for name in bound_names(binding.pattern)))
 
+    @property
+    def own_names(self) -> list[str]:
+        """Those to tell a person of."""
+        return [name for name in self.own.names if not re.search(r"'\d+'$", name)]
+
 
 class Scope(NamedTuple):
     values: dict[str, Value]
@@ -110,7 +116,7 @@ class Session:
             return entry_of(link(parsed, source))
         known = tuple(definition.binding for definition in dict.fromkeys(self.scope.definitions.values()))
         program = link(parsed, source, after=Program(known, (source,), self.scope.types))
-        added = program.bindings[len(known) :]
+        added = _bindings(program)[len(known) :]
         return Entry(None, added, program.types) if isinstance(parsed, list) else Entry(added[0].value)
 
     def begin(self, entry: Entry) -> Timeline:
@@ -164,7 +170,17 @@ class Session:
 
 
 def entry_of(program: Program) -> Entry:
-    return Entry(None, program.bindings, program.types, apart=True)
+    return Entry(None, _bindings(program), program.types, apart=True)
+
+
+def _bindings(program: Program) -> list[t.Binding]:
+    """An imported definition that hides one of the prelude has a primed name. At the prompt it gets its own back."""
+    places = {name: binding.span for binding in program.bindings for name in bound_names(binding.pattern)}
+    again = [
+        t.Binding(t.Name(name), t.Var(primed, span=places[primed]), span=places[primed])
+        for name, primed in program.renamed.items()
+    ]
+    return [*program.bindings, *again]
 
 
 def _needs(term: t.Term, definitions: Mapping[str, Definition]) -> tuple[Definition, ...]:

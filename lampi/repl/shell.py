@@ -184,7 +184,7 @@ class Shell:
         if "budget" in loaded.options and not self._own_budget:
             self.world.ledger.budget = Options(budget=loaded.options["budget"]).budget
         if self.evaluate(entry := entry_of(loaded.program), quiet=True):
-            names = entry.own.names
+            names = entry.own_names
             more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
             self.screen.note(f"loaded {path}: {', '.join(names[:_LISTED]) or 'nothing of its own'}{more}")
             self.session.drop()
@@ -296,7 +296,7 @@ class Shell:
         elif outcome and entry.term:
             self.show_source(source_of(outcome.result, scope.values, width), self._typing(entry.term))
         elif not quiet:
-            for name in entry.own.names:
+            for name in entry.own_names:
                 line, written = [plain(name), plain(self._typing(t.Var(name)), "dim")], scope.definitions[name].binding
                 if name in scope.values and not isinstance(written.value, t.Lam | t.Agent | t.Tool):
                     line.append(code(f" = {Viewer(timeline, scope.values, limit=width).value(scope.values[name])}"))

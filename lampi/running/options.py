@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from calculus import check as checker
 from calculus.data import Data
-from calculus.diagnostics import LampiError, did_you_mean, error
+from calculus.diagnostics import did_you_mean, error
 from calculus.limits import DATA_DEPTH
 from calculus.program import Program
 from cek.values.data import from_data
@@ -142,16 +142,6 @@ def assumed(result: object) -> Assume | None:
 
 
 def _admit(program: Program, options: Options) -> None:
-    span = program.main.pattern.span
-    if options.input is None:
-        if checker.admit(program):
-            hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
-            raise error("config", "`main` takes an input, and none was given", span, hint)
-        return
-    try:
-        checker.admit(program, options.main(program))
-    except LampiError:
-        if checker.takes_input(program):
-            raise
-        hint = "leave the input out, or write `let main input = …`"
-        raise error("config", "an input was given, but `main` takes none", span, hint) from None
+    if checker.admit(program, input=options.input_term(program)) and options.input is None:
+        hint = 'give it after the program: `lampi run FILE "some text"`, or `lampi.run(program, "some text")`'
+        raise error("config", "`main` takes an input, and none was given", program.main.pattern.span, hint)

@@ -45,7 +45,7 @@ def check(
 ) -> "Report":
     options = Options(input=as_data(input, "the input"), model=model, base_url=base_url, price=price)
     prices = cache(partial(rates, options))
-    return checker.check(program, options.main(program), prices=prices, assumed_tokens=assume_tokens)
+    return checker.check(program, input=options.input_term(program), prices=prices, assumed_tokens=assume_tokens)
 
 
 def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) -> Run:

@@ -24,6 +24,16 @@ from calculus.syntax.walk import N, call, rewrite
 
 _BINDERS = ("main", "input", "x", "system", "blank", "options")
 """The names that builders bind themselves, so no definition may have them."""
+_STANDARD = """
+    show length take drop last at range sort join split contains starts_with ends_with signals replace trim lower upper
+    number floor hash fail raise assert ref read write update close pmap pmap_limit timeout Lam choose converse offer
+    id fst snd Pair fold map filter sum reverse flatten any all zip min max serve user_says assistant_says
+"""
+"""The builtins and the functions of the prelude that builders may use, and that no definition may hide.
+
+A run finds a Python function again by its tool's variable. So one more name here would keep the recorded runs of a tool
+with that name from being resumed.
+"""
 
 
 class Notes(Hashable, Protocol):
@@ -48,7 +58,8 @@ class Draft:
     _repeats: Counter[str] = field(factory=Counter)
 
     def __attrs_post_init__(self) -> None:
-        self._taken = {*_BINDERS, *BUILTINS, *t.KEYWORDS, *self.library.homes}
+        in_modules = [name for name, module in self.library.homes.items() if module != PRELUDE]
+        self._taken = {*_BINDERS, *_STANDARD.split(), *t.KEYWORDS, *in_modules}
 
     def program(self, team: t.Term) -> list[t.Declaration]:
         """The declarations whose `main` applies a term to its input."""
@@ -110,6 +121,7 @@ class Draft:
 
     def use(self, name: str, *arguments: object) -> t.Term:
         """A builtin or a function of the library, applied to some arguments."""
+        assert name in self._taken or name not in (*BUILTINS, *self.library.prelude), f"a step could hide `{name}`"
         if name not in BUILTINS:
             module = self.library.homes.get(name)
             if module is None:  # only in the library of an earlier run

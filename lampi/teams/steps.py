@@ -17,7 +17,7 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_program
 from lampi.running import runs
-from lampi.running.options import CheckOptions, ResumeOptions, RunOptions, VerifyOptions, assumed
+from lampi.running.options import CheckOptions, ResumeOptions, RunOptions, VerifyOptions, as_data, assumed
 from lampi.running.result import Result
 from lampi.running.sources import from_stored, from_text
 from lampi.teams import functions
@@ -111,10 +111,10 @@ class Step(ABC):
         options["tools"] = {**own_functions, **(options.get("tools") or {})}
         return runs.unless_interrupted(runs.finish(runs.reopen(run, assumed(assume), options, from_stored)))
 
-    def verify(self, input: str | None = None, **options: Unpack[VerifyOptions]) -> "Verdict":
+    def verify(self, input: object = None, **options: Unpack[VerifyOptions]) -> "Verdict":
         from proofs.explore import verify
 
-        return verify(self.program(), input=input, **options)
+        return verify(self.program(), input=as_data(input, "the input"), **options)
 
     def check(self, input: object = "", **options: Unpack[CheckOptions]) -> "Report":
         return runs.check(self.program(), input, **options)

@@ -55,7 +55,7 @@ def timeline_of(recording: Recording) -> Timeline:
 
 def timeline_of_story(program: Program, story: "Story") -> Timeline:
     """At the end of a counterexample."""
-    timeline = Timeline(program.term(story.input), library=program.library)
+    timeline = Timeline(story.term(program), library=program.library)
     timeline.types = program.types
     timeline.origin = lambda _: Origin("chosen by verify")
     for _ in story.play(timeline):

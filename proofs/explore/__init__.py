@@ -5,11 +5,14 @@ from functools import cache
 from time import monotonic
 
 from calculus import limits
-from calculus.check import admit, argument_types, check, takes_input
+from calculus.check import admit, argument_types, check
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
 from calculus.syntax import terms as t
-from calculus.syntax.signatures import TEXT
+from calculus.syntax.datatypes import is_number, is_text, plain, undescribed
+from calculus.syntax.signatures import TEXT, Signature
+from cek.inputs import input_term
 from proofs.explore.answers import INPUT
 from proofs.explore.findings import Findings
 from proofs.explore.search import Search
@@ -28,7 +31,7 @@ def verify(
     program: Program,
     term: t.Term | None = None,
     *,
-    input: str | None = None,
+    input: Data = None,
     everything: bool = False,
     untyped: bool = False,
     reduce: bool = True,
@@ -41,14 +44,17 @@ def verify(
 
     `everything` goes on after a deadlock, and ignores the certificate. Without `reduce`, every interleaving is run.
     """
-    subject, unknown = _subject(program, term, input, untyped)
-    whole = program.around(subject) if term else program.term(t.Var(INPUT) if unknown else input)
+    given = input_term(program, input, untyped)
+    if not untyped:
+        admit(program, term, input=given, conflicts=False)
+    unknown = None if term or given else _unknown_input(program, untyped)
+    whole = program.around(term) if term else program.term(t.Var(INPUT) if unknown else given)
 
     @cache
     def certified() -> bool:
-        return not (everything or untyped) and check(program, None if unknown else subject, conflicts=False).confluent
+        return not (everything or untyped) and check(program, term, input=given, conflicts=False).confluent
 
-    system = System(whole, TEXT if unknown else None, max_steps)
+    system = System(whole, unknown, max_steps)
     search, found, gaps = Search(system, reduce, certified), Findings(system, whole, input), system.answers.gaps
     deadline, enough, deadlock = monotonic() + seconds, None, []
     for count, ended in enumerate(search.runs(), 1):
@@ -69,7 +75,7 @@ def verify(
         break
     if untyped and any(symbol.function for symbol in system.answers.table.values()):
         gaps.add("with no check of types, an operation on an unknown answer may be stuck")
-    conflict = found.conflict or (None if untyped else _refusal(program, None if unknown else subject))
+    conflict = found.conflict or (None if untyped else _refusal(program, term, given))
     word, examples = _judge(found, deadlock, conflict is not None)
     notes = ["wherever a `try` could catch it, each call was also made to fail and each timeout to strike"]
     return Verdict(
@@ -78,27 +84,22 @@ def verify(
     )  # fmt: skip
 
 
-def _subject(program: Program, term: t.Term | None, input: str | None, untyped: bool) -> tuple[t.Term, bool]:
-    """What to explore, checked, and whether it is to be given an unknown input."""
-    subject = term or t.Var("main", span=program.main.pattern.span)
-    wants = not term and (isinstance(program.main.value, t.Lam) if untyped else takes_input(program))
-    if input is not None and not (wants or untyped):
-        raise error("config", "an input was given, but `main` takes none", subject.span, "leave the input out")
-    if wants and input is None and not untyped and argument_types(program) != [TEXT]:
-        raise error(
-            "config", "`main` takes something other than a text", subject.span, "`lampi test` draws such inputs"
-        )
-    if input is not None:
-        subject = t.App(subject, t.Lit(input, span=subject.span), span=subject.span)
-    if not untyped:
-        admit(program, subject if term or input is not None else None, conflicts=False)
-    return subject, wants and input is None
+def _unknown_input(program: Program, untyped: bool) -> Signature | None:
+    """The type of the input that `main` takes and was not given."""
+    if untyped:
+        return TEXT if isinstance(program.main.value, t.Lam) else None
+    for signature in argument_types(program):
+        if is_text(signature) or is_number(plain(signature)):
+            return undescribed(signature)
+        hint = "give an input with `--input-json`, or let `lampi test` draw some"
+        raise error("config", "`main` takes something other than a text or a number", program.main.pattern.span, hint)
+    return None
 
 
-def _refusal(program: Program, term: t.Term | None) -> Diagnostic | None:
+def _refusal(program: Program, term: t.Term | None, input: t.Term | None) -> Diagnostic | None:
     """The conflict for which `run` would refuse the program, even if no run reaches it."""
     try:
-        admit(program, term)
+        admit(program, term, input=input)
     except LampiError as refusal:
         return refusal.diagnostic
     return None

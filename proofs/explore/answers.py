@@ -2,25 +2,31 @@
 
 from collections.abc import Hashable, Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
+from math import prod
 from typing import Any, NamedTuple, cast
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import Smallest, cases
+from calculus.syntax.datatypes import Smallest, cases, expansion, is_alias, undescribed
 from cek.engine import agents
 from cek.engine.operations import Ask, Use
 from cek.machine import Machine
 from cek.requests import Answer, Completion, Fault, ToolUse, message
-from cek.values.data import parameters, show
+from cek.values.data import show
+from cek.values.decoding import parameters, takes_a_record
 from cek.values.failures import Failure, fields, items
-from cek.values.kinds import PENDING, Tool, Value, Variant, Wait, lazily
+from cek.values.kinds import PENDING, Tool, Value, Variant, Wait, lazily, so_far
+from cek.values.lists import List
 from cek.values.primitives import field
+from cek.values.structure import unwrapped
 from proofs.explore import witnesses
 from proofs.explore.symbols import TESTS, Symbol, key
 
 INPUT = "input'"
 """The name under which a program is given an unknown input."""
+_LONGEST, _LISTS = 16, 1024
+"""Every list is tried of a type that allows at most so many items, and so many lists."""
 _MODEL_FAILURES = ("provider", "truncated", "refused")
 
 
@@ -114,7 +120,7 @@ class Answers:
     def _uses(self, tool: Tool, id: str, question: int) -> Iterator[Answer]:
         for record in self.values(parameters(tool), (question, tool.name), f"argument {id} of {tool.name}"):
             use = ToolUse(id=f"use-{id}", name=tool.name, arguments=cast(str, lazily(show, record)))
-            argument = record if isinstance(tool.argument, s.RecordOf) else fields(record).get("input")
+            argument = record if takes_a_record(tool) else fields(record).get("input")
             yield Answer(cast(Data, (tool, argument)), message=message("assistant", "", [use]))
 
     def values(
@@ -125,7 +131,21 @@ class Answers:
         def part(inner: s.Signature, step: Hashable, suffix: str) -> Iterator[Value]:
             return self.values(inner, (*name, step), label + suffix, (*around, signature))
 
+        if signature in around or signature == s.ANY_JSON:
+            yield self._leaf(undescribed(signature), name, label)
+            return
         match signature:
+            case s.Described(item):
+                yield from part(item, None, "")
+            case s.Instance() if is_alias(signature):
+                yield from part(expansion(signature), None, "")
+            case s.Ranged(s.ListOf(item), _, high) if high is not None and high <= _LONGEST:
+                places = [list(islice(part(item, index, f"[{index}]"), _LISTS + 1)) for index in range(int(high))]
+                lengths = range(int(signature.low or 0), int(high) + 1)
+                if sum(prod(map(len, places[:length])) for length in lengths) > _LISTS:
+                    yield self._leaf(signature, name, label)
+                else:
+                    yield from (List(list(found)) for length in lengths for found in product(*places[:length]))
             case s.OneOf(options):
                 yield from options
             case s.Named("Bool"):
@@ -136,11 +156,13 @@ class Answers:
             case s.RecordOf(typed):
                 each = [part(item, step, f".{step}") for step, item in typed]
                 yield from (dict(zip(dict(typed), found, strict=True)) for found in product(*each))
-            case s.Instance() if signature not in around:
+            case s.Instance(datatype) if datatype is not s.MAP:
                 for constructor in Smallest(signature).ways(signature):
                     holds = cases(signature)[constructor]
-                    for held in part(holds, constructor, f".{constructor.name}") if holds else [None]:
-                        yield Variant(constructor, held)
+                    suffix = "" if constructor.bare else f".{constructor.name}"
+                    for held in part(holds, constructor, suffix) if holds else [None]:
+                        if constructor is not s.SOME or unwrapped(held, so_far) is not None:  # `null` is `None`
+                            yield Variant(constructor, held)
             case _:
                 yield self._leaf(signature, name, label)
 
@@ -176,7 +198,7 @@ class Answers:
 
     def _samples(self, leaf: Symbol) -> Iterator[Any]:
         what = leaf.label if leaf is self.table.get(INPUT) else f"an answer of `{leaf.label.split()[-1]}`"
-        if not isinstance(leaf.signature, s.OneOf):
+        if witnesses.all_values(leaf) is None:
             self.gaps.add(f"only a few values were tried for {what}, which is taken apart")
         return iter([partial(self._assume, leaf, value) for value in witnesses.samples(leaf, facts(self.last))])
 

@@ -5,6 +5,7 @@ from heapq import nsmallest
 from itertools import islice
 from typing import Any, NamedTuple
 
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError
 from calculus.syntax import terms as t
 from cek.engine.operations import Exit
@@ -12,7 +13,6 @@ from cek.machine import Machine
 from cek.requests import Fault
 from cek.scheduler.processes import Process
 from cek.values.data import from_data, to_data, to_json
-from cek.values.failures import text
 from cek.values.kinds import Value
 from proofs.explore.answers import INPUT, Entry, entries, facts
 from proofs.explore.stories import Story
@@ -38,7 +38,7 @@ class _Branch(NamedTuple):
 
 
 class Findings:
-    def __init__(self, system: System, term: t.Term, input: Value) -> None:
+    def __init__(self, system: System, term: t.Term, input: Data) -> None:
         self.system, self.term, self.input = system, term, input
         self.executions = 0
         self.outcomes: dict[Hashable, Result] = {}
@@ -127,11 +127,11 @@ class Findings:
                 }
             elif not isinstance(entry.question, Symbol):
                 moves.append(entry.step if isinstance(entry.step, dict) else _move(*entry.step))
-        input = evaluate(self.system.input or self.input, model)
-        return Story(None if input is None else text(input), answers, moves)
+        input = to_data(evaluate(self.system.input, model)) if self.system.input else self.input
+        return Story(input, answers, moves)
 
     def _play(self, story: Story) -> Example:
-        machine = Machine(self.term, names={INPUT: story.input})
+        machine = Machine(self.term, names={INPUT: from_data(story.input)} if self.system.input else {})
         steps = story.tell(machine)
         assert machine.outcome
         outcome = machine.outcome

@@ -12,8 +12,11 @@ from attrs import asdict, field, frozen, validators
 from calculus.data import Data
 from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
+from calculus.program import Program
 from calculus.source import NOWHERE, Span
+from calculus.syntax import terms as t
 from cek.engine import operations as op
+from cek.inputs import input_term
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Fault, Message, Use
 from cek.scheduler.processes import Process
@@ -23,19 +26,22 @@ from proofs.explore.moves import is_move
 
 FORMAT = 1
 _SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
+_NULL = "input_is_null"
 _DICT = validators.instance_of(dict)
 
 
 @frozen
 class Story:
-    input: str | None = field(validator=validators.optional(validators.instance_of(str)))
+    input: Data
+    """As a run's: None for no input, and `()` for `null`."""
     answers: dict[str, dict[str, Data]] = field(validator=validators.deep_mapping(None, _DICT, _DICT))
     """By request: `{"value": …}`, `{"message": …}` with tool uses, or `{"fails": kind, "because": text}`."""
     moves: list[dict[str, Data]] = field(validator=validators.deep_iterable(_DICT, validators.instance_of(list)))
     """Each is `{"process": name, "arm": n}`, `{"timeout": id}`, or `{"stuck": true}` when nothing could move."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(to_json({"story": FORMAT, **asdict(self)}) + "\n", encoding="utf-8")
+        saved = {"story": FORMAT, **asdict(self), **({"input": None, _NULL: True} if self.input == () else {})}
+        Path(path).write_text(to_json(saved) + "\n", encoding="utf-8")
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Story":
@@ -43,10 +49,18 @@ class Story:
         try:
             found = json.loads(text)
             if found.pop("story") == FORMAT:
+                found |= {"input": ()} if found.pop(_NULL, False) else {}
                 return Story(**found)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise error("config", f"{path} is not a story that `lampi verify` saved") from None
         raise error("config", f"{path} was saved by a newer lampi")
+
+    def term(self, program: Program) -> t.Term:
+        """The program on this story's input. A story does not say whether `verify` was told to skip the types."""
+        try:
+            return program.term(input_term(program, self.input))
+        except LampiError:
+            return program.term(input_term(program, self.input, untyped=True))
 
     def play(self, machine: Machine) -> Iterator[None]:
         """Move a fresh machine, made without overlap, along the story. It pauses after each step and each answer."""

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import plain
 from cek.values import operators, primitives
 from cek.values.data import fitted_data, to_json
 from cek.values.kinds import PENDING, Unknown, Value, Wait, so_far
@@ -17,6 +18,8 @@ from cek.values.trail import Trail
 
 TEXT_TESTS = (primitives.contains, primitives.starts_with, primitives.ends_with, primitives.signals)
 _ADDENDS = 32
+_KEEP_WHOLE = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)
+_GIVE_WHOLE = (primitives.length, primitives.floor, primitives.hash_of)
 TESTS = (operators.equal, operators.less, *TEXT_TESTS)
 
 
@@ -24,6 +27,7 @@ class Symbol(Unknown):
     """A leaf has a `signature` and stands for part of an answer. Any other stands for `function(*arguments)`."""
 
     __slots__ = ("arguments", "function", "label", "signature", "table")
+    arrives = False
 
     def __init__(self, trail: Trail, table: dict[Hashable, "Symbol"], label: str = "") -> None:
         super().__init__(trail)
@@ -33,6 +37,9 @@ class Symbol(Unknown):
         self.function: Callable[..., Value] | None = None
         self.arguments: tuple[Any, ...] = ()
         """Values, and for arithmetic the Python function that does it."""
+
+    def surely_fits(self, signature: s.Signature) -> bool:
+        return self.signature == signature or (signature == s.INT and is_whole(self))
 
     def derive(self, function: Callable[..., Value], arguments: tuple[Any, ...]) -> Value:
         fit(arguments, wait=False)
@@ -45,6 +52,26 @@ class Symbol(Unknown):
             symbol.function, symbol.arguments = function, arguments
         found = self.table[name]
         return found if found.value is PENDING else found.value
+
+
+def is_whole(value: Value) -> bool:
+    """Whether a number is whole whatever the answers are."""
+    todo, seen = [value], set()
+    while todo:
+        value = so_far(todo.pop())
+        if not isinstance(value, Symbol):
+            if type(value) is not int:
+                return False
+        elif value.function is operators.calculate and value.arguments[0] in _KEEP_WHOLE:
+            todo += () if value in seen else value.arguments[1:]
+            seen.add(value)
+        elif not (value.function in _GIVE_WHOLE or _has_type(value, s.INT)):
+            return False
+    return True
+
+
+def _has_type(symbol: Symbol, *types: s.Signature) -> bool:
+    return symbol.signature is not None and plain(symbol.signature) in types
 
 
 def _orderless(function: Callable[..., Value], arguments: tuple[Any, ...]) -> Hashable:
@@ -68,7 +95,7 @@ def _addends(operands: tuple[Value, ...]) -> list[Value] | None:
         one = todo.pop()
         if isinstance(one, Symbol) and one.function is operators.calculate and one.arguments[0] is operator.add:
             todo += one.arguments[1:]
-        elif type(one) is int or (isinstance(one, Symbol) and one.signature == s.INT):
+        elif type(one) is int or (isinstance(one, Symbol) and _has_type(one, s.INT)):
             found.append(one)
         else:
             return None
@@ -79,7 +106,7 @@ def _exact(part: Value) -> bool:
     """`1` and `1.0` are equal but are written differently, so a sort would show which came first."""
     if not isinstance(part, Symbol):
         return type(part) is not float
-    return part.signature in (s.TEXT, s.INT) or part.function is operators.concatenate
+    return _has_type(part, s.TEXT, s.INT) or part.function is operators.concatenate
 
 
 def key(value: Value) -> Hashable:

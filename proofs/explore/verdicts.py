@@ -85,7 +85,9 @@ class Verdict:
         parts = [f"{self.verdict}: {_MEANINGS[self.verdict]} ({runs})"]
         for title, example in zip(("One run", "Another"), self.examples, strict=False):
             story, error = example.story, example.result.error
-            given = "" if story.input is None else f", on the input {to_json(story.input)}"
+            given = (
+                "" if story.input is None else f", on the input {to_json(None if story.input == () else story.input)}"
+            )
             ending = error.render() if error else f"It gives {example.result}."
             parts.append(
                 "\n".join([f"{title}{given}:", *example.steps, ending] if example.steps or given else [ending])

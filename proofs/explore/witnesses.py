@@ -1,23 +1,29 @@
 """From what a run assumed of unknown answers to real answers of which it is true, or to seeing that there are none."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, islice, permutations
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations, islice, permutations, product
+from math import inf, prod
 from typing import Any
 
+from calculus.data import Data
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import Smallest, ends, is_number, plain
 from cek.values import operators, primitives
-from cek.values.data import decode
+from cek.values.decoding import Mismatch, decode
 from cek.values.failures import Failure
 from cek.values.kinds import Value
 from cek.values.samples import sample
-from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, ingredients, key
+from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, ingredients, is_whole, key
 from proofs.runs import schedule
 
 Fact = tuple[Symbol, Value]
 """A test with the way that it went, or a leaf with the value that it was given."""
 
 _TRIES = 20_000
-_DRAWN = 12  # values of a type that holds itself
+_DRAWN = 12  # values of a map, or of a type that holds itself
+_JSON: tuple[Data, ...] = ("text", 1, True, None, [], ["text"], {}, {"key": "text"})
+_SAMPLES = 4
+_FEW = 1024  # values that are all tried
 _LONGEST = 100_000  # characters
 
 
@@ -26,23 +32,75 @@ def contradicts(new: Fact, facts: Iterable[Fact]) -> bool:
 
     It knows the common cases. Where it misses one, a run is explored that no answers could cause.
     """
+    facts = list(facts)
+    if (refuted := _by_trying_all(new, facts)) is not None:
+        return refuted
     subject = _subject(new[0])
     if subject is None:
         return False
     same = [new, *[fact for fact in facts if fact[0].function and _subject(fact[0]) is subject]]
     constants = [_constant(test) for test, _ in same]
-    if isinstance(subject.signature, s.OneOf):
-        return not any(_all_hold(same, subject, option) for option in subject.signature.options)
     if type(constants[0]) is str:
         pinned = [_constant(test) for test, went in same if went and test.function is operators.equal]
         if pinned:
-            return not _all_hold(same, subject, pinned[0])
+            return not (_all_hold(same, subject, pinned[0]) and _fits(subject, pinned[0]))
         return any(_clash(one, other) for one, other in permutations(same, 2))
     if type(constants[0]) in (int, float):
         counts = subject.function is primitives.length
-        numbers = _near(constants, whole=counts or subject.signature == s.INT)
-        return not any(_all_hold(same, subject, number) for number in numbers if number >= 0 or not counts)
+        low, high = _ends(subject.arguments[0] if counts else subject)
+        low = max(low, 0) if counts else low
+        numbers = _near([*constants, *_finite(low, high)], whole=is_whole(subject))
+        return not any(_all_hold(same, subject, number) for number in numbers if low <= number <= high)
     return False
+
+
+def all_values(leaf: Symbol) -> Sequence[Value] | None:
+    """Those of a leaf that has only a few."""
+    if isinstance(leaf.signature, s.OneOf):
+        return leaf.signature.options
+    low, high = _ends(leaf)
+    return range(int(low), int(high) + 1) if high - low < _FEW and is_whole(leaf) else None
+
+
+def _by_trying_all(new: Fact, facts: Sequence[Fact]) -> bool | None:
+    """`contradicts`, for a fact about leaves that have only a few values between them. Otherwise None."""
+    leaves = _leaves(new[0])
+    choices = [found for leaf in leaves if (found := all_values(leaf))]
+    if len(choices) < len(leaves) or (len(choices) > 1 and prod(map(len, choices)) > _FEW):
+        return None
+    about = [*[fact for fact in facts if _leaves(fact[0]) <= leaves], new]
+    models = (dict(zip(leaves, values, strict=True)) for values in product(*choices))
+    return not any(all(_holds(fact, model) for fact in about) for model in models)
+
+
+def _leaves(symbol: Symbol) -> set[Symbol]:
+    return {part for part in ingredients(symbol) if isinstance(part, Symbol) and part.signature}
+
+
+def _ends(value: Value) -> tuple[float, float]:
+    """Of a leaf's range."""
+    signature = value.signature if isinstance(value, Symbol) else None
+    return ends(signature) if isinstance(signature, s.Ranged) else (-inf, inf)
+
+
+def _finite(*numbers: float) -> list[float]:
+    return [number for number in numbers if abs(number) < inf]
+
+
+def _fits(symbol: Symbol, data: object) -> bool:
+    try:
+        if symbol.signature:
+            decode(symbol.signature, data)
+    except Mismatch:
+        return False
+    return True
+
+
+def _holds(fact: Fact, model: Mapping[Symbol, Value]) -> bool:
+    try:
+        return key(evaluate(fact[0], model)) == key(fact[1])
+    except (Failure, ValueError, ZeroDivisionError):
+        return False
 
 
 def _subject(test: Symbol) -> Symbol | None:
@@ -87,19 +145,24 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
     constants = list(
         dict.fromkeys(part for test, _ in facts for part in ingredients(test) if type(part) in (str, int, float))
     )
-    numbers = _near([part for part in constants if isinstance(part, int | float)], leaf.signature != s.NUMBER)
+    signature, limits = plain(leaf.signature), _finite(*_ends(leaf))
+    numbers = _near([*[part for part in constants if isinstance(part, int | float)], *limits], signature != s.NUMBER)
     yield from (value for symbol, value in facts if symbol is leaf)
-    if leaf.signature == s.TEXT:
-        yield from _texts(leaf, facts, [part for part in constants if type(part) is str], numbers)
-    elif isinstance(leaf.signature, s.OneOf):
-        yield from leaf.signature.options
-    elif isinstance(leaf.signature, s.ListOf):
-        for size in sorted({0, 1, 2, *[number for number in numbers if 0 <= number <= 100]}):
-            yield decode(leaf.signature, [sample(leaf.signature.item)] * size)
-    elif isinstance(leaf.signature, s.Instance):
-        yield from (decode(leaf.signature, sample(leaf.signature, schedule(seed))) for seed in range(_DRAWN))
+    found: Iterable[object]
+    if every := all_values(leaf):
+        found = every
+    elif signature == s.TEXT:
+        found = _texts(leaf, facts, [part for part in constants if type(part) is str], numbers)
+    elif is_number(signature):
+        found = dict.fromkeys([1 + list(leaf.table.values()).index(leaf), *numbers, *range(12)])
+    elif isinstance(signature, s.ListOf) and Smallest(signature).of(signature.item) < inf:
+        sizes = sorted({0, 1, 2, *map(int, limits[:1]), *[number for number in numbers if 0 <= number <= 100]})
+        found = ([sample(signature.item)] * size for size in sizes)
+    elif signature == s.ANY_JSON:
+        found = _JSON
     else:
-        yield from dict.fromkeys([1 + list(leaf.table.values()).index(leaf), *numbers, *range(12)])
+        found = (sample(leaf.signature, schedule(seed)) for seed in range(_DRAWN))
+    yield from (decode(leaf.signature, data) for data in found if _fits(leaf, data))
 
 
 def _texts(leaf: Symbol, facts: Sequence[Fact], constants: list[str], numbers: list[int]) -> Iterator[str]:
@@ -121,9 +184,7 @@ def _texts(leaf: Symbol, facts: Sequence[Fact], constants: list[str], numbers: l
 
 def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[Symbol, Value]]:
     """Choices for the leaves under which all the facts hold. It may miss some."""
-    mentions = [
-        {part for part in ingredients(test) if isinstance(part, Symbol) and part.signature} for test, _ in facts
-    ]
+    mentions = [_leaves(test) for test, _ in facts]
     order = list(dict.fromkeys([*leaves, *[leaf for found in mentions for leaf in found]]))
     rank = {leaf: index for index, leaf in enumerate(order)}
     about: dict[Symbol, list[Fact]] = {leaf: [] for leaf in order}
@@ -135,16 +196,10 @@ def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[
     model: dict[Symbol, Value] = {}
     tries = iter(range(_TRIES + len(order)))
 
-    def holds(fact: Fact) -> bool:
-        try:
-            return key(evaluate(fact[0], model)) == key(fact[1])
-        except (Failure, ValueError):
-            return False
-
     def options(leaf: Symbol) -> Iterator[bool]:
         for value, _ in zip(candidates(leaf, about[leaf]), tries, strict=False):
             model[leaf] = value
-            if all(map(holds, decided[leaf])):
+            if all(_holds(fact, model) for fact in decided[leaf]):
                 yield True
 
     stack: list[Iterator[bool]] = [iter([True])]
@@ -159,9 +214,15 @@ def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[
 
 def samples(leaf: Symbol, facts: Sequence[Fact]) -> list[Value]:
     """A few values for a leaf that is used in a way that no test describes, or all if it has only a few."""
-    count = None if isinstance(leaf.signature, s.OneOf) else 4
-    own = [fact for fact in facts if any(part is leaf for part in ingredients(fact[0]))]
+    own = [fact for fact in facts if leaf in _leaves(fact[0])]
+    if every := all_values(leaf):
+        return [value for value in every if not _refuted(leaf, value, own)]
+    count = len(_JSON) if leaf.signature == s.ANY_JSON else _SAMPLES
     found = [model[leaf] for model in islice(witnesses([leaf], own), count)]
     if leaf.signature == s.TEXT and not own:
         found[-1:] = ["1", "one two,\nthree"]
     return list({key(value): value for value in found}.values())
+
+
+def _refuted(leaf: Symbol, value: Value, facts: Sequence[Fact]) -> bool:
+    return any(_leaves(fact[0]) == {leaf} and not _holds(fact, {leaf: value}) for fact in facts)

@@ -87,7 +87,8 @@ class Author:
             return f"try {self.pick([failure, part])()} catch e -> (let b = e.kind in {handled})"
 
         def loop() -> str:
-            unfolded = f"Y_{self.pick('2013')} {self.unfolding(scope, half)} 1"
+            bounded = self.pick(["Y_", "Y_", "at_most "] if has.failures else ["Y_"])
+            unfolded = f"{bounded}{self.pick('2013')} {self.unfolding(scope, half)} 1"
             return f"let n = {unfolded} in {part(kind, scope.bind(n=NUMBER))}"
 
         def failure() -> str:
@@ -133,6 +134,9 @@ class Author:
                 (4, lambda: f"{part(FUNCTION)} {part()}"),
                 (1, lambda: f"length {part(TEXT)}"),
                 (1, lambda: f"{part(RECORD)}.n"),
+                (1, lambda: f"let ({{n}} : {RECORD}) = {part(RECORD)} in {part(NUMBER, scope.bind(n=NUMBER))}"),
+                (1, lambda: f"default {part()} (find (\\n. n > 1) {part(NUMBERS)})"),
+                (calls and 2, lambda: f"case review {part()} of {{more: Some b}} -> sum b, {{n}} -> n end"),
                 (2, lambda: f"fold (\\a n. a * 2 + {part(NUMBER, scope.bind(a=NUMBER, n=NUMBER))}) 0 {part(NUMBERS)}"),
                 (1, lambda: f"let rec go n = if n < 1 then 0 else go (n - 1) + {part(FUNCTION)} n in go 2"),
                 (has.failures and 1, lambda: f"{part()} {self.pick(['//', '%'])} {part()}"),
@@ -216,7 +220,9 @@ class Author:
 
     def call(self, scope: Scope, size: int) -> str:
         """One that gives a `Bool`."""
-        callee = self.pick(["vote", *scope.tools])
+        callee = self.pick(["vote", *scope.tools, *["gauge"] * (self.features.failures and "look" in scope.tools)])
+        if callee == "gauge":  # whether its argument fits may hang on an answer that has not arrived
+            return f"gauge {{n: (review {self.leaf(NUMBER, scope)}).n + {self.term(NUMBER, scope, size // 2)}}}"
         return f"{callee} {self.term(TEXT if callee == 'post' else NUMBER, scope, size // 2)}"
 
     def unfolding(self, scope: Scope, size: int) -> str:

@@ -60,6 +60,8 @@ def patterns() -> st.SearchStrategy[t.Pattern]:
             st.builds(t.TuplePattern, _several(inner, 2))
             | st.builds(t.ListPattern, _several(inner), st.none() | names)
             | st.builds(t.ConstructorPattern, st.just("Node"), inner)
+            | st.builds(t.RecordPattern, _fields(inner | st.just(t.Name("a")), 1))
+            | st.builds(t.TypedPattern, inner, _signatures)
         ),
         max_leaves=3,
     )
@@ -68,6 +70,7 @@ def patterns() -> st.SearchStrategy[t.Pattern]:
 def signatures() -> st.SearchStrategy[s.Signature]:
     effects = st.just(s.Effect("llm")) | st.builds(s.Effect, st.sampled_from(["read", "tool", "send"]), _names)
     options = st.lists(_texts, min_size=1, max_size=3, unique=True).map(tuple)
+    ends = st.sampled_from([0, 1, -2, 0.5, 1e30])
     plain: list[s.Signature] = [s.TEXT, s.INT, s.Variable("a"), s.TupleOf(())]
     return st.recursive(
         st.sampled_from(plain) | st.builds(s.OneOf, options),
@@ -75,6 +78,10 @@ def signatures() -> st.SearchStrategy[s.Signature]:
             st.builds(s.Arrow, inner, inner, st.none() | _several(effects)),
             st.builds(s.TupleOf, _several(inner, 2)),
             st.builds(s.Named, st.just("Tree"), _several(inner)),
+            st.builds(s.Instance, st.just(s.OPTIONAL), st.tuples(inner)),
+            st.builds(s.Ranged, inner, st.none() | ends, ends) | st.builds(s.Ranged, inner, ends, st.none()),
+            st.builds(s.Described, inner, _texts),
+            st.builds(s.AnyOf, _several(inner, 2)),
             st.builds(s.RecordOf, _fields(inner), st.booleans()),
             *[st.builds(holder, inner) for holder in (s.ListOf, s.ChanOf, s.CellOf)],
         ),
@@ -82,7 +89,8 @@ def signatures() -> st.SearchStrategy[s.Signature]:
     )
 
 
-_patterns, _signatures = patterns(), signatures()
+_signatures = st.deferred(signatures)
+_patterns = st.deferred(patterns)
 
 
 @st.composite

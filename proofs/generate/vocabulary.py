@@ -53,6 +53,8 @@ DECLARATIONS = {
     "terse": "agent terse { max_tokens: 3 }",
     "vote": 'agent vote -> Bool { system: "Yes or no?" }',
     "route": 'agent route -> "a" | "b" { system: "Which way?", retries: 1 }',
+    "review": 'agent review -> {n: Int 0..3, more: ([Int 1..2] 1..2)?} { system: "Grade it." }',
+    "gauge": 'tool gauge : {n: Int 0..4} -> Bool { python: "world:gauge", readonly: true }',
     "look": 'tool look : Number -> Bool { python: "world:look", readonly: true }',
     "post": 'tool post : Text -> Bool { python: "world:post" }',
     "helper": 'agent helper { system: "Look it up.", tools: [look], max_tool_calls: 2 }',

@@ -71,10 +71,11 @@ class _Loops:
         return self.choice(size, *plain, *computed * (size > 0))
 
     def list(self, size: int) -> str:
-        computed = (
+        computed: tuple[str, ...] = (
             *("range 0 (min 9 <<number>>)", "take <<number>> <<list>>", "drop <<number>> <<list>>", "last 3 <<list>>"),
             *("filter (\\n. <<test>>) <<list>>", "<<list>> ++ [<<number>>]", "if <<test>> then <<list>> else <<list>>"),
         )
+        computed += "sort_by (\\n. 0 - n) <<list>>", "map length (chunks 4 <<list>>)", "default xs (review n).more"
         return self.choice(size, "xs", "xs ++ [n]", "[]", "range 0 150", *computed * (size > 0))
 
     def text(self, size: int) -> str:
@@ -95,12 +96,14 @@ class _Loops:
             "<<work>>; <<work>>",
             "if <<test>> then <<work>> else <<work>>",
             "map (\\n. <<work>>) <<list>>; ()",
+            "map (\\n. <<work>>) (default [] (review n).more); ()",
             "racy (pmap (\\n. <<work>>) <<list>>); ()",
             "try (<<work>>; assert <<test>>) catch e -> (let t = e.message in <<work>>)",
             "let (n, xs, t) = <<state>> in <<work>>",
             loop("<<bound>>", "<<work>>; again <<state>>"),
             loop("<<bound>>", "if <<test>> then again <<state>> else (<<work>>; <<state>>)"),
             loop("<<bound>>", "let (n, xs, t) = again <<state>> in <<work>>; <<state>>"),
+            "try at_most <<bound>> (\\again (n, xs, t). <<work>>; again <<state>>) <<state>> catch _ -> <<work>>",
             loop("5", "<<work>>; again (again <<state>>)"),
             "let (n, xs, t) = fold (\\(_, xs, t) n. <<work>>; <<state>>) <<state>> <<list>> in <<work>>",
             "let tree = Y_<<bound>> (\\again tree. again (Fork (Tip (\\_. <<work>>), tree))) Bare in "

@@ -19,7 +19,7 @@ from calculus.syntax.printer import show_term
 from calculus.syntax.signatures import NUMBER, Arrow, Node, Signature
 from calculus.syntax.walk import call, rewrite, subterms
 from cek.requests import FREE, Ask
-from cek.values.data import Mismatch, decode
+from cek.values.decoding import Mismatch, decode
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
 from proofs.generate.writers import loops, scramble

@@ -67,7 +67,7 @@ class World:
             return Fault(f"down{random.randrange(100)}", f"{name} is down", cost)
         if isinstance(signature, s.OneOf):
             return Answer(random.choice(signature.options), cost)
-        if isinstance(signature, s.Instance):
+        if isinstance(signature, s.Instance | s.RecordOf):
             return Answer(made_up(signature, random.randrange), cost)
         return Answer(random.choice([True, False] if signature == s.BOOL else ["a", "b", "ab", "bcd"]), cost)
 
@@ -76,6 +76,8 @@ class World:
         if isinstance(callee, t.Var):
             return call(parse_term(_ROUGHLY[callee.name]), *arguments)
         assert isinstance(callee, t.Agent | t.Tool)
+        if callee.name == "gauge" and unquote(arguments[0])["n"] not in range(5):
+            return failure("tool")
         signature = callee.answer if isinstance(callee, t.Agent) else callee.result
         reply = self.reply(callee.name, show(unquote(arguments[0])), signature)
         return failure(reply.kind, reply.message) if isinstance(reply, Fault) else _term(signature, reply.value)
@@ -84,6 +86,10 @@ class World:
 def _term(signature: s.Signature | None, data: Any) -> t.Term:
     """The term for an answer, read without the machine's help."""
     match signature:
+        case s.Instance(s.OPTIONAL, [item]):
+            return t.Construct(s.NONE) if data is None else t.Construct(s.SOME, _term(item, data))
+        case s.RecordOf(fields):
+            return t.Record(tuple((name, _term(item, data[name])) for name, item in fields))
         case s.Instance():
             name, held = (data, None) if isinstance(data, str) else next(iter(data.items()))
             [(constructor, holds)] = [case for case in cases(signature).items() if case[0].name == name]

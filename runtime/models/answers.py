@@ -7,8 +7,9 @@ from typing import NoReturn
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
-from cek.values.data import Mismatch, decode
-from runtime.models.schemas import WRAPPER
+from calculus.syntax.datatypes import inside, is_optional, plain
+from cek.values.decoding import Mismatch, decode
+from runtime.models.schemas import WRAPPER, is_wrapped
 
 _MARKUP = " \t\r\n*_`'\"“”‘’.。!"
 _OPENING = re.compile(r'\{\s*(?:["\'}]|\w+\s*:)|\[')
@@ -29,11 +30,12 @@ class Unreadable(Exception):
 def read(signature: s.Signature, text: str) -> Data:
     """The one value that a reply holds: bare, in a fence, or among prose. Nothing is guessed or dropped."""
     values: list[Data] = []
-    for found in _candidates(signature, text.strip()):
-        if not isinstance(signature, s.RecordOf) and isinstance(found, dict) and found.keys() == {WRAPPER}:
+    core = _core(signature)
+    for found in _candidates(core, text.strip()):
+        if is_wrapped(signature) and isinstance(found, dict) and found.keys() == {WRAPPER}:
             found = found[WRAPPER]
-        if isinstance(signature, s.OneOf) and isinstance(found, str):
-            found = _option(signature.options, found)
+        if isinstance(found, str):
+            found = _option(_words(core), found)
         if values and found != values[0]:
             raise Unreadable("it holds more than one JSON value")
         values.append(found)
@@ -46,6 +48,19 @@ def read(signature: s.Signature, text: str) -> Data:
     return values[0]
 
 
+def _core(signature: s.Signature) -> s.Signature:
+    """What says how a reply looks, under any description, range or `?`."""
+    signature = plain(signature)
+    return _core(inside(signature)[0]) if is_optional(signature) else signature
+
+
+def _words(core: s.Signature) -> tuple[str, ...]:
+    """The answers that are a word alone."""
+    if isinstance(core, s.Instance):
+        return tuple(one.name for one in core.datatype.constructors if not (one.holds or one.bare))
+    return core.options if isinstance(core, s.OneOf) else ()
+
+
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a number")
 
@@ -56,7 +71,7 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse, strict=False)
 def _candidates(signature: s.Signature, text: str) -> list[Data]:
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
-    if isinstance(signature, s.OneOf) and text in signature.options:
+    if text in _words(signature):
         return [text]
     if "\\_" in text or "\\-" in text:
         text = _STRING.sub(_unescaped_name, text)
@@ -67,9 +82,10 @@ def _candidates(signature: s.Signature, text: str) -> list[Data]:
             continue
         if whole is text or not isinstance(value, str | list | dict):
             return [value]
-    shapes = (dict, list) if isinstance(signature, s.ListOf | s.TupleOf | s.Variable) else (dict,)
+    may_be_array = isinstance(signature, s.ListOf | s.TupleOf | s.Variable | s.AnyOf) or signature == s.ANY_JSON
+    shapes = (dict, list) if may_be_array else (dict,)
     found: list[Data] = [value for value in _bracketed(text, list in shapes) if isinstance(value, shapes)]
-    if not found and isinstance(signature, s.OneOf):
+    if not found and _words(signature):
         return [text]
     return found
 

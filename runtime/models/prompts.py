@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from calculus.builtins import MAX_TOKENS
 from calculus.syntax.signatures import TEXT
 from cek.requests import Ask, message
-from cek.values.data import parameters
 from cek.values.kinds import Tool
 from runtime.models import schemas
 from runtime.models.calls import Call, DeclaredTool
@@ -31,4 +30,4 @@ def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = (
 
 
 def _declared(tool: Tool) -> DeclaredTool:
-    return {"name": tool.name, "description": tool.description, "parameters": schemas.schema(parameters(tool))}
+    return {"name": tool.name, "description": tool.description, "parameters": schemas.tool_schema(tool)}

@@ -10,7 +10,8 @@ from calculus.diagnostics import error
 from calculus.syntax.signatures import TEXT
 from cek.requests import Answer, Ask, Completion, Fault, ToolUse, message
 from cek.simulation import ONE_CALL, simulate
-from cek.values.data import Mismatch, decode, to_json
+from cek.values.data import to_json
+from cek.values.decoding import Mismatch, decode
 
 
 @define

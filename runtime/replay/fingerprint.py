@@ -6,6 +6,7 @@ from calculus.data import Data
 from cek.requests import Ask, Request, Timer, Use
 from cek.values.data import to_json
 from runtime.models.prompts import call_of
+from runtime.models.schemas import schema
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of
 
@@ -20,7 +21,7 @@ def fingerprint(request: Ask | Use, options: Options) -> bytes:
         parts: Data = [options.simulate, options.own_model, call]
     else:
         tool = request.tool
-        parts = [tool.name, tool.python, list(tool.mcp or ()), repr(tool.result), request.argument]
+        parts = [tool.name, tool.python, list(tool.mcp or ()), schema(tool.result), request.argument]
     return blake2b(to_json(parts, ascii=True).encode()).digest()
 
 

@@ -4,6 +4,7 @@ import os
 from typing import Literal, NamedTuple, TypeAlias
 
 from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import is_text, plain
 from cek.values.kinds import Tool
 
 Shape: TypeAlias = list[str] | int | None
@@ -26,7 +27,7 @@ class Target(NamedTuple):
         source = tool.span.source
         folder = None if source.library else os.path.dirname(os.path.normpath(os.path.join(start, source.name)))
         command = list(tool.mcp) if tool.mcp else None
-        return Target(tool.name, tool.python, command, folder, _shape(tool.argument), _gives(tool.result))
+        return Target(tool.name, tool.python, command, folder, _shape(plain(tool.argument)), _gives(tool.result))
 
 
 def _shape(argument: s.Signature) -> Shape:
@@ -36,6 +37,6 @@ def _shape(argument: s.Signature) -> Shape:
 
 
 def _gives(result: s.Signature) -> Gives:
-    if result == s.TEXT or isinstance(result, s.OneOf):
+    if is_text(result):
         return "text"
-    return "record" if isinstance(result, s.RecordOf) else "other"
+    return "record" if isinstance(plain(result), s.RecordOf) else "other"

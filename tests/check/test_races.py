@@ -3,7 +3,7 @@ import pytest
 from calculus.check import admit
 from calculus.diagnostics import LampiError
 from calculus.program import load
-from calculus.syntax.terms import App, Lit, Var
+from calculus.syntax.terms import Lit
 
 HELPERS = r"let both f g = (f () | g ()) let set c _ = write c 1 let main s = "
 
@@ -119,5 +119,5 @@ def test_a_conflict_shows_both_branches():
 def test_the_verdict_does_not_depend_on_the_input():
     program = load('shared x = 0 let main s = if s == "race" then fst (write x 1 | read x) else ()')
     with pytest.raises(LampiError, match="race on `x`"):
-        admit(program, App(Var("main"), Lit("calm")))
+        admit(program, input=Lit("calm"))
     admit(program, conflicts=False)

@@ -11,7 +11,7 @@ from calculus.syntax.parser import parse
 from calculus.syntax.printer import show_program
 from lampi.cli import main
 from lampi.running.sources import printed_form
-from lampi.testing import assert_claims
+from lampi.testing import assert_claims, assert_equivalent
 from tests.helpers import command
 
 TYPES = """\
@@ -229,6 +229,13 @@ def test_claims_draw_variants_and_shrink_them():
     assert_claims(TYPES + COUNT + "agent a -> Act {} claim natural t = count t >= 0 claim same x = a x == a x")
     with pytest.raises(AssertionError, match=r't = Node \(.*Node \(Leaf, "", Leaf\).*\)'):
         assert_claims(TYPES + COUNT + "claim small t = count t < 2")
+
+
+def test_two_programs_that_declare_a_type_alike_can_be_compared():
+    head = TYPES + "agent a -> Level {} let main (x : Map Level?) = "
+    assert_equivalent(head + "(present (values x), a 1)", head + "let l = a 1 in (present (map snd (entries x)), l)")
+    with pytest.raises(AssertionError, match="Some Low"):
+        assert_equivalent(head + "any (\\l. l == Some Low) (values x)", head + "false")
 
 
 def test_the_prompt_keeps_constructors_between_inputs(tmp_path):

@@ -84,3 +84,13 @@ def test_a_result_that_the_context_cannot_hold_is_shortened(local):
     report = "temperature " * 250 + "1 2 3 4 5 " * 500 + "temperature " * 100  # what is kept is quick to read
     result = lampi.run(source, tools={"weather": lambda city: report}, **local)
     assert (result.cost.calls, "shortened" in result.notes[0]) == (2, True), result
+
+
+def test_a_variant_with_an_optional_and_a_range(url):
+    source = """
+    type Reply = Known {city: Text, river: Text?, sure: Int 0..100 @"percent"} | Unknown
+    agent a -> Reply { max_tokens: 120, temperature: 0 }
+    let main = case a "Name the capital of France." of Known {city} -> city, Unknown -> "unknown" end
+    """
+    result = lampi.run(source, model="openai:local", base_url=url + "/v1")
+    assert result.ok and result.notes == [], result

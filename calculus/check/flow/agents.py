@@ -12,8 +12,9 @@ from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, most, plus, times, top, total
 from calculus.check.flow.lattice import as_list, component, items
 from calculus.check.flow.lattice import field as field_of
-from calculus.check.flow.operations import count
+from calculus.check.flow.operations import count, held_to
 from calculus.check.flow.run import Request, Run
+from calculus.check.flow.typed import described
 from calculus.check.flow.usage import MODELS, WORLD, Place, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value, tokens
 from calculus.source import NOWHERE, Span
@@ -95,8 +96,13 @@ def _written(signature: s.Signature) -> int:
             return _SCHEMA + 3 * parts  # listed, and told in words
         case s.RecordOf(fields):
             return _SCHEMA + parts + sum(2 * tokens(name) for name, _ in fields)
+        case s.Described(_, text):
+            return _SCHEMA + parts + tokens(text)
+        case s.Ranged(_, low, high):
+            return _SCHEMA + parts + 2 * len(f"{low}{high}")
         case s.Instance(datatype):
-            return _SCHEMA + parts + sum(_SCHEMA + 2 * tokens(one.name) for one in datatype.constructors)
+            words = [2 * tokens(one.name) + tokens(one.description) for one in datatype.constructors]
+            return _SCHEMA + parts + sum(words) + _SCHEMA * len(words)
     return _SCHEMA + parts
 
 
@@ -118,12 +124,15 @@ def use(run: Run, tool: Value, argument: Value, request: Request | None) -> Valu
     assert declared.argument and declared.result
     if "run" in declared.settings:
         if request and request.how == "offer":
-            argument = v.described(declared.argument, request.size)
-        return run.call(tool.parts[declared.settings.index("run")], argument, 0)
+            argument = described(declared.argument, request.size, run.site)
+        elif argument is not v.UNKNOWN:
+            argument = held_to(declared.argument, argument)
+        result = run.call(tool.parts[declared.settings.index("run")], argument, 0)
+        return result if result is NOTHING else held_to(declared.result, result)
     run.touch("tool", declared.place)
     run.touch("look" if declared.readonly else "change", WORLD, by=declared.name)
     run.found.assumed.add("tool")
-    return v.described(declared.result, run.study.size)
+    return described(declared.result, run.study.size, run.site)
 
 
 def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Value:
@@ -162,12 +171,12 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
         run.found.unpriced[run.note("cost", message, declared.span)] = None
     _charge(run, declared, settings, calls, total(size, _share(growth, 2), _share(refused, uses + 1)), output)
 
-    answer = v.described(declared.result or s.TEXT, output)
+    answer = described(declared.result or s.TEXT, output, run.site)
     if how != "converse":
         return answer
     if not uses:
         return v.record({"answer": answer, "messages": v.list_of([message_of(output, output)])})
-    each = message_of(most(output, results), output, v.described(s.ListOf(s.TOOL_USE), output))
+    each = message_of(most(output, results), output, described(s.ListOf(s.TOOL_USE), output))
     whole = total(
         times(2, plus(added, refused)), times(plus(1, times(2, uses)), message_of(0, 0).size), times(2, output)
     )

@@ -14,6 +14,7 @@ from calculus.check.flow.heap import STORES
 from calculus.check.flow.interpreter import Interpreter, Scope
 from calculus.check.flow.messages import settle_messages
 from calculus.check.flow.run import Detail, Findings, Prices, Study
+from calculus.check.flow.typed import described
 from calculus.check.flow.values import UNKNOWN, Value
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -35,10 +36,12 @@ def analyse(
     size: int,
     prices: Prices | None = None,
     verdict_only: bool = False,
+    callers: Sequence[t.Term] | None = None,
 ) -> Analysis | None:
     """Of a term that is applied to any inputs of some types. None if there is too much to follow in any detail.
 
     For a verdict alone, a study that unrolls nothing will do if it finds nothing that a closer one might refuse.
+    With `callers`, which are other code that uses the definitions, it looks only for the faults of `choices`.
     """
     syntax = Syntax()
     definitions, lowered = [core.lower_definition(binding) for binding in bindings], core.lower(term)
@@ -49,6 +52,7 @@ def analyse(
         if syntax.annotations > before:
             annotated.add(definition)
     syntax.free(term)
+    others = [core.lower(caller) for caller in callers or ()]
 
     def study(trying: bool) -> Analysis | None:
         if verdict_only and (quick := first(DETAILS[1:2], trying)) and quick.found.blameless:
@@ -58,11 +62,11 @@ def analyse(
     def first(details: Sequence[Detail], trying: bool) -> Analysis | None:
         for detail in details:
             tank = Tank(_FUEL + _FUEL_PER_TERM * syntax.terms)
-            run, token = Interpreter(Study(detail, tank, size, prices), syntax), TANK.set(tank)
+            run, token = Interpreter(Study(detail, tank, size, prices, callers is not None), syntax), TANK.set(tank)
             run.heap.store(FAILURES, v.text(size))
             try:
                 while True:
-                    _pass(run, definitions, lowered, inputs, annotated if trying else None)
+                    _pass(run, definitions, lowered, inputs, annotated if trying else None, others)
                     if run.heap.settled():
                         return _conclude(run)
                     run.study.passes += 1
@@ -74,7 +78,7 @@ def analyse(
         return None
 
     analysis = study(trying=False)
-    if analysis and syntax.annotations:
+    if analysis and syntax.annotations and callers is None:
         # Trials have a study of their own, so that what they write and spend is not held against the real run.
         if not (trials := study(trying=True)):
             return None
@@ -88,6 +92,7 @@ def _pass(
     term: core.Term,
     inputs: Sequence[s.Signature],
     tried: set[core.Definition] | None,
+    others: Sequence[core.Term],
 ) -> None:
     scope: Scope = {}
     untried: list[Value] = []
@@ -99,9 +104,11 @@ def _pass(
     value = run.evaluate(term, scope)
     run.site = term.source.span
     for index, signature in enumerate(inputs):
-        value = run.call(value, v.described(signature, run.study.size), index)
+        value = run.call(value, described(signature, run.study.size), index)
     done: set[Value] = set()
     run.timeless = True
+    for other in others:
+        _try(run, run.evaluate(other, scope), _ARGUMENTS)
     while tried is not None and (untried := [one for one in (*untried, *run.contracts.to_try) if one not in done]):
         done.update(untried)
         for function in untried:
@@ -121,6 +128,8 @@ def _try(run: Interpreter, value: Value, arguments: int) -> None:
 
 def _conclude(run: Interpreter) -> Analysis:
     settle_messages(run)
+    if run.choices:
+        run.found.errors = dict.fromkeys(run.choices.faults())
     stores = run.usage.cost.pop(STORES, 0)
     limits = {STORES: stores if isinstance(stores, int) else inf}
     return Analysis(run.found, {key: top(substitute(amount, limits)) for key, amount in run.usage.cost.items()})

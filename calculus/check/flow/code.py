@@ -7,7 +7,7 @@ from calculus.check.annotations import effects_in, has_effects
 from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import Signature
-from calculus.syntax.walk import binders, children
+from calculus.syntax.walk import binders, children, subpatterns
 
 
 @define(eq=False)
@@ -37,8 +37,10 @@ class Syntax:
         names: set[str] = set()
         if isinstance(term, t.Binding):
             self._mentions(term.signature, names, {})
+            self._annotations_of(term.pattern, names, {})
             self._visit(term.value, names, {})
         elif isinstance(term, t.Lam):
+            self._annotations_of(term.param, names, {})
             self._visit(term.body, names, {name.name: 1 for name in binders(term.param)})
         else:
             self._visit(term, names, {})
@@ -57,6 +59,8 @@ class Syntax:
                 self._mentions((term.binding if isinstance(term, t.Let) else term).signature, names, bound)
             elif isinstance(term, t.Construct):
                 self.annotations += has_effects(term.constructor.holds)
+            if isinstance(term, t.Let):
+                self._annotations_of(term.binding.pattern, names, bound)
             for pattern, child in children(term):
                 own = [binder.name for binder in binders(pattern)] if pattern else []
                 for name in own:
@@ -64,6 +68,11 @@ class Syntax:
                 self._visit(child, names, bound)
                 for name in own:
                     bound[name] -= 1
+
+    def _annotations_of(self, pattern: t.Pattern, names: set[str], bound: dict[str, int]) -> None:
+        for part in () if isinstance(pattern, t.Name) else subpatterns(pattern):
+            if isinstance(part, t.TypedPattern):
+                self._mentions(part.signature, names, bound)
 
     def _mentions(self, signature: Signature | None, names: set[str], bound: dict[str, int]) -> None:
         for effects in effects_in(signature):

@@ -4,7 +4,7 @@ from collections import Counter
 
 from attrs import frozen
 
-from calculus.check.annotations import effects_in, has_effects
+from calculus.check.annotations import annotated_parts, effects_in, has_effects
 from calculus.check.flow import values as v
 from calculus.check.flow.heap import out_of_loops
 from calculus.check.flow.lattice import field, join_all
@@ -13,7 +13,7 @@ from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Footprint, Place,
 from calculus.check.flow.values import FUNCTIONS, NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import cases, parts_of
+from calculus.syntax.datatypes import cases, expansion, is_alias
 from calculus.syntax.terms import Name
 
 _TRIALS = 8  # of one annotation, on the different functions that it is put on
@@ -61,11 +61,17 @@ class Contracts:
                 signatures = [dict(fields).get(name) for name in value.tag]
             case s.ListOf(item) if value.kind is Kind.LIST:
                 signatures = [item] * len(value.parts)
+            case s.Ranged(item) | s.Described(item):
+                return self.guard(run, value, item, names)
+            case s.Instance(s.MAP, [item]):
+                return self.guard(run, value, s.ListOf(s.TupleOf((s.TEXT, item))), names)
+            case s.Instance() if is_alias(signature):
+                return self.guard(run, value, expansion(signature), names)
             case s.Instance(datatype) if value.kind is Kind.VARIANT and value.tag.datatype is datatype:
                 signatures = [cases(signature)[value.tag]] * len(value.parts)
             case _ if value.kind is Kind.DATA:  # any function inside it may be the one that an annotation is about
                 [others] = value.parts
-                for part in parts_of(signature):
+                for part in annotated_parts(signature):
                     if isinstance(part, s.Arrow | s.CellOf | s.ChanOf):
                         others = self.guard(run, others, part, names)
                 return v.make(Kind.DATA, value.tag, [others], amounts=value.amounts)

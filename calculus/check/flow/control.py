@@ -10,6 +10,8 @@ from calculus.check.flow.usage import WORLD, Touch
 from calculus.check.flow.values import NOTHING, UNIT, Value
 from calculus.diagnostics import Diagnostic, Label
 
+_RAN_OUT = 80  # tokens in the message of `at_most`
+
 
 def _ref(run: Run, value: Value) -> Value:
     cell = run.allocate("", run.site, run.site)
@@ -66,6 +68,11 @@ def _fail(run: Run, *texts: Value) -> Value:
     return NOTHING
 
 
+def _at_most(run: Run, bound: Value, function: Value, argument: Value) -> Value:
+    _fail(run, v.text(_RAN_OUT))
+    return loops.bounded(run, v.make(v.Kind.LOOP, parts=[bound, function, v.TRUE]), argument)
+
+
 CONTROL: Mapping[str, Callable[..., Value]] = {
     "ref": _ref,
     "read": lambda run, cell: run.load(run.access("read", cell)),
@@ -85,5 +92,6 @@ CONTROL: Mapping[str, Callable[..., Value]] = {
     "filter": loops.keep,
     "serve": messages.serve,
     "fold": loops.fold,
-    "Y": lambda run, bound, function: v.make(v.Kind.LOOP, parts=[bound, function]),
+    "Y": lambda run, bound, function: v.make(v.Kind.LOOP, parts=[bound, function, v.FALSE]),
+    "at_most": _at_most,
 }

@@ -13,6 +13,7 @@ from calculus import core
 from calculus.check.annotations import effects_in
 from calculus.check.flow import agents, loops, operations
 from calculus.check.flow import values as v
+from calculus.check.flow.choices import Choices
 from calculus.check.flow.code import Code, Syntax
 from calculus.check.flow.contracts import Contracts
 from calculus.check.flow.control import CONTROL, conversed
@@ -47,6 +48,7 @@ class Interpreter(Run):
     def start_pass(self, study: Study) -> None:
         super().__init__(study)
         self.contracts.start_pass()
+        self.choices = Choices() if study.watches_choices else None
         self._recursions: dict[Hashable, loops.Recursion] = {}
         self._results: dict[tuple[Value, Value, bool], tuple[Value, Usage]] = {}
         self._kept = study.tank.left
@@ -73,8 +75,11 @@ class Interpreter(Run):
                 return self._within(self.define(definition, scope), body, scope)
             case core.If(_, test, then, orelse):
                 return self._branch(test, then, orelse, scope)
-            case core.Case(_, subject, arms):
-                return self._case(self.evaluate(subject, scope), arms, scope)
+            case core.Case(source, subject, arms):
+                value = self.evaluate(subject, scope)
+                if self.choices:
+                    self.choices.case(source, value)
+                return self._case(value, arms, scope)
             case core.Seq(_, first, then):
                 self.evaluate(first, scope)
                 return self.evaluate(then, scope)
@@ -111,6 +116,8 @@ class Interpreter(Run):
             case t.Binary(">>"):
                 return v.make(Kind.COMPOSED, parts=operands)
             case t.Binary(sign):
+                if self.choices:
+                    self.choices.operator(form, operands)
                 return self._computed(operations.binary(sign, *operands))
             case t.Unary("not"):
                 return operations.binary("==", operands[0], v.FALSE)
@@ -138,6 +145,8 @@ class Interpreter(Run):
         assert_never(form)
 
     def _construct(self, constructor: s.Constructor, held: Value) -> Value:
+        if constructor is s.MAP_OF:
+            return operations.map_of(held)
         return v.variant(constructor, self._annotated(held, constructor.holds, {}))
 
     def _share(self, form: t.Shared, value: Value, scope: Scope) -> Value:
@@ -168,7 +177,7 @@ class Interpreter(Run):
         if value.kind is Kind.PLACE and isinstance(pattern, t.Name):
             value.tag.name = value.tag.name or pattern.name
         value = self._annotated(value, definition.signature, scope)
-        if value is NOTHING or operations.match(pattern, value, bound) is False:
+        if value is NOTHING or self._match(pattern, value, bound, scope) is False:
             return {name.name: NOTHING for name in binders(pattern)}
         return bound
 
@@ -196,7 +205,7 @@ class Interpreter(Run):
         elif kind is Kind.COMPOSED:
             result = self.call(parts[1], self.call(parts[0], argument, 0), 1)
         elif kind is Kind.LOOP:
-            result = loops.bounded(self, parts[0], parts[1], argument)
+            result = loops.bounded(self, function, argument)
         elif kind is Kind.AGAIN:
             result = self.summaries[function.tag.depth].call(self, argument)
         elif kind is Kind.GUARDED:
@@ -226,6 +235,8 @@ class Interpreter(Run):
             return v.make(Kind.BUILTIN, (name, len(arguments)), arguments)
         if name in PURE:
             self.spend(len(arguments[-1].parts) // 64)
+            if self.choices and name != "show":
+                self.choices.examine(arguments)
             return PURE[name](*arguments)
         rule, (a, b, c) = CONTROL[name], (*arguments, UNIT, UNIT)[:3]  # `rule(*arguments)` would use the C stack
         return (
@@ -259,7 +270,15 @@ class Interpreter(Run):
         scope = dict(zip(code.captures, closure.parts, strict=True))
         if code.own_name:
             scope[code.own_name] = closure
-        return NOTHING if operations.match(code.param, argument, scope) is False else self.evaluate(code.body, scope)
+        return NOTHING if self._match(code.param, argument, scope, scope) is False else self.evaluate(code.body, scope)
+
+    def _match(self, pattern: t.Pattern, value: Value, bound: Scope, scope: Scope) -> bool | None:
+        """`operations.match`, with each annotation in the pattern enforced."""
+
+        def visit(part: t.Pattern, found: Value) -> Value:
+            return self._annotated(found, part.signature, scope) if isinstance(part, t.TypedPattern) else found
+
+        return operations.match(pattern, value, bound, visit)
 
     def _reenter(self, closure: Value, argument: Value) -> Value:
         """Code that is called from inside itself with other functions in hand, as `twice` may be, is no recursion."""
@@ -333,13 +352,13 @@ class Interpreter(Run):
         ways = []
         for arm in arms:
             bound: Scope = {}
-            if value is NOTHING or (verdict := operations.match(arm.param, value, bound)) is False:
+            if value is NOTHING or (verdict := self._match(arm.param, value, bound, scope)) is False:
                 continue
             ways.append(self._measured(bound, arm.body, scope))
             if verdict:
                 break
             if isinstance(arm.param, t.Lit) and (options := v.texts(value)):
-                value = v.text(value.size, options.difference([arm.param.value]))
+                value = v.text(value.size, options.difference([arm.param.value]), v.mark_of(value))
         return self.either(ways)
 
     def _receive(self, term: core.Select, scope: Scope) -> Value:

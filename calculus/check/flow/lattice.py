@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, Symbol, excess, most, plus, substitute, symbolic, symbols, times
+from calculus.check.flow.typed import described
 from calculus.check.flow.values import NOTHING, UNKNOWN, Kind, Value, alternatives
-from calculus.syntax.datatypes import cases
+from calculus.syntax.datatypes import cases, expansion, is_alias
 from calculus.syntax.signatures import Constructor
 
 _OPTIONS = 200  # texts that a description lists
 FIRST_GUESS = 2
 """The revisions that a description is given to settle by itself, before its growth is extrapolated."""
 _LAST_GUESS = 6
+_LAST_SHAPE = 12  # the revisions in which records and lists may gain levels. Only those that hold themselves need more
 _SHAPED = frozenset({Kind.TUPLE, Kind.RECORD, Kind.LIST, Kind.VARIANT})
 _VAGUE = (Kind.DATA, Kind.UNKNOWN)
 
@@ -75,7 +77,7 @@ def grow(old: Value, new: Value, turn: Symbol, revisions: int, start: Value | No
         return plus(base, times(step, symbolic(turn)))
 
     def blurs(shape: Value) -> bool:
-        return shape.recursive and revisions >= FIRST_GUESS
+        return revisions >= (FIRST_GUESS if shape.recursive else _LAST_SHAPE)
 
     return join(_merge(old, new, _Way(revise, revisions > 0, blurs), {}), start or NOTHING)
 
@@ -104,7 +106,7 @@ def _merge(a: Value, b: Value, way: _Way, done: dict[tuple[Value, Value], Value]
         options = a.info and b.info and a.info | b.info
         if options and options != a.info and (widen or len(options) > _OPTIONS):
             options = None
-        merged = v.text(bound(a.size, b.size), options)
+        merged = v.text(bound(a.size, b.size), options, _common_mark(a, b))
     elif kind is Kind.LIST and (a.amounts or b.amounts or len(a.parts) != len(b.parts)):
         ours, theirs = items(a), items(b)
         fewest = ours.fewest if ours.fewest <= theirs.fewest else 0 if widen else theirs.fewest
@@ -116,6 +118,13 @@ def _merge(a: Value, b: Value, way: _Way, done: dict[tuple[Value, Value], Value]
         merged = v.make(kind, a.tag, parts, amounts=tuple(map(bound, a.amounts, b.amounts)))
     done[a, b] = merged
     return merged
+
+
+def _common_mark(a: Value, b: Value) -> v.Mark | None:
+    ours, theirs = v.mark_of(a), v.mark_of(b)
+    if not (ours and theirs and ours.options == theirs.options):
+        return None
+    return ours if ours == theirs else v.Mark(ours.options, None)
 
 
 def shapeless(value: Value) -> Value:
@@ -136,11 +145,14 @@ def opened(value: Value) -> Sequence[Value]:
     """The alternatives of a value that is about to be taken apart. Those that are known by their type are unfolded."""
     found: list[Value] = []
     for one in alternatives(value):
-        if one.kind is Kind.DATA and one.tag:
-            for constructor, held in cases(one.tag).items():
-                found.append(v.variant(constructor, *[v.described(held, one.size)] if held else ()))
-        else:
+        if not (one.kind is Kind.DATA and one.tag):
             found.append(one)
+            continue
+        instance, call = one.tag
+        if is_alias(instance):
+            found += opened(described(expansion(instance), one.size, call))
+        for constructor, held in cases(instance).items():
+            found.append(v.variant(constructor, *[described(held, one.size, call)] if held else ()))
     return found
 
 

@@ -24,10 +24,12 @@ _DEEPEST = 2000  # the most calls of one recursion that are followed
 Body = Callable[[Value, Summary], Value]
 
 
-def summarise(run: Run, start: Value, turns: Amount, body: Body, function: Value, why: Diagnostic) -> Value:
-    """A loop of 1 to `turns` turns. Past the last, a recursive call gives its argument back.
+def summarise(
+    run: Run, start: Value, turns: Amount, body: Body, function: Value, why: Diagnostic, hands_back: bool = True
+) -> Value:
+    """A loop of 1 to `turns` turns. Past the last, a recursive call gives its argument back, if it `hands_back`.
 
-    `function` is all that the body has beside its state. It is NOTHING for plain recursion, which has no last turn.
+    `function` is all that the body has beside its state.
     """
     depth, limit, last = len(run.summaries), top(turns), excess(turns, 1)
     turn, summary = Symbol(depth, "turn", limit), Summary(Symbol(depth, "calls", limit), Symbol(depth, "left", limit))
@@ -47,7 +49,7 @@ def summarise(run: Run, start: Value, turns: Amount, body: Body, function: Value
             state, revisions = grown, revisions + 1
             summary.result, result_revisions = NOTHING, 0
             continue
-        handed_back = NOTHING if function is NOTHING else settle(summary.given, at_last)
+        handed_back = settle(summary.given, at_last) if hands_back else NOTHING
         result = run.heap.revise(summary.result, settle(value, at_last), summary.left, result_revisions, handed_back)
         footprint = _visible(run, usage.footprint, [state, function, value]) if summary.consulted else {}
         if not summary.consulted or (result is summary.result and footprint.keys() <= summary.footprint.keys()):
@@ -83,32 +85,35 @@ def _visible(run: Run, footprint: Footprint, roots: Sequence[Value]) -> Footprin
     return {touch: access for touch, access in footprint.items() if touch.place not in private}
 
 
-def bounded(run: Run, bound: Value, function: Value, argument: Value) -> Value:
-    """`Y_bound function argument`"""
+def bounded(run: Run, loop: Value, argument: Value) -> Value:
+    """`Y_bound function argument`, or `at_most`."""
+    bound, function, fails = loop.parts
     low, high = count(bound)
+    at_the_bound = NOTHING if fails is v.TRUE else argument
     if high == 0:
-        return argument
+        return at_the_bound
     level, room, outermost = run.level, run.room, function not in run.unrolled
     if outermost and high <= max(room, run.detail.few):
         run.unrolled[function], run.room = max(2 * int(high), min(room, 32)), room // int(high)
     if run.unrolled.get(function, 0) > 0 and high <= run.detail.room:
         run.unrolled[function] -= 1
         run.level = high
-        rest = v.make(Kind.LOOP, parts=[v.number(max(low - 1, 0), high - 1, True), function])
+        rest = v.make(Kind.LOOP, parts=[v.number(max(low - 1, 0), high - 1, True), function, fails])
         result = run.call(run.call(function, rest, 0), argument, 1)
     else:
 
         def body(state: Value, summary: Summary) -> Value:
-            rest = v.make(Kind.AGAIN, summary.calls, [v.number(0, high, True), function])
+            rest = v.make(Kind.AGAIN, summary.calls, [v.number(0, high, True), function, fails])
             return run.call(run.call(function, rest, 0), state, 1)
 
         run.level = inf
         hint = "write a number, or cap the one you compute, as in `Y_(min n 20)`"
-        result = summarise(run, argument, high, body, function, run.note("cost", _NO_LIMIT, hint=hint))
+        why = run.note("cost", _NO_LIMIT, hint=hint)
+        result = summarise(run, argument, high, body, function, why, hands_back=fails is not v.TRUE)
     if outermost:
         run.unrolled.pop(function, None)
     run.level, run.room = level, room
-    return result if low else join(argument, result)
+    return result if low else join(at_the_bound, result)
 
 
 _NO_LIMIT = "the bound of this `Y` is not known before the run"
@@ -145,10 +150,9 @@ class Recursion:
             self.summary = None
             return result
 
-        hint = "bound it with `Y_n`, which stops after n turns"
-        return summarise(
-            run, frame, inf, summarised, NOTHING, run.note("cost", "this recursion has no bound", span, hint)
-        )
+        hint = "bound it with `Y_n` or `at_most n`, which stop after n turns"
+        why = run.note("cost", "this recursion has no bound", span, hint)
+        return summarise(run, frame, inf, summarised, NOTHING, why, hands_back=False)
 
 
 def _one_by_one(run: Run, sequence: Value, parallel: bool = False) -> bool:

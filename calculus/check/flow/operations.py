@@ -3,18 +3,21 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil, floor, inf
-from typing import assert_never
+from typing import TypeAlias, assert_never
 
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import excess, least, plus, times, top, total
-from calculus.check.flow.lattice import as_list, component, held_by, items, join, join_all, opened
+from calculus.check.flow.lattice import as_list, component, field, held_by, items, join, join_all, opened
+from calculus.check.flow.typed import CHARACTER, described
 from calculus.check.flow.values import NOTHING, Interval, Kind, Value, alternatives, exact_text, interval
+from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.datatypes import cases, ends, is_number, undescribed, written_out
 
 _SHAPED = 2000  # the most items of a computed list whose shape is kept
 _SHAPED_RANGE = 128
 _FOLDED = 200  # the most characters of a computed text that is kept
-_CHARACTER = 6  # the most tokens that one character takes, when quoted
+_RESPELT = 6  # how much JSON can grow when it is read and written again, as `1e15` does
 _COMPARED = 3  # the deepest tuples that are compared part by part
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NEGATED = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -154,7 +157,7 @@ def _cut(name: str, number: Value, sequence: Value) -> Value:
     low, high = count(number)
 
     def of_text() -> Value:
-        return v.text(sequence.size if name == "drop" else least(sequence.size, times(high, _CHARACTER)))
+        return v.text(sequence.size if name == "drop" else least(sequence.size, times(high, CHARACTER)))
 
     def of_list() -> Value:
         whole = as_list(sequence)
@@ -212,6 +215,18 @@ def _floor(value: Value) -> Value:
     return v.number(_rounded(floor, interval(value).low), _rounded(floor, interval(value).high), True)
 
 
+def _to_map(pairs: Value) -> Value:
+    """A map is described as the list of its entries."""
+    pair, fewest, length, size = items(pairs)
+    return v.several(pair, min(fewest, 1), length, size)
+
+
+def map_of(record: Value) -> Value:
+    """A map that is written out, as in an input."""
+    pairs = [v.tuple_of([v.constant(key), value]) for key, value in zip(record.tag, record.parts, strict=True)]
+    return v.several(join_all(pairs), len(pairs), len(pairs), v.list_of(pairs).size, pairs)
+
+
 PURE: Mapping[str, Callable[..., Value]] = {
     "show": lambda value: value if value.kind is Kind.TEXT else concatenate([value]),
     "length": lambda sequence: v.number(*_length(sequence)),
@@ -234,6 +249,11 @@ PURE: Mapping[str, Callable[..., Value]] = {
     "number": lambda text: v.number(),
     "floor": _floor,
     "hash": lambda value: v.number(0, 2**32 - 1, True),
+    "to_map": _to_map,
+    "entries": lambda entries: entries,
+    "lookup": lambda key, entries: join(v.variant(s.NONE), v.variant(s.SOME, component(items(entries).item, 1, 2))),
+    "to_json": lambda value: described(s.ANY_JSON, times(plus(value.size, 2), 2)),
+    "parse_json": lambda text: described(s.ANY_JSON, times(text.size, _RESPELT)),
     "assert": lambda condition: v.UNIT,
 }
 
@@ -248,32 +268,70 @@ def updated(record: Value, changes: Mapping[str, Value]) -> Value:
     return join_all([*results, v.record(changes) if vague else NOTHING])
 
 
-def match(pattern: t.Pattern, value: Value, bound: dict[str, Value]) -> bool | None:
-    """Whether a pattern matches: always, never, or None for sometimes. Its names go into `bound`."""
+def held_to(signature: s.Signature, value: Value) -> Value:
+    """What is left of a value once a tool's signature has let it through."""
+    if not any(isinstance(part, s.Ranged) for part, _ in written_out(signature)):
+        return value
+    signature = undescribed(signature)
+    match signature:
+        case s.Ranged(item) if is_number(item):
+            low, high = ends(signature)
+            above = narrow(">=", value, v.number(low, low))
+            return above if above is NOTHING else narrow("<=", above, v.number(high, high))
+        case s.Ranged(item):
+            value, (_, longest) = held_to(item, value), ends(signature)
+            return value if _length(value).high <= longest else _cut("take", v.constant(longest), value)
+        case s.RecordOf(fields) if value.kind is Kind.RECORD:
+            return v.record({name: held_to(item, field(value, name)) for name, item in fields})
+        case s.TupleOf(types) if value.kind is Kind.TUPLE and value.tag == len(types):
+            return v.tuple_of(list(map(held_to, types, value.parts)))
+        case s.ListOf(item) if value.kind is Kind.LIST and value.amounts:
+            return v.several(held_to(item, value.parts[0]), *items(value)[1:])
+        case s.Instance() if value.kind is Kind.VARIANT and (holds := cases(signature).get(value.tag)):
+            return v.variant(value.tag, held_to(holds, value.parts[0]))
+        case s.Instance() if value.kind is Kind.UNION:
+            return join_all([held_to(signature, one) for one in value.parts])
+    return value
+
+
+Visit: TypeAlias = Callable[[t.Pattern, Value], Value]
+
+
+def match(pattern: t.Pattern, value: Value, bound: dict[str, Value], visit: Visit) -> bool | None:
+    """Whether a pattern matches: always, never, or None for sometimes. Its names go into `bound`.
+
+    `visit` is shown what each literal and each annotation stands against, and gives what the latter goes on with.
+    """
     match pattern:
         case t.Name(name):
             bound[name] = value
             return True
         case t.Lit(constant):
-            return constant is None or _compare("==", value, v.constant(constant))
+            return constant is None or _compare("==", visit(pattern, value), v.constant(constant))
+        case t.TypedPattern(annotated):
+            return match(annotated, visit(pattern, value), bound, visit)
+        case t.RecordPattern(fields):
+            verdicts = [match(inner, field(value, label), bound, visit) for label, inner in fields]
         case t.TuplePattern(patterns):
             parts = [component(value, index, len(patterns)) for index in range(len(patterns))]
-            verdicts = [match(inner, part, bound) for inner, part in zip(patterns, parts, strict=True)]
+            verdicts = [match(inner, part, bound, visit) for inner, part in zip(patterns, parts, strict=True)]
         case t.ListPattern(patterns, rest):
             value, needed = as_list(value), len(patterns)
             low, high, _ = _length(value)
             if high < needed or (low > needed and not rest):
                 return False
             verdicts = [True if low >= needed and (rest or high == needed) else None]
-            verdicts += [match(inner, _at(v.constant(index), value), bound) for index, inner in enumerate(patterns)]
+            verdicts += [
+                match(inner, _at(v.constant(index), value), bound, visit) for index, inner in enumerate(patterns)
+            ]
             if rest:
                 bound[rest.name] = _cut("drop", v.constant(needed), value)
-        case t.ConstructorPattern(_, inner, constructor):
+        case t.ConstructorPattern(_, under, constructor):
             assert constructor
             held = held_by(value, constructor)
             if held is NOTHING:
                 return False
-            verdicts = [value.tag is constructor or None, match(inner, held, bound) if inner else True]
+            verdicts = [value.tag is constructor or None, match(under, held, bound, visit) if under else True]
         case _:
             assert_never(pattern)
     return False if False in verdicts else None if None in verdicts else True

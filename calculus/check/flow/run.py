@@ -78,6 +78,7 @@ class Study:
     size: int
     """The tokens taken to be enough for the input, or for a tool's result."""
     prices: Prices | None
+    watches_choices: bool = False
     heap: Heap = field(factory=Heap)
     paths: dict[tuple[int, Hashable], int] = field(factory=dict)
     places: dict[Hashable, Place] = field(factory=dict)

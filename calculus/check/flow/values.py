@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
 from calculus.check.flow.fuel import TANK
+from calculus.source import Span
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import holds_itself
 
@@ -23,12 +24,13 @@ _EXACT = 2**53  # beyond it, whole numbers and floats round differently
 class Kind(Enum):
     NUMBER = auto()  # info: Interval
     BOOL = auto()  # info: True, False or None
-    TEXT = auto()  # info: the texts that it may be, or None; amounts: size
+    TEXT = auto()  # info: the texts that it may be, or None; amounts: size; parts: its mark, if it has one
+    MARK = auto()  # info: Mark
     TUPLE = auto()  # tag: length
     RECORD = auto()  # tag: field names
     LIST = auto()  # parts: its items. Or else info: least length; parts: any item, its pool; amounts: length, size
     VARIANT = auto()  # tag: constructor; parts: what it holds, if anything
-    DATA = auto()  # of any shape. tag: its type, if that is known; parts: what in it is no data; amounts: size
+    DATA = auto()  # of any shape. tag: its type and source, if known; parts: what in it is no data; amounts: size
     PLACE = auto()  # tag: a cell or a channel
     UNION = auto()  # parts: alternatives that differ in kind or tag. With none, there is no value
     UNKNOWN = auto()  # the argument with which an annotated function is tried
@@ -37,8 +39,8 @@ class Kind(Enum):
     BUILTIN = auto()  # tag: name, number of arguments so far; parts: those
     CONSTRUCTOR = auto()  # tag: one that waits for what it holds
     COMPOSED = auto()  # parts: f, g
-    LOOP = auto()  # parts: n, f. It is `Y_n f`
-    AGAIN = auto()  # tag: symbol; parts: n, f. It is the `self` of a loop that is being summarised
+    LOOP = auto()  # parts: n, f, and whether it fails at its bound. It is `Y_n f` or `at_most n f`
+    AGAIN = auto()  # tag: symbol; parts: the same. It is the `self` of a loop that is being summarised
     AGENT = auto()  # tag: declaration; parts: settings
     TOOL = auto()  # the same
     GUARDED = auto()  # tag: annotation; parts: function, what the annotation's names stand for
@@ -56,6 +58,14 @@ class Interval(NamedTuple):
     low: float
     high: float
     whole: bool
+
+
+class Mark(NamedTuple):
+    """On a text that comes from a declared `"a" | "b"`. `choices` says what it is for."""
+
+    options: tuple[str, ...]
+    call: Span | None
+    """The one that gave it, unless it may have been any of several."""
 
 
 class Value:
@@ -152,13 +162,18 @@ def number(low: float = -inf, high: float = inf, whole: bool = False) -> Value:
     return make(Kind.NUMBER, info=Interval(low, high, whole))
 
 
-def text(size: Amount, options: frozenset[str] | None = None) -> Value:
-    return make(Kind.TEXT, info=options, amounts=(size,))
+def text(size: Amount, options: frozenset[str] | None = None, mark: Mark | None = None) -> Value:
+    return make(Kind.TEXT, None, [make(Kind.MARK, info=mark)] if mark else (), options, (size,))
 
 
-def one_of(options: Iterable[str]) -> Value:
+def one_of(options: Iterable[str], mark: Mark | None = None) -> Value:
     known = frozenset(options)
-    return text(max(map(tokens, known)), known)
+    return text(max(map(tokens, known)), known, mark)
+
+
+def mark_of(value: Value) -> Mark | None:
+    found: Mark | None = value.parts[0].info if value.kind is Kind.TEXT and value.parts else None
+    return found
 
 
 def constant(value: bool | float | str | None) -> Value:
@@ -182,7 +197,7 @@ def variant(constructor: s.Constructor, *held: Value) -> Value:
     return NOTHING if NOTHING in held else make(Kind.VARIANT, constructor, held)
 
 
-def data(size: Amount, others: Value = NOTHING, type: s.Instance | None = None) -> Value:
+def data(size: Amount, others: Value = NOTHING, type: tuple[s.Instance, Span] | None = None) -> Value:
     """Data of any shape, or any value of a type. `others` covers the functions, cells and channels inside it."""
     return make(Kind.DATA, type, [others], amounts=(size,))
 
@@ -205,28 +220,6 @@ def several(
 def pool_of(sequence: Value) -> tuple[Value, ...] | None:
     """The items that a list is drawn from, if they are known."""
     return (sequence.parts[1:] or None) if sequence.amounts else sequence.parts
-
-
-def described(signature: s.Signature, size: Amount) -> Value:
-    """Any value of a type that takes at most so many tokens."""
-    match signature:
-        case s.Named("Text"):
-            return text(size)
-        case s.Named("Number" | "Int" as name):
-            return number(whole=name == "Int")
-        case s.Named("Bool"):
-            return BOOL
-        case s.OneOf(options):
-            return one_of(options)
-        case s.TupleOf(items):
-            return tuple_of([described(item, size) for item in items])
-        case s.ListOf(item):
-            return several(described(item, size), 0, inf, size)
-        case s.RecordOf(fields):
-            return record({name: described(item, size) for name, item in fields})
-        case s.Instance():  # `lattice.opened` unfolds it, only as far as the program looks
-            return data(size, type=signature)
-    return UNKNOWN
 
 
 def alternatives(value: Value) -> Sequence[Value]:

@@ -1,0 +1,59 @@
+"""The description of any value of a type: an answer, a tool's result, or an input."""
+
+from math import inf
+
+from calculus.check.flow import values as v
+from calculus.check.flow.amounts import Amount, least, times
+from calculus.check.flow.values import UNKNOWN, Value
+from calculus.source import NOWHERE, Span
+from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import ends, expansion, holds_itself, is_alias, is_number
+
+CHARACTER = 6
+"""The most tokens that one character takes, when quoted."""
+
+
+def described(signature: s.Signature, size: Amount, call: Span = NOWHERE) -> Value:
+    """Any value of a type that takes at most so many tokens. `call` is where it comes from."""
+    match signature:
+        case s.Named("Text"):
+            return v.text(size)
+        case s.Named("Number" | "Int" as name):
+            return v.number(whole=name == "Int")
+        case s.Named("Bool"):
+            return v.BOOL
+        case s.OneOf(options):
+            return v.one_of(options, v.Mark(options, call))
+        case s.TupleOf(items):
+            return v.tuple_of([described(item, size, call) for item in items])
+        case s.ListOf() | s.Instance(s.MAP):
+            return _collection(signature, 0, inf, size, call)
+        case s.RecordOf(fields):
+            return v.record({name: described(item, size, call) for name, item in fields})
+        case s.Ranged(item):
+            low, high = ends(signature)
+            if is_number(item):
+                return v.number(low, high, whole=item == s.INT)
+            if item == s.TEXT:
+                return v.text(least(size, times(high, CHARACTER)))
+            return _collection(item, low, high, size, call)
+        case s.Described(item):
+            return described(item, size, call)
+        case s.AnyOf():
+            return described(s.ANY_JSON, size)
+        case s.Instance(datatype):
+            if is_alias(signature) and not holds_itself(datatype):
+                return described(expansion(signature), size, call)
+            return v.data(size, type=(signature, call))  # `lattice.opened` unfolds it as far as the program looks
+    return UNKNOWN
+
+
+def _collection(signature: s.Signature, fewest: float, most: float, size: Amount, call: Span) -> Value:
+    """A map is described as the list of its entries, which takes a few more brackets."""
+    if isinstance(signature, s.ListOf):
+        item = described(signature.item, size, call)
+    else:
+        assert isinstance(signature, s.Instance)
+        item = v.tuple_of([v.text(size), described(signature.arguments[0], size, call)])
+        size = times(size, 2)
+    return v.several(item, fewest, most, least(size, v.several(item, 0, most).size))
