@@ -90,6 +90,15 @@ def test_the_readmes_first_command_runs():
     assert "tidal power" in done.stdout
 
 
+def test_the_readmes_loop_fails_when_its_rounds_run_out():
+    loop = FENCE.search(PAGES["README.md"])[3]
+    late, never = (
+        lampi.run(loop, "a plan", simulate=True, answers={"judge": ["revise", "revise", last]})
+        for last in ("accept", "revise")
+    )
+    assert (late.status, never.error.kind) == ("ok", "bound")
+
+
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_lead_to_a_file_and_a_heading(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", FENCE.sub("", PAGES[page])):

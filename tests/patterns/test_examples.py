@@ -48,6 +48,16 @@ def test_a_faulty_example_shows_its_fault(name, found):
     assert verdict(EXAMPLES / f"faulty/{name}.lampi") == found
 
 
+@pytest.mark.parametrize(
+    ("last", "value"),
+    [({"Respond": "42"}, "Answered"), ("GiveUp", "Impossible"), ({"Replan": ["more"]}, "OutOfPlans")],
+)
+def test_plan_and_execute_ends_in_each_way(last, value):
+    answers = {"planner": [["a", "b"]], "replanner": [{"Replan": ["c"]}, {"Replan": ["d"]}, last]}
+    result = lampi.run(EXAMPLES / "plan_and_execute.lampi", "a goal", simulate=True, answers=answers)
+    assert value in result.value and result.cost.calls == 8
+
+
 def test_the_race_is_refused():
     with pytest.raises(lampi.LampiError, match="these branches race on `outline`"):
         lampi.check(EXAMPLES / "faulty/race.lampi")
