@@ -34,7 +34,11 @@ FORMATS = [
 
 
 def example(schema):
-    """A value that fits a JSON schema."""
+    """A value that fits a JSON schema. A list that has a description, which may state its range, has one item."""
+    if "anyOf" in schema:
+        return example(schema["anyOf"][0])
+    if "items" in schema and "description" in schema:
+        return [example(schema["items"])]
     if "enum" in schema:
         return schema["enum"][0]
     if schema.get("type") == "object":
