@@ -8,7 +8,7 @@ import gc
 import os
 import signal
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,9 +18,9 @@ from cek.values.kinds import Agent
 from runtime import preflight
 from runtime.driver import Driver
 from runtime.ending import Ending
-from runtime.journal.header import Header, StoredProgram
+from runtime.journal.header import Header, Line, StoredProgram
 from runtime.journal.history import History
-from runtime.journal.log import Log
+from runtime.journal.log import Log, Unsaved
 from runtime.journal.records import Decision
 from runtime.loop import PrivateLoop
 from runtime.options import Options
@@ -67,7 +67,12 @@ class Run:
 
     @staticmethod
     def start(
-        program: Program, options: Options, live: LiveObjects, stored: StoredProgram | None, fork: Recording | None
+        program: Program,
+        options: Options,
+        live: LiveObjects,
+        stored: StoredProgram | None,
+        fork: Recording | None,
+        line: Line | None = None,
     ) -> "Run":
         """With the program's `stored` form, the run is journalled."""
         if stored is None:
@@ -79,7 +84,8 @@ class Run:
         id = new_id()
         run = Run(id, program, options, live, os.getcwd(), History(), fork)
         run._begin()
-        run._record_in(Journal.create(id, Header(stored, options.to_data(), run.folder, fork.id if fork else None)))
+        header = Header(stored, options.to_data(), run.folder, fork.id if fork else None, line=line)
+        run._record_in(Journal.create(id, header))
         return run
 
     @staticmethod
@@ -101,12 +107,12 @@ class Run:
         return run
 
     def finish(self) -> Ending:
-        """Run in this thread. Ctrl-C ends the run as `stopped`."""
+        """Run in this thread. Ctrl-C or a full disk ends the run as `stopped`."""
         loop = PrivateLoop(self.driver.interrupt)
         try:
             with self._held_interrupts(), _fewer_collections():
                 self.driver.drive_blocking(loop)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Unsaved):
             pass
         finally:
             try:
@@ -121,7 +127,7 @@ class Run:
         """Run on the caller's event loop, and never block it."""
         self.world.caller.may_block = False
         try:
-            with _fewer_collections():
+            with _fewer_collections(), suppress(Unsaved):
                 await self.driver.drive()
         finally:
             try:
@@ -152,11 +158,17 @@ class Run:
         self.log.store = journal.store
 
     def _close(self) -> Ending:
-        try:
+        journal = self._journal
+        if journal is None:
             return self.driver.close()
-        finally:
-            if self._journal:
-                self._journal.close()
+        self.log.store = journal.try_to_store  # the run must wind down, whether or not that can be recorded
+        with closing(journal):
+            ending = self.driver.close()
+        if journal.trouble and self.machine.outcome is None:
+            return Ending("stopped", error=journal.trouble)
+        if journal.trouble and not journal.is_whole:
+            self.log.note(f"the end of the run is not recorded: {journal.trouble.message}")
+        return ending
 
     async def _close_world(self) -> None:
         await self.driver.wait_for_cancelled()

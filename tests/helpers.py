@@ -5,6 +5,7 @@ import json
 from click.testing import CliRunner
 
 from lampi.cli import main
+from runtime.journal.database import FILE, database, home
 
 
 def command(*arguments):
@@ -16,3 +17,8 @@ def command(*arguments):
 def report(*arguments):
     status, output = command(*arguments, "--json")
     return status, json.loads(output)
+
+
+def size_of_journal():
+    database().compact()
+    return (home() / FILE).stat().st_size

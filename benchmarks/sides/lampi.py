@@ -22,6 +22,7 @@ from benchmarks.work import (
     transcript,
     wait,
 )
+from runtime.journal.database import database
 
 COMMAND = Path(sys.executable).with_name("lampi")
 _PRICE = {"input": 0.1, "output": 0.5}
@@ -37,7 +38,8 @@ def _model(paid: bool) -> dict[str, object]:
 
 
 def _with_disk(figures: Figures, result: lampi.Result, paid: bool) -> Figures:
-    disk = bytes_in(Path(os.environ["LAMPI_HOME"], "runs", result.run))
+    database().compact()
+    disk = bytes_in(os.environ["LAMPI_HOME"])
     expect((lampi.replay(result.run).value, result.cost.usd > 0), (result.value, paid))
     return figures | {"disk": disk}
 

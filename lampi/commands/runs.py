@@ -8,6 +8,7 @@ from lampi.commands.common import finish, json_option, reporting
 from lampi.costs import cost_to_json, money
 from lampi.terminal import say
 from runtime.journal import store
+from runtime.journal.database import home
 
 
 @click.command("runs")
@@ -25,9 +26,9 @@ def command(delete: tuple[str, ...], days: float | None, everything: bool, as_js
                 old = [id for id in ids if (datetime.now(UTC) - _started(id)).total_seconds() >= days * 86400]
                 chosen += [id for id in old if store.summary(id).status != "running"]
             chosen = list(dict.fromkeys(chosen))
-            for id in chosen:
-                store.delete(id)
-                if not as_json:
+            store.delete(*chosen)
+            if not as_json:
+                for id in chosen:
                     say(f"deleted {id}")
             finish("ok", {"status": "ok", "deleted": chosen} if as_json else None)
         runs = [store.summary(id) for id in (ids if everything or as_json else ids[-20:])]
@@ -39,7 +40,7 @@ def command(delete: tuple[str, ...], days: float | None, everything: bool, as_js
         ]
         finish("ok", {"status": "ok", "runs": listed})
     if not runs:
-        return say(f"no runs are recorded in {store.home()}")
+        return say(f"no runs are recorded in {home()}")
     say(f"{'run':24}  {'status':8}  {'calls':>6}  {'spent':>11}  program")
     for run in runs:
         spent = "simulated" if run.simulated else money(run.cost.usd)

@@ -66,7 +66,7 @@ def _progress() -> Callable[[int], None]:
 def _save(story: Story, file: str, path: str | None) -> str:
     try:
         if path is None:
-            from runtime.journal.store import home
+            from runtime.journal.database import home
 
             folder = home().with_name("stories")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

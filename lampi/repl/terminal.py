@@ -24,7 +24,7 @@ from lampi.repl import stepper as stepper_commands
 from lampi.repl.commands import Commands
 from lampi.repl.shell import Shell
 from lampi.repl.syntax import COLOURS, in_open_text, tokens, unfinished
-from runtime.journal.store import home
+from runtime.journal.database import home
 
 _STYLE = Style.from_dict(
     {kind: "ansi" + colour.replace("_", "") for kind, colour in COLOURS.items()}

@@ -62,7 +62,7 @@ def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) 
 
 
 def reopen(run: str, decision: Decision | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
-    from runtime.journal.store import Journal, home
+    from runtime.journal.store import Journal, exists
 
     refuse_changes(given)
     journal, header, history = Journal.reopen(find(run))
@@ -76,7 +76,7 @@ def reopen(run: str, decision: Decision | None, given: ResumeOptions, rebuild: R
         if header.in_batch:
             changes["lent"] = False
         fork = None
-        if header.fork and (home() / header.fork).exists():
+        if header.fork and exists(header.fork):
             fork = open_recording(header.fork, rebuild, with_keys=True)
         earlier = recording_of(journal.id, header, history, rebuild)
         return Run.resume(earlier, journal, live_objects(given), changes, decision, fork)

@@ -99,7 +99,7 @@ class Remote:
 
     def copy(self, found: Found) -> None:
         """Put a run in the local journal, for `trace`, `replay` and `runs`. It is marked as living elsewhere."""
-        if (store.home() / found.id).exists():
+        if store.exists(found.id):
             if not store.header_of(found.id).temporal:
                 return  # it has gone on here
             store.delete(found.id)

@@ -11,7 +11,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import field, frozen
 
@@ -75,6 +75,13 @@ def _unpacked(packed: str | None) -> Mapping[str, str]:
     return texts
 
 
+class Line(NamedTuple):
+    """A run's place in a batch. No two runs have the same."""
+
+    batch: str
+    number: int
+
+
 @frozen
 class Header:
     program: StoredProgram
@@ -89,6 +96,7 @@ class Header:
     namespace: str | None = None
     in_batch: bool = False
     """Whether a batch on Temporal lent it its budget."""
+    line: Line | None = None
 
     @property
     def simulated(self) -> bool:
@@ -98,7 +106,7 @@ class Header:
         return Options(**{**self.first_options, **changes})
 
     def to_data(self) -> dict[str, object]:
-        """Format 1, with the new keys at the top, where 0.1.0 passes over them."""
+        """As format 1 had it, with the newer keys added at the top."""
         options = dict(self.first_options)
         default_model = options.pop("default_model")
         optional = {
@@ -108,6 +116,7 @@ class Header:
             "temporal": self.temporal,
             "namespace": self.namespace,
             "batch": self.in_batch,
+            "line": self.line and list(self.line),
         }
         return {
             "sources": [list(file) for file in self.program.files],
@@ -128,4 +137,5 @@ class Header:
             temporal=data.get("temporal"),
             namespace=data.get("namespace"),
             in_batch=data.get("batch", False),
+            line=Line(*data["line"]) if "line" in data else None,
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import define, field
 
+from calculus.diagnostics import LampiError
 from cek.requests import FREE, Ask, Completion, Cost, Fault, Use
 from cek.values.data import to_json
 from runtime.identity import name_of
@@ -12,6 +13,10 @@ from runtime.journal.records import Noted, Paid, Record
 from runtime.keys import redact, secrets
 
 _MOST_NOTES = 100
+
+
+class Unsaved(LampiError):
+    """A store could not keep some records, so nothing that depends on them may start."""
 
 
 @define
@@ -40,7 +45,7 @@ class Log:
     """
 
     store: Callable[[list[Record]], object] | None = None
-    """Keeps some records, all or none, before it returns."""
+    """Keeps some records, all or none, before it returns. It may raise Unsaved."""
     on_event: Callable[[Event], object] | None = None
     cost: Cost = FREE
     notes: list[str] = field(factory=list)

@@ -1,8 +1,8 @@
-"""Runs on disk. Each has a folder, private to the user, with a SQLite journal and a lock.
+"""The recorded runs of a `LAMPI_HOME`: finding, reading, adding to and deleting them.
 
-Row 0 of a journal is the header. Each later row holds the records that were saved together, and has a checksum. Rows
-are only ever added, by the one `Journal` that holds the run's lock, and anyone may read them meanwhile. No key of the
-environment is written: a stand-in takes its place.
+Row 0 of a run is its header. Each later row holds the records that were saved together. Rows are only ever added, by
+the one `Journal` that holds the run's lock, and anyone may read them meanwhile. A run of format 1 is moved into the
+database when it is first opened.
 """
 
 import json
@@ -11,31 +11,22 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import NamedTuple
-from zlib import crc32
 
-from calculus.diagnostics import LampiError, error
+from calculus.diagnostics import Diagnostic, LampiError, error
 from cek.requests import Cost
-from runtime.journal import codec
+from runtime.journal import codec, released
+from runtime.journal.database import database, explained, home, still_going_on
 from runtime.journal.header import Header
 from runtime.journal.history import History
+from runtime.journal.log import Unsaved
+from runtime.journal.masking import Mask
 from runtime.journal.packer import Packer, json_bytes
 from runtime.journal.records import Begun, Paid, Record, Sent
-from runtime.keys import secrets
+from runtime.journal.rows import Row, Rows, keep_library, library, migrate
 
-FORMAT = 1
 ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
-_APPLICATION = 0x6C616D70
-
-
-def home() -> Path:
-    if chosen := os.environ.get("LAMPI_HOME"):
-        return Path(chosen).expanduser().absolute() / "runs"
-    from platformdirs import user_data_path
-
-    return user_data_path("lampi", appauthor=False) / "runs"
 
 
 def new_id() -> str:
@@ -46,91 +37,50 @@ def new_id() -> str:
 
 def run_ids() -> list[str]:
     """Oldest first."""
-    with _explained("runs"):
-        return sorted(filter(ID.fullmatch, os.listdir(home()))) if home().exists() else []
+    with explained("runs"):
+        if not home().exists():
+            return []
+        of_format_1 = set(filter(ID.fullmatch, os.listdir(home())))
+        return sorted(of_format_1.union(id for [id] in database().query("select id from runs")))
+
+
+def runs_of(batch: str) -> dict[int, str]:
+    """The id of the run of each line that has one."""
+    with explained(f"batch {batch}"):
+        return dict(database().query("select line, id from runs where batch = ?", (batch,)))
+
+
+def exists(id: str) -> bool:
+    with explained(f"run {id}"):
+        return bool(ID.fullmatch(id)) and ((home() / id).is_dir() or Rows.find(database(), id) is not None)
 
 
 def find(name: str) -> str:
     """The run that an id, one of its ends or `last` stands for."""
-    if ID.fullmatch(name) and (home() / name).is_dir():
+    if exists(name):
         return name
     ids = run_ids()
     found = [id for id in ids if name and (id.startswith(name) or id.endswith(name))]
     if name == "last":
         found = ids[-1:]
     if len(found) != 1:
-        problem = f"`{name}` fits {len(found)} runs" if found else f"there is no run `{name}` in {home()}"
-        raise error("config", problem, hint="`lampi runs` lists them")
+        raise error("config", f"`{name}` fits {len(found)} runs", hint=_LISTED) if found else _no_run(name)
     return found[0]
 
 
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, sqlite3.OperationalError) as problem:
-        raise _unusable(what, problem) from None
-    except (sqlite3.Error, ValueError, LookupError, TypeError, ArithmeticError) as problem:
-        raise error("config", f"the journal of {what} is damaged: {problem}") from None
+_LISTED = "`lampi runs` lists them"
 
 
-def _unusable(what: str, problem: Exception) -> LampiError:
-    hint = "set LAMPI_HOME to a folder with room that you can write to, or run with `--no-journal`"
-    return error("config", f"cannot use the journal of {what} in {home()}: {problem}", hint=hint)
+def _no_run(name: str) -> LampiError:
+    return error("config", f"there is no run `{name}` in {home()}", hint=_LISTED)
 
 
-def _connect(path: Path, timeout: float = 5) -> sqlite3.Connection:
-    uri = f"{path.as_uri()}?mode=rw"
-    return sqlite3.connect(uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
-
-
-def _lock(id: str, timeout: float = 0.5) -> sqlite3.Connection | None:
-    """The lock lasts until the connection is closed or its process dies."""
-    path = home() / id / "lock"
-    if not path.exists():  # closing any other handle on the file would drop this process's lock
-        path.touch(0o600)
-    connection = _connect(path, timeout)
-    try:
-        connection.executescript("pragma journal_mode = off; begin exclusive")
-    except sqlite3.OperationalError as problem:
-        connection.close()
-        if problem.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        return None
-    return connection
-
-
-def _own(id: str) -> sqlite3.Connection:
-    if lock := _lock(id):
-        return lock
-    raise error("config", f"the run {id} is still going on in another process", hint="wait for it, or stop it first")
-
-
-def _stand_ins(id: str) -> dict[bytes, bytes]:
-    """Each key as it would stand in a row, and what is written in its place. No model can guess the latter."""
-    return {_as_in_a_row(key): _as_in_a_row(f"[{name} {id[-8:]}]") for key, name in secrets().items()}
-
-
-def _as_in_a_row(text: str) -> bytes:
-    return json_bytes(text)[1:-1]
-
-
-def _rows(id: str, choice: str = "order by n") -> Iterator[tuple[int, bytes]]:
-    path = home() / id / "journal.sqlite"
-    if not path.exists():
-        raise ValueError("its file is missing")
-    with closing(_connect(path)) as connection:
-        [application] = connection.execute("pragma application_id").fetchone()
-        [version] = connection.execute("pragma user_version").fetchone()
-        if application != _APPLICATION:
-            raise ValueError("it holds no run")
-        if version != FORMAT:
-            problem = f"the run {id} is in journal format {version}, and this lampi reads format {FORMAT}"
-            raise error("config", problem, hint="use the version of lampi that recorded it")
-        for number, checksum, data in connection.execute(f"select n, checksum, data from entries {choice}"):
-            if crc32(data, number) != checksum:
-                raise ValueError(f"entry {number} does not match its checksum")
-            yield number, data
+def _rows_of(id: str) -> Rows:
+    if (home() / id).is_dir():
+        migrate(database(), id)
+    if rows := Rows.find(database(), id):
+        return rows
+    raise _no_run(id)
 
 
 class Contents(NamedTuple):
@@ -144,107 +94,126 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
 
     To go on with a run, `with_keys` puts the environment's keys back where the program itself handled one.
     """
-    stand_ins = _stand_ins(id) if with_keys else {}
-    end_of_a_stand_in = f" {id[-8:]}]".encode()
-    packer = packer or Packer()
-    header, history = None, History()
-    count, masked = 0, False
-    with _explained(f"run {id}"):
-        for number, row in _rows(id):
-            if number != count:
-                raise ValueError(f"entry {count} is missing")
-            count += 1
-            if end_of_a_stand_in in row:
+    mask, packer = Mask(id), packer or Packer()
+    header, history, masked = None, History(), False
+    with explained(f"run {id}"):
+        rows = _rows_of(id).all()
+        for number, row in enumerate(rows):
+            if row.number != number:
+                raise ValueError(f"entry {number} is missing")
+            data = row.checked()
+            if mask.is_in(data):
                 masked = True
-                for key, stand_in in stand_ins.items():
-                    row = row.replace(stand_in, key)
-            data = packer.unpack(json.loads(row))
+                data = mask.reveal(data) if with_keys else data
             if header is None:
-                header = Header.from_data(data)
+                header = _header_in(data, packer)
             else:
-                for record in codec.decode_row(data):
+                for record in codec.decode_row(packer.unpack(json.loads(data))):
                     history.add(record)
         if header is None:
             raise ValueError("it holds no run")
     if masked:  # requests may now differ by a key
         for done in history.dones:
             done.mark = None
-    return Contents(header, history, count)
+    return Contents(header, history, len(rows))
 
 
 def header_of(id: str) -> Header:
-    with _explained(f"run {id}"):
-        for _, row in _rows(id, "where n = 0"):
-            return Header.from_data(Packer().unpack(json.loads(row)))
-        raise ValueError("it holds no run")
+    with explained(f"run {id}"):
+        header, _ = _header_and_last_row(id)
+    return header
+
+
+def _header_and_last_row(id: str) -> tuple[Header, Row]:
+    match _rows_of(id).first_and_last():
+        case [first, last] if first.number == 0:
+            return _header_in(first.checked(), Packer()), last
+    raise ValueError("it holds no run")
+
+
+def _header_in(row: bytes, packer: Packer) -> Header:
+    data = packer.unpack(json.loads(row))
+    if "library_digest" in data:
+        data["library"] = library(database(), data["library_digest"])
+    return Header.from_data(data)
 
 
 class Journal:
     """The right to add to a run. Only one process or thread has it at a time."""
 
-    def __init__(self, id: str, lock: sqlite3.Connection, simulated: bool, packer: Packer, rows: int) -> None:
+    def __init__(self, id: str, rows: Rows, packer: Packer, count: int) -> None:
         self.id = id
-        self._lock, self._packer, self._rows = lock, packer, rows
-        self._stand_ins = _stand_ins(id)
-        self._broken = False
-        self._connection = _connect(home() / id / "journal.sqlite")
-        self._usual_sync = self._sync = "off" if simulated else "normal"
-        self._connection.execute(f"pragma synchronous = {self._sync}")
-        self._connection.execute("pragma wal_autocheckpoint = 250")  # a log flushes faster once it stops growing
+        self.trouble: Diagnostic | None = None
+        """Why a write failed, if one did."""
+        self._rows, self._packer, self._count = rows, packer, count
+        self._mask = Mask(id)
+        self._unsaved: list[Row] = []  # later rows may refer to their texts, so they go first
+        self._open = True
 
     @staticmethod
     def create(id: str, header: Header) -> "Journal":
-        with _explained("a new run"):
-            home().mkdir(0o700, parents=True, exist_ok=True)
-            (home() / id).mkdir(0o700)
-            (home() / id / "journal.sqlite").touch(0o600)
-            journal = Journal(id, _own(id), header.simulated, Packer(), 0)
-            journal._connection.executescript(
-                "pragma page_size = 2048; pragma journal_mode = wal; begin;"
-                f"pragma application_id = {_APPLICATION}; pragma user_version = {FORMAT};"
-                "create table entries (n integer primary key, checksum integer not null, data blob not null);"
-            )
-            journal._add(header.to_data())
-            journal._connection.execute("commit")
+        with explained("a new run"), _taken(id), database().transaction() as connection:
+            rows = Rows.create(database(), connection, id, header.line)
+            journal = Journal(id, rows, Packer(), 0)
+            data = header.to_data()
+            if header.program.packed_library:
+                del data["library"]
+                data["library_digest"] = keep_library(connection, header.program.packed_library)
+            rows.add_within(connection, [journal._next_row(data)])
         return journal
 
     @staticmethod
     def reopen(id: str) -> tuple["Journal", Header, History]:
-        with _explained(f"run {id}"):
-            lock, packer = _own(id), Packer()
-            try:
-                header, history, rows = read(id, with_keys=True, packer=packer)
-                packer.catch_up()
-                return Journal(id, lock, header.simulated, packer, rows), header, history
-            except BaseException:
-                lock.close()
-                raise
+        with explained(f"run {id}"), _taken(id):
+            packer = Packer()
+            header, history, count = read(id, with_keys=True, packer=packer)
+            packer.catch_up()
+            return Journal(id, _rows_of(id), packer, count), header, history
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all that it was given has been saved."""
+        return not self._unsaved
 
     def store(self, records: list[Record]) -> None:
-        """After a write that failed, later rows could refer to texts that were lost, so none is added."""
-        if self._broken:
-            return
-        self._broken = True  # until the write is known to be whole
-        try:
-            sync = "full" if any(map(_must_survive_a_power_cut, records)) else self._usual_sync
-            if sync != self._sync:
-                self._sync = sync
-                self._connection.execute(f"pragma synchronous = {sync}")
-            self._add(codec.encode_row(records))
-        except sqlite3.Error as problem:
-            raise _unusable(f"run {self.id}", problem) from None
-        self._broken = False
+        """Raises Unsaved if they could not be written. They are tried again with the next records."""
+        self.try_to_store(records)
+        if self._unsaved and self.trouble:
+            raise Unsaved(self.trouble)
 
-    def _add(self, data: object) -> None:
-        row = json_bytes(self._packer.pack(data))
-        for key, stand_in in self._stand_ins.items():
-            row = row.replace(key, stand_in)
-        self._connection.execute("insert into entries values (?, ?, ?)", (self._rows, crc32(row, self._rows), row))
-        self._rows += 1
+    def try_to_store(self, records: list[Record]) -> None:
+        flush = bool(self._unsaved) or any(map(_must_survive_a_power_cut, records))
+        self._unsaved.append(self._next_row(codec.encode_row(records)))
+        try:
+            while self._unsaved:
+                self._rows.add(self._unsaved[0], flush)
+                del self._unsaved[0]
+        except sqlite3.Error as problem:
+            message = f"cannot write the journal of run {self.id} in {self._rows.database.folder}: {problem}"
+            self.trouble = Diagnostic("disk", message, hint=f"make room, and go on with `lampi resume {self.id}`")
 
     def close(self) -> None:
-        self._connection.close()
-        self._lock.close()
+        if self._open:
+            self._open = False
+            self._rows.database.locks.release(self.id)
+
+    def _next_row(self, data: object) -> Row:
+        row = Row.of(self._count, self._mask.hide(json_bytes(self._packer.pack(data))))
+        self._count += 1
+        return row
+
+
+@contextmanager
+def _taken(id: str) -> Iterator[None]:
+    """Take a run's lock, and keep it if the block ends well."""
+    locks = database().locks
+    if not locks.take(id):
+        raise still_going_on(f"run {id}")
+    try:
+        yield
+    except BaseException:
+        locks.release(id)
+        raise
 
 
 def _must_survive_a_power_cut(record: Record) -> bool:
@@ -265,28 +234,37 @@ class Summary(NamedTuple):
 
 def summary(id: str) -> Summary:
     try:
-        with _explained(f"run {id}"):
-            header = header_of(id)
-            status, cost = _status_and_cost(id)
+        with explained(f"run {id}"):
+            return _summary(id)
     except LampiError:
         return Summary(id, "damaged")
+
+
+def _summary(id: str) -> Summary:
+    if (home() / id).is_dir() and released.is_going_on(home() / id):
+        return Summary(id, "running")
+    going_on = database().locks.is_taken(id)  # asked first, so that a run which ends just now does not look crashed
+    header, last = _header_and_last_row(id)
+    ended = codec.status_and_cost(json.loads(last.checked())) if last.number else None
+    status, cost = ended or ("running" if going_on else "crashed", read(id).history.cost)
     return Summary(id, status, header.program.name, header.simulated, cost)
 
 
-def _status_and_cost(id: str) -> tuple[str, Cost]:
-    for _, last_row in _rows(id, "where n > 0 order by n desc limit 1"):
-        if ended := codec.status_and_cost(json.loads(last_row)):
-            return ended
-    lock = _lock(id, timeout=0)
-    if lock:
-        lock.close()
-    return "crashed" if lock else "running", read(id).history.cost
+def delete(*ids: str) -> None:
+    """Nothing of them is left in the files."""
+    for id in ids:
+        with explained(f"run {id}"):
+            _delete(id)
+    with explained("runs"):
+        database().compact()
 
 
-def delete(id: str) -> None:
-    from shutil import rmtree
-
-    with _explained(f"run {id}"):
-        with closing(_own(id)):
-            (home() / id / "journal.sqlite").unlink(missing_ok=True)
-        rmtree(home() / id)
+def _delete(id: str) -> None:
+    with _taken(id):
+        if (home() / id).is_dir():
+            with released.then_removed(home() / id):
+                pass
+        if rows := Rows.find(database(), id):
+            with database().transaction() as connection:
+                rows.delete_within(connection)
+    database().locks.release(id)

@@ -12,7 +12,7 @@ from attrs import evolve
 import lampi
 from cek.machine import Machine
 from lampi.teams import chats, loader
-from runtime.journal import codec, store
+from runtime.journal import codec, database
 from runtime.journal.packer import Packer, json_bytes
 from runtime.models import endpoints
 from runtime.options import Options
@@ -106,7 +106,7 @@ def test_a_dummy_key_that_is_a_word_of_the_library_does_not_spoil_it(serve, monk
 def test_records_are_stored_exactly_as_the_release_stored_them():
     kinds = set()
     for run in RUNS:
-        with closing(sqlite3.connect(store.home() / run["run"] / "journal.sqlite")) as connection:
+        with closing(sqlite3.connect(database.home() / run["run"] / "journal.sqlite")) as connection:
             header, *rows = [row for [row] in connection.execute("select data from entries order by n")]
         reader, writer = Packer(), Packer()
         writer.pack(reader.unpack(json.loads(header)))

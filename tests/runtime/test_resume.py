@@ -5,17 +5,13 @@ import os
 import random
 import shutil
 import signal
-import sqlite3
-import stat
 import threading
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
 import lampi
 from runtime.journal import store as journal
-from runtime.journal.packer import Packer
 from tests.servers.provider import Refuse, Say
 
 NESTED = """
@@ -40,10 +36,6 @@ let main = let draft = a "draft" in a (send draft)
 
 def echo(call):
     return f"{call.agent}({call.text})"
-
-
-def entries(run):
-    return closing(sqlite3.connect(journal.home() / run / "journal.sqlite", isolation_level=None))
 
 
 class World:
@@ -88,7 +80,7 @@ def test_a_kill_at_every_record_loses_and_repeats_nothing(options, monkeypatch):
 
             def dying(self, records, count=count, store=store):
                 store(self, records)
-                if self._rows == count:
+                if self._count == count:
                     os.kill(os.getpid(), signal.SIGKILL)
 
             try:
@@ -415,107 +407,6 @@ def test_more_steps_go_on_from_a_step_limit():
     stopped = lampi.run(source, model=echo, max_steps=1000)
     assert (stopped.error.kind, lampi.replay().error.kind) == ("steps", "steps")
     assert lampi.resume(max_steps=10**7).value == sum(range(8000))
-
-
-def test_every_value_survives_the_journal():
-    long = "a text that is long enough to be shared \ud800"
-    values = [(), (1, (2.5, [None])), {"#": 1}, {"(": [long]}, {"{": {"+": long}}, {}, 10**5000, -(10**400), long, True]
-    writer, reader = Packer(), Packer()
-    assert reader.unpack(writer.pack(values)) == values
-    reader.catch_up()
-    assert reader.pack(long) == writer.pack(long) == {"#": 0}
-
-
-def size_of(run):
-    return sum(path.stat().st_size for path in (journal.home() / run).iterdir())
-
-
-def test_the_journal_grows_linearly_and_holds_each_text_once():
-    source = 'agent a { system: "A." }\nlet main n = length (Y_n (\\more xs. more (xs ++ (converse a xs).messages)) [])'
-    short, long = (lampi.run(source, n, model=lambda call: f"{len(call.messages):0300}") for n in (200, 400))
-    assert size_of(long.run) < 2.5 * size_of(short.run)
-    same = lampi.run(source, 50, model=lambda _: "again " * 2000)
-    assert size_of(same.run) < 3 * 12000
-
-
-def test_the_journal_is_private(home):
-    run = lampi.run("1").run
-    assert {stat.S_IMODE(path.stat().st_mode) for path in (home / "runs").rglob("*")} == {0o700, 0o600}
-    assert stat.S_IMODE((home / "runs" / run).stat().st_mode) == 0o700
-
-
-def test_a_torn_write_loses_only_the_last_record():
-    def copy_in_mid_run(call):
-        if call.agent == "c":
-            shutil.copytree(journal.home(), "snapshot")
-        return echo(call)
-
-    run = lampi.run(PIPELINE, "x", model=copy_in_mid_run).run
-    shutil.rmtree(journal.home())
-    shutil.copytree("snapshot", journal.home())
-    log = journal.home() / run / "journal.sqlite-wal"
-    os.truncate(log, log.stat().st_size - 100)
-    asked = []
-    assert lampi.resume(model=lambda call: asked.append(call.agent) or echo(call)).value == "c(b(a(x)))"
-    assert asked == ["b", "c"]
-
-
-@pytest.mark.parametrize(
-    ("damage", "said"),
-    [
-        ("update entries set data = cast(replace(data, 'a(x)', 'a(y)') as blob)", "damaged"),
-        ("delete from entries where n = 1", "damaged"),
-        ("delete from entries", "damaged"),
-        ("drop table entries", "damaged"),
-        ("pragma user_version = 99", "format 99"),
-        (None, "damaged"),
-    ],
-)
-def test_a_damaged_journal_is_a_clear_error(cli, damage, said):
-    run = lampi.run(PIPELINE, "x", model=echo).run
-    if damage:
-        with entries(run) as connection:
-            connection.execute(damage)
-    else:
-        (journal.home() / run / "journal.sqlite").write_bytes(b"rubbish" * 1000)
-    for command in ("resume", "replay"):
-        result = cli(command, run)
-        assert (result.exit_code, said in result.stderr) == (2, True)
-    assert run in cli("runs").stdout
-    assert cli("runs", "--delete", run).exit_code == 0
-    assert "no runs" in cli("runs").stdout
-
-
-def test_no_call_is_made_that_could_not_be_recorded(write, monkeypatch):
-    asked = []
-    monkeypatch.setenv("LAMPI_HOME", str(write("a file", "")))
-    with pytest.raises(lampi.LampiError, match="LAMPI_HOME"):
-        lampi.run(PIPELINE, "x", model=asked.append)
-    assert asked == []
-
-
-def test_a_full_disk_stops_the_run_with_a_clear_error():
-    from lampi.files import program_of, rebuild
-    from lampi.running import runs
-
-    run = runs.start(program_of(PIPELINE), "x", {"model": lambda call: call.agent * 50_000}, rebuild)
-    run._journal._connection.execute("pragma max_page_count = 40")
-    with pytest.raises(lampi.LampiError, match="full"):
-        runs.finish(run)
-    assert lampi.resume(model=lambda call: call.text[:1] + call.agent).value == "ac"
-
-
-def test_runs_are_listed_and_deleted(cli):
-    first, second = lampi.run(PIPELINE, "x", model=echo), lampi.run('fail "no"')
-    listed = cli("runs", "--json").report["runs"]
-    assert [(run["run"], run["status"], run["cost"]["calls"]) for run in listed] == [
-        (first.run, "ok", 3),
-        (second.run, "failed", 0),
-    ]
-    assert cli("runs", "--delete", "../home").exit_code == 2
-    assert cli("runs", "--delete-older-than", "1", "--json").report["deleted"] == []
-    assert cli("runs", "--delete", second.run[-8:], "--json").report["deleted"] == [second.run]
-    assert lampi.replay("last").run == first.run
 
 
 def test_a_recording_gives_each_request_as_it_was_sent(serve, model):

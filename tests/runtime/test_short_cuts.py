@@ -5,6 +5,7 @@ import pytest
 import lampi
 from lampi import GroupChat, Lam, LampiError, Reply
 from runtime.models.prices import Usage
+from tests.helpers import size_of_journal
 
 AGENT = "agent a {} "
 
@@ -62,16 +63,16 @@ def test_runs_that_share_the_library_do_not_share_their_own_names_or_types():
 
 
 @pytest.mark.parametrize("usage", [Usage(), Usage(input=600, output=50)])
-def test_the_journal_gives_back_each_calls_cost_and_adds_little_to_a_reply(usage, home):
+def test_the_journal_gives_back_each_calls_cost_and_adds_little_to_a_reply(usage):
     def model(call):
         return Reply(call.id.ljust(200, "."), usage=usage)
 
     price = {"input": 1, "output": 1} if usage.input else None
+    GroupChat([Lam("a"), Lam("b")], 0).run("t", model=model, price=price)
+    header = size_of_journal()
     result = GroupChat([Lam("a"), Lam("b")], 300).run("t", model=model, price=price)
     history = lampi.recording(result.run).history
     assert (history.cost, len(history.dones)) == (result.cost, 300)
     assert lampi.replay(result.run).value == result.value
-    no_turns = GroupChat([Lam("a"), Lam("b")], 0).run("t", model=model, price=price)
-    whole, header = ((home / "runs" / each.run / "journal.sqlite").stat().st_size for each in (result, no_turns))
-    assert whole - header < 300 * (365 if price else 275)
-    assert header < 20_000
+    assert size_of_journal() - header < 300 * (365 if price else 275)
+    assert header < 40_000

@@ -1,0 +1,217 @@
+"""The one SQLite file of a `LAMPI_HOME`, which a process opens once and keeps open.
+
+Any number of processes may use the file at once. SQLite's write-ahead log lets them read while one writes, and a writer
+waits for its turn. Within a process, all threads share one connection under a mutex. So a process has four files open
+for the journal, however many runs it has.
+
+The tables belong to the modules that use them. Each such module declares its own with `tables`.
+"""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary, finalize
+
+from calculus.diagnostics import LampiError, error
+from runtime.journal.locks import Locks
+
+FORMAT = 2
+APPLICATION = 0x6C616D70
+FILE = "journal.sqlite"
+_LOCKS = "locks"
+_PATIENCE = 60  # seconds that a writer waits for the others
+_SCHEMA: list[str] = []
+
+
+def home() -> Path:
+    if chosen := os.environ.get("LAMPI_HOME"):
+        return Path(chosen).expanduser().absolute() / "runs"
+    from platformdirs import user_data_path
+
+    return user_data_path("lampi", appauthor=False) / "runs"
+
+
+def tables(*statements: str) -> None:
+    """Declare tables and indexes, with `create … if not exists`. They are made before the next query."""
+    _SCHEMA.extend(statements)
+
+
+class Database:
+    """Get it from `database()`. Its methods raise what SQLite does, so call them inside `explained`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.locks = Locks(folder / _LOCKS)
+        finalize(self, self.locks.close).atexit = False
+        self._mutex = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._declared = 0  # how much of the schema is known to be in the file
+        self._flushing = False
+
+    def __del__(self) -> None:
+        if connection := getattr(self, "_connection", None):
+            connection.close()
+
+    def query(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._mutex:
+            return self._connected().execute(statement, values).fetchall()
+
+    def write(self, statement: str, values: Sequence[object] = (), flush: bool = False) -> None:
+        """One statement, as a commit of its own. Every commit survives a crash, and with `flush` a power cut too."""
+        with self._mutex:
+            self._ready_to_write(flush).execute(statement, values)
+
+    @contextmanager
+    def transaction(self, flush: bool = False) -> Iterator[sqlite3.Connection]:
+        """Several statements as one commit. No other thread or process writes meanwhile."""
+        with self._mutex, self._ready_to_write(flush) as connection:
+            connection.execute("begin immediate")
+            yield connection
+
+    def compact(self) -> None:
+        """Empty the write-ahead log, which holds copies of what has been deleted."""
+        self.query("pragma wal_checkpoint(truncate)")
+
+    def before_fork(self) -> None:
+        """SQLite's locks do not pass to a child, so no connection may. Each side opens its own when it needs one."""
+        self._mutex.acquire()
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def after_fork(self, in_child: bool) -> None:
+        if in_child:
+            self.locks.forget()
+            self._mutex = threading.RLock()
+        else:
+            self._mutex.release()
+
+    def _ready_to_write(self, flush: bool) -> sqlite3.Connection:
+        connection = self._connected()
+        if flush != self._flushing:
+            connection.execute("pragma synchronous = full" if flush else "pragma synchronous = normal")
+            self._flushing = flush
+        return connection
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection, self._flushing = self._connect(), False
+        while self._declared < len(_SCHEMA):
+            self._connection.execute(_SCHEMA[self._declared])
+            self._declared += 1
+        return self._connection
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.folder / FILE, _PATIENCE, isolation_level=None, check_same_thread=False)
+        try:
+            if _format_of(connection) == 0:
+                self._set_up(connection)
+            if (version := _format_of(connection)) != FORMAT:
+                problem = f"the journal in {self.folder} is in format {version}, and this lampi reads format {FORMAT}"
+                raise error("config", problem, hint="use the version of lampi that wrote it, or another LAMPI_HOME")
+            connection.execute("pragma synchronous = normal")
+            connection.execute("pragma secure_delete = on")
+            connection.execute("pragma wal_autocheckpoint = 250")  # a log flushes faster once it stops growing
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _set_up(self, connection: sqlite3.Connection) -> None:
+        """One process at a time, since SQLite does not wait for its turn to change the journal's mode."""
+        if not self.locks.take(FILE, _PATIENCE):
+            raise sqlite3.OperationalError("another process is setting it up")
+        try:
+            if _format_of(connection) == 0:
+                connection.executescript(
+                    "pragma page_size = 2048; pragma synchronous = off; pragma auto_vacuum = full;"
+                    "pragma journal_mode = wal; pragma synchronous = normal;"
+                    f"pragma application_id = {APPLICATION}; pragma user_version = {FORMAT};"
+                )
+        finally:
+            self.locks.release(FILE)
+
+
+def _format_of(connection: sqlite3.Connection) -> int:
+    [version] = connection.execute("pragma user_version").fetchone()
+    return int(version)
+
+
+class _OpenDatabases:
+    """The latest stays open. An earlier one does so as long as a run has it."""
+
+    def __init__(self) -> None:
+        self._mutex = threading.RLock()
+        self._by_file: WeakValueDictionary[tuple[int, ...], Database] = WeakValueDictionary()
+        self._latest: Database | None = None
+        self._forking: list[Database] = []
+
+    def get(self, folder: Path) -> Database:
+        """By the identity of its files, since the folder may have been removed or have another name too."""
+        with self._mutex:
+            identity = _identity(folder, FILE) + _identity(folder, _LOCKS)
+            self._latest = self._by_file[identity] = self._by_file.get(identity) or Database(folder)
+            return self._latest
+
+    def before_fork(self) -> None:
+        self._mutex.acquire()
+        self._forking = list(self._by_file.values())
+        for each in self._forking:
+            each.before_fork()
+
+    def after_fork(self, in_child: bool) -> None:
+        while self._forking:
+            self._forking.pop().after_fork(in_child)
+        if in_child:
+            self._mutex = threading.RLock()
+        else:
+            self._mutex.release()
+
+
+def _identity(folder: Path, name: str) -> tuple[int, int]:
+    """The file is made if it is missing. One that exists is not opened, which could drop this process's locks."""
+    try:
+        found = os.stat(f"{folder}/{name}")
+    except FileNotFoundError:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / name).touch(0o600, exist_ok=False)
+        found = os.stat(folder / name)
+    return found.st_dev, found.st_ino
+
+
+_OPEN = _OpenDatabases()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_OPEN.before_fork,
+        after_in_parent=lambda: _OPEN.after_fork(in_child=False),
+        after_in_child=lambda: _OPEN.after_fork(in_child=True),
+    )
+
+
+def database() -> Database:
+    """That of `LAMPI_HOME`. It is made if there is none."""
+    return _OPEN.get(home())
+
+
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Turn trouble with the disk, or with what is on it, into a LampiError. `what` is such as "run 2026…"."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as problem:
+        hint = "set LAMPI_HOME to a folder with room that you can write to, or run with `--no-journal`"
+        raise error("config", f"cannot use the journal of {what} in {home()}: {problem}", hint=hint) from None
+    except sqlite3.Error as problem:
+        hint = f"`.recover` in the `sqlite3` program saves what is left of {home() / FILE}"
+        raise error("config", f"the journal of {what} is damaged: {problem}", hint=hint) from None
+    except (ValueError, LookupError, TypeError, ArithmeticError) as problem:
+        raise error("config", f"the journal of {what} is damaged: {problem}") from None
+
+
+def still_going_on(what: str) -> LampiError:
+    return error("config", f"the {what} is still going on in another process", hint="wait for it, or stop it first")

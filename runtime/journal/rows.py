@@ -1,0 +1,124 @@
+"""How runs lie in the database: a line in `runs` for each, and its rows in `entries`.
+
+The key of a row is its run's number, and then its own. So a run's rows lie together, and adding one changes one page.
+Each row has a checksum, and none refers to another run's, so damage to the rows of one run leaves the others readable.
+All that runs share is the text of lampi's own library, which is put right by the next run that uses it.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+from zlib import crc32
+
+from runtime.journal import released
+from runtime.journal.database import Database, still_going_on, tables
+from runtime.journal.header import Line
+
+tables(
+    "create table if not exists runs (number integer primary key, id text not null unique, batch text, line integer)",
+    "create unique index if not exists lines on runs (batch, line) where batch is not null",
+    "create table if not exists entries (key integer primary key, checksum integer not null, data blob not null)",
+    "create table if not exists libraries (digest text primary key, packed text not null)",
+)
+_ROWS_OF_A_RUN = 2**32
+_INSERT = "insert into entries values (?, ?, ?)"
+_NEXT_NUMBER = f"""select 1 + max(
+    (select coalesce(max(number), 0) from runs), (select coalesce(max(key), 0) / {_ROWS_OF_A_RUN} from entries))"""
+
+
+class Row(NamedTuple):
+    number: int
+    checksum: int
+    data: bytes
+
+    @staticmethod
+    def of(number: int, data: bytes) -> "Row":
+        return Row(number, crc32(data, number), data)
+
+    def checked(self) -> bytes:
+        if crc32(self.data, self.number) != self.checksum:
+            raise ValueError(f"entry {self.number} does not match its checksum")
+        return self.data
+
+
+class Rows:
+    """Those of one run."""
+
+    def __init__(self, database: Database, run: int) -> None:
+        self.database, self._run = database, run
+        self._first_key = run * _ROWS_OF_A_RUN
+        self._keys = self._first_key, self._first_key + _ROWS_OF_A_RUN - 1
+
+    @staticmethod
+    def create(database: Database, connection: sqlite3.Connection, id: str, line: Line | None = None) -> "Rows":
+        """`connection` is in a transaction."""
+        [number] = connection.execute(_NEXT_NUMBER).fetchone()
+        connection.execute("insert into runs values (?, ?, ?, ?)", (number, id, *(line or (None, None))))
+        return Rows(database, number)
+
+    @staticmethod
+    def find(database: Database, id: str) -> "Rows | None":
+        for [number] in database.query("select number from runs where id = ?", (id,)):
+            return Rows(database, number)
+        return None
+
+    def all(self) -> list[Row]:
+        return self._select("order by key")
+
+    def first_and_last(self) -> list[Row]:
+        return self._select("order by key limit 1") + self._select("order by key desc limit 1")
+
+    def add(self, row: Row, flush: bool) -> None:
+        self.database.write(_INSERT, self._keyed(row), flush)
+
+    def add_within(self, connection: sqlite3.Connection, rows: Iterable[Row]) -> None:
+        connection.executemany(_INSERT, map(self._keyed, rows))
+
+    def delete_within(self, connection: sqlite3.Connection) -> None:
+        connection.execute("delete from entries where key between ? and ?", self._keys)
+        connection.execute("delete from runs where number = ?", (self._run,))
+
+    def _keyed(self, row: Row) -> tuple[int, int, bytes]:
+        return self._first_key + row.number, row.checksum, row.data
+
+    def _select(self, choice: str) -> list[Row]:
+        found = self.database.query(f"select * from entries where key between ? and ? {choice}", self._keys)
+        return [Row(key - self._first_key, checksum, data) for key, checksum, data in found]
+
+
+def migrate(database: Database, id: str) -> None:
+    """Move a run of format 1 into the database. Its folder goes only when the copy is safely on the disk."""
+    folder, name = database.folder / id, f"migration of {id}"
+    if not database.locks.take(name, patience=60):
+        raise still_going_on(name)
+    try:
+        if folder.is_dir():
+            with released.then_removed(folder):
+                if not Rows.find(database, id):  # an earlier try may have been cut off before the folder went
+                    rows = [Row(*row) for row in released.rows_in(folder)]
+                    with database.transaction(flush=True) as connection:
+                        Rows.create(database, connection, id).add_within(connection, rows)
+    finally:
+        database.locks.release(name)
+
+
+def keep_library(connection: sqlite3.Connection, packed: str) -> str:
+    """Gives the digest under which it is kept."""
+    digest = _digest(packed)
+    if connection.execute("select packed = ? from libraries where digest = ?", (packed, digest)).fetchone() != (1,):
+        connection.execute("replace into libraries values (?, ?)", (digest, packed))
+    return digest
+
+
+def library(database: Database, digest: str) -> str:
+    for [packed] in database.query("select packed from libraries where digest = ?", (digest,)):
+        if isinstance(packed, str) and _digest(packed) == digest:
+            return packed
+    raise ValueError("the library that it used is lost")
+
+
+@lru_cache(maxsize=64)
+def _digest(packed: str) -> str:
+    return blake2b(packed.encode(), digest_size=16).hexdigest()
