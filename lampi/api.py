@@ -50,7 +50,7 @@ async def aresume(run: str = "last", *, assume: object = ..., **options: Unpack[
 
 def replay(run: str = "last") -> Result:
     """A recorded run again, with no key, no call and no spend."""
-    recorded = recording(run)
+    recorded = recording(run, with_keys=True)
     machine, ending = recorded.replay()
     notes = recorded.history.notes
     return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options, notes)

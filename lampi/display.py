@@ -11,7 +11,7 @@ from cek.values.data import to_json
 from lampi.costs import money, spend
 from runtime.effects import Question
 from runtime.journal.log import Event
-from runtime.keys import redact, secrets
+from runtime.keys import mask
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -29,7 +29,6 @@ class Display:
         self._streams = sys.stderr.isatty() and not simulated
         self._open: dict[str, tuple[str, str]] = {}  # the speaker, and the end of the text so far
         self._spent = FREE
-        self._keys = secrets()
         self._live: Live | None = None
         self._asking = Lock()
 
@@ -40,9 +39,9 @@ class Display:
             return
         if event.kind in ("text", "thinking"):
             _, so_far = self._open[event.id]
-            self._open[event.id] = who, redact(so_far + event.text, self._keys)[-2 * _LINE :]
+            self._open[event.id] = who, (so_far + event.text)[-2 * _LINE :]
         elif event.kind in ("call", "tool"):
-            argument = redact(to_json(event.data), self._keys)[:_LINE] if event.kind == "tool" else ""
+            argument = to_json(event.data)[:_LINE] if event.kind == "tool" else ""
             self._open[event.id] = who, argument
             if self._streams and not self._asking.locked():
                 self._begin()
@@ -55,7 +54,7 @@ class Display:
         with self._asking:
             self.close()
             choice = "Run it again" if question.again else "Run it"
-            asked = redact(f"{question}\n{choice}? [yes/no/later] ", self._keys)
+            asked = mask(f"{question}\n{choice}? [yes/no/later] ")
             print(printable(asked), end="", file=sys.stderr, flush=True)
             # A thread that still waits inside `sys.stdin` when the run ends would crash Python's exit.
             said = os.read(sys.stdin.fileno(), 1024).strip().lower()

@@ -18,7 +18,7 @@ from lampi.repl.syntax import COLOURS, tokens
 from lampi.viewer.timeline import Event
 from lampi.viewer.views import Row, Viewer, cost_of, meaning_of, rule_of, who
 from runtime.identity import name_of
-from runtime.keys import redact, secrets
+from runtime.keys import Keys
 
 _PIPED = 110  # columns, where there is no terminal to ask
 _MARGIN = 12
@@ -35,7 +35,7 @@ def code(source: str) -> Text:
 class Screen:
     def __init__(self) -> None:
         self._out, self._err = (Console(stderr=err, soft_wrap=True, highlight=False) for err in (False, True))
-        self._secrets = secrets()
+        self._keys = Keys()
         self.errors = 0
 
     @property
@@ -44,7 +44,7 @@ class Screen:
 
     def say(self, *parts: str | Text, cut: bool = False, err: bool = False) -> None:
         line = Text.assemble(*[plain(part) if isinstance(part, str) else part for part in parts])
-        if (safe := redact(line.plain, self._secrets)) != line.plain:
+        if (safe := self._keys.mask(line.plain)) != line.plain:
             line = Text(safe)
         line.rstrip()
         if cut:

@@ -14,7 +14,7 @@ from cek.values.data import to_json
 from lampi.costs import cost_to_json, spend
 from lampi.running.recordings import open_recording
 from runtime.ending import Ending
-from runtime.keys import redact, secrets
+from runtime.keys import mask
 from runtime.options import Options
 
 
@@ -45,7 +45,7 @@ class Result:
         options: Options,
         notes: Iterable[str] = (),
     ) -> "Result":
-        error = ending.error and evolve(ending.error, message=redact(ending.error.message, secrets()))
+        error = ending.error and evolve(ending.error, message=mask(ending.error.message))
         return Result(ending.status, ending.value, store, error, cost, run, program, options, list(notes))
 
     @property
@@ -77,7 +77,7 @@ class Result:
 
     def __repr__(self) -> str:
         end = f"{self.error.kind}: {self.error.message}" if self.error else to_json(self._value)
-        end = redact(end, secrets())
+        end = mask(end)
         end = end if len(end) <= 300 else end[:300] + "…"
         notes = "".join(f"; note: {note}" for note in self.notes)
         return f"<Result {self.status} {printable(end)}; {spend(self.cost, self.simulated)}{printable(notes)}>"

@@ -74,7 +74,7 @@ class RemoteBatch:
         if found:
             return await self._remote.cluster.resume(found, [Resumed({"budget": str(budget), "lent": lent})])
         header = Header(self._program, evolve(options, budget=budget, lent=lent).to_data(), in_batch=True)
-        return await self._remote.cluster.start(id, State(header))
+        return await self._remote.cluster.start(State(id, header))
 
     async def _look_for_an_outage(self) -> None:
         if self._outage is None and not self._remote.stop.is_set():

@@ -164,9 +164,9 @@ class Temporal:
 
         refuse_unknown(given, RunOptions)
         program, id = program_of(source), store.new_id()
-        state = State(Header(program_to_send(program), settle(program, input, given).to_data()))
+        state = State(id, Header(program_to_send(program), settle(program, input, given).to_data()))
         remote = await self._remote(stop, given)
-        return remote, id, await remote.cluster.start(id, state)
+        return remote, id, await remote.cluster.start(state)
 
     async def _remote(self, stop: asyncio.Event, given: ResumeOptions) -> "Remote":
         from lampi.temporal.remote import Remote, refuse_local

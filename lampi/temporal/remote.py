@@ -95,7 +95,8 @@ class Remote:
             self.copy(found)
         ending = Ending(report.status, report.value, report.error.within(header.program) if report.error else None)
         program, options = program_in(header.program), header.options({})
-        return Result.of(ending, report.store, report.cost, found.id, program, options, report.notes)
+        notes = dict.fromkeys([*report.notes, *found.state.keys.notes()])
+        return Result.of(ending, report.store, report.cost, found.id, program, options, notes)
 
     def copy(self, found: Found) -> None:
         """Put a run in the local journal, for `trace`, `replay` and `runs`. It is marked as living elsewhere."""

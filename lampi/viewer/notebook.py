@@ -5,7 +5,7 @@ from html import escape
 from lampi.viewer.page import page
 from lampi.viewer.recorded import timeline_of
 from lampi.viewer.timeline import Timeline
-from runtime.keys import redact, secrets
+from runtime.keys import mask
 from runtime.replay.recording import Recording
 
 _SHOWN = 20_000  # characters of a value
@@ -23,7 +23,7 @@ def framed(html: str) -> str:
 
 def summary(status: str, facts: list[str], text: str, trace: str) -> str:
     """How a run ended. `text` is its value or its error, and `trace` is HTML."""
-    shown = escape(redact(text, secrets())[:_SHOWN]) + ("…" if len(text) > _SHOWN else "")
+    shown = escape(mask(text)[:_SHOWN]) + ("…" if len(text) > _SHOWN else "")
     colour = "#1a7f37" if status == "ok" else "#cf222e"
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><b style="color:{colour}">{status}</b>'

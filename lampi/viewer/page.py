@@ -17,7 +17,7 @@ from lampi.viewer.conflicts import audit
 from lampi.viewer.lanes import Lanes
 from lampi.viewer.timeline import Event, Timeline, runs_apart
 from lampi.viewer.views import Row, Viewer, at_bound, cost_of, in_own_code, meaning_of, rule_of
-from runtime.keys import redact, secrets
+from runtime.keys import mask
 
 STATES = 20_000
 """A longer run is sampled: about so many states, evenly spread, and those of its events if they are as few."""
@@ -81,7 +81,7 @@ def _html(data: Mapping[str, object]) -> str:
         Path(__file__).with_name(f"page.{kind}").read_text(encoding="utf-8") for kind in ("js", "css", "html")
     )
     digest = b64encode(sha256(script.encode()).digest()).decode()
-    text = redact(json.dumps(data, separators=(",", ":")), secrets()).replace("<", "\\u003c")
+    text = mask(json.dumps(data, separators=(",", ":"))).replace("<", "\\u003c")
     return frame.format(digest=digest, style=style, script=script, data=text)
 
 

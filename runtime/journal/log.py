@@ -10,9 +10,10 @@ from cek.requests import FREE, Ask, Completion, Cost, Fault, Use
 from cek.values.data import to_json
 from runtime.identity import name_of
 from runtime.journal.records import Noted, Paid, Record
-from runtime.keys import redact, secrets
+from runtime.keys import Keys
 
 _MOST_NOTES = 100
+_STREAMS = ("thinking", "text")
 
 
 class Unsaved(LampiError):
@@ -41,7 +42,8 @@ class Event:
 class Log:
     """Counts what a run spends, and passes records and events on to whoever wants them.
 
-    An event is passed on at once. Records are held until `flush`, so that those of one call share a write.
+    An event is passed on at once, with any key masked. Records are held until `flush`, so that those of one call
+    share a write.
     """
 
     store: Callable[[list[Record]], object] | None = None
@@ -51,7 +53,9 @@ class Log:
     notes: list[str] = field(factory=list)
     """What the user should know of the run, although it is no failure."""
     _unsaved: list[Record] = field(factory=list, init=False)
-    _secrets: dict[str, str] | None = field(default=None, init=False, repr=False)
+    _keys: Keys = field(factory=Keys, init=False, repr=False)
+    _held_back: dict[tuple[str, str], str] = field(factory=dict, init=False, repr=False)
+    """By request and kind, the end of a stream that may be the start of a key."""
 
     def write(self, record: Record) -> None:
         if self.store:
@@ -64,7 +68,7 @@ class Log:
 
     def note(self, text: str, request: Ask | Use | None = None) -> None:
         """Each text is noted once in a run, so leave out of it what differs from call to call."""
-        text = redact(text, self._keys()) if len(self.notes) < _MOST_NOTES else "further notes were left out"
+        text = self._keys.mask(text) if len(self.notes) < _MOST_NOTES else "further notes were left out"
         if text not in self.notes:
             self.notes.append(text)
             self.write(Noted(text))
@@ -78,8 +82,19 @@ class Log:
     def tell(self, kind: str, request: Ask | Use | None, text: str = "", data: object = None) -> None:
         if self.on_event is None:
             return
+        id = request.id if request else ""
+        for stream in () if kind == "note" else _STREAMS:  # any other event ends the streams that come before it
+            if stream == kind:
+                text, self._held_back[id, kind] = self._keys.split_stream(self._held_back.get((id, kind), "") + text)
+                return self._send(kind, request, text) if text else None
+            if rest := self._held_back.pop((id, stream), ""):
+                self._send(stream, request, self._keys.mask(rest))
+        self._send(kind, request, self._keys.mask(text), self._keys.mask_data(data))
+
+    def _send(self, kind: str, request: Ask | Use | None, text: str, data: object = None) -> None:
+        assert self.on_event
         id, process, name = (request.id, request.process, name_of(request)) if request else ("", "", "")
-        event = Event(kind, id, process, name, redact(text, self._keys()), data, self.cost)
+        event = Event(kind, id, process, name, text, data, self.cost)
         try:
             self.on_event(event)
         except BaseException:
@@ -92,8 +107,3 @@ class Log:
         value = completion.message["text"] if completion.message else completion.value
         text = value if isinstance(value, str) else to_json(value)
         self.tell("answer" if isinstance(request, Ask) else "result", request, text, completion.value)
-
-    def _keys(self) -> dict[str, str]:
-        if self._secrets is None:
-            self._secrets = secrets()
-        return self._secrets

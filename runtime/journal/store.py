@@ -21,10 +21,10 @@ from runtime.journal.database import database, explained, home, still_going_on
 from runtime.journal.header import Header
 from runtime.journal.history import History
 from runtime.journal.log import Unsaved
-from runtime.journal.masking import Mask
 from runtime.journal.packer import Packer, json_bytes
 from runtime.journal.records import Begun, Paid, Record, Sent
 from runtime.journal.rows import Row, Rows, keep_library, library, migrate
+from runtime.keys import StandIns
 
 ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 
@@ -94,7 +94,7 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
 
     To go on with a run, `with_keys` puts the environment's keys back where the program itself handled one.
     """
-    mask, packer = Mask(id), packer or Packer()
+    stand_ins, packer = StandIns(id, unsealed=True), packer or Packer()
     header, history, masked = None, History(), False
     with explained(f"run {id}"):
         rows = _rows_of(id).all()
@@ -102,9 +102,9 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
             if row.number != number:
                 raise ValueError(f"entry {number} is missing")
             data = row.checked()
-            if mask.is_in(data):
+            if stand_ins.are_in(data):
                 masked = True
-                data = mask.reveal(data) if with_keys else data
+                data = stand_ins.reveal(data) if with_keys else data
             if header is None:
                 header = _header_in(data, packer)
             else:
@@ -115,6 +115,7 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
     if masked:  # requests may now differ by a key
         for done in history.dones:
             done.mark = None
+    history.notes += stand_ins.notes()
     return Contents(header, history, len(rows))
 
 
@@ -146,7 +147,7 @@ class Journal:
         self.trouble: Diagnostic | None = None
         """Why a write failed, if one did."""
         self._rows, self._packer, self._count = rows, packer, count
-        self._mask = Mask(id)
+        self._stand_ins = StandIns(id)
         self._unsaved: list[Row] = []  # later rows may refer to their texts, so they go first
         self._open = True
 
@@ -198,7 +199,7 @@ class Journal:
             self._rows.database.locks.release(self.id)
 
     def _next_row(self, data: object) -> Row:
-        row = Row.of(self._count, self._mask.hide(json_bytes(self._packer.pack(data))))
+        row = Row.of(self._count, self._stand_ins.hide(json_bytes(self._packer.pack(data))))
         self._count += 1
         return row
 

@@ -19,7 +19,7 @@ from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
 from runtime.journal.codec import encode_completion
 from runtime.journal.log import Log
-from runtime.keys import redact, secrets
+from runtime.keys import StandIns, mask_failure
 from runtime.models.calls import Call
 from runtime.models.endpoints import PROVIDERS, Endpoint
 from runtime.models.price_list import tariff
@@ -112,11 +112,11 @@ class Activities:
 
     @activity.defn(name=parcels.ASK)
     async def ask(self, payload: bytes) -> bytes:
-        call = Call.from_data(decode(payload))
+        call = Call.from_data(decode(payload, _keys()))
         try:
             link = await self._beating(self._link(call.endpoint))
         except LampiError as problem:
-            return encode(_refusal(problem))
+            return encode(_refusal(problem), None)
         if link.is_held_up:
             await self._beating(link.turn())
         reply = await self._beating(link.send(call))
@@ -124,21 +124,21 @@ class Activities:
 
     @activity.defn(name=parcels.COUNT)
     async def count(self, payload: bytes) -> bytes:
-        call = Call.from_data(decode(payload))
+        call = Call.from_data(decode(payload, _keys()))
         try:
             link = await self._beating(self._link(call.endpoint))
         except LampiError as problem:
-            return encode(_refusal(problem))
-        return encode([await self._beating(link.count(call))])
+            return encode(_refusal(problem), None)
+        return encode([await self._beating(link.count(call))], None)
 
     @activity.defn(name=parcels.USE)
     async def use(self, payload: bytes) -> bytes:
-        fields, id, argument = decode(payload)
+        fields, id, argument = decode(payload, _keys())
         try:
             target = self._own(Target(*fields))
             completion = await self._beating(self._invoke(target, id, argument))
         except LampiError as problem:
-            return encode(_refusal(problem))
+            return encode(_refusal(problem), None)
         return _result(f"the result of `{target.name}`", encode_completion(completion))
 
     @activity.defn(name=parcels.KEEP)
@@ -249,22 +249,15 @@ def _may_search(path: Path, root: Path) -> bool:
     return not hidden and (path.is_dir() or path.suffix.lower() in SUFFIXES)
 
 
+def _keys() -> StandIns:
+    return StandIns(activity.info().workflow_id or "")
+
+
 def _refusal(problem: LampiError, started: bool = False) -> Refusal:
     found = problem.diagnostic
-    return {"kind": found.kind, "message": redact(found.message, secrets()), "hint": found.hint, "started": started}
+    return {"kind": found.kind, "message": mask_failure(found.message), "hint": found.hint, "started": started}
 
 
 def _result(what: str, data: object) -> bytes:
-    payload = encode(_redacted(data, list(secrets())))
-    return payload if len(payload) <= PAYLOAD else encode(_refusal(too_large(what, len(payload)), started=True))
-
-
-def _redacted(data: object, keys: list[str]) -> object:
-    """No key of this worker may enter a history, whatever a tool or a model says."""
-    if isinstance(data, dict):
-        return {redact(name, keys): _redacted(item, keys) for name, item in data.items()}
-    if isinstance(data, list):
-        return [_redacted(item, keys) for item in data]
-    if isinstance(data, tuple):
-        return tuple([_redacted(item, keys) for item in data])
-    return redact(data, keys) if isinstance(data, str) else data
+    payload = encode(data, _keys())
+    return payload if len(payload) <= PAYLOAD else encode(_refusal(too_large(what, len(payload)), started=True), None)

@@ -97,8 +97,9 @@ class Cluster:
                 raise self._no_worker(self.task_queue)
             await asyncio.sleep(0.1)
 
-    async def start(self, id: str, state: State) -> str:
+    async def start(self, state: State) -> str:
         """Gives the id of the execution."""
+        id = state.id
         if len(blob := state.to_bytes()) > RECORD:
             raise too_large("the run, with its input,", len(blob), RECORD)
         await self.require_worker()
@@ -124,7 +125,7 @@ class Cluster:
         """Add some records to a run that has ended or stopped, and let it go on. Gives the execution to wait for."""
         if not found.open:
             found.state.chunks += chunked(records)
-            return await self.start(found.id, found.state)
+            return await self.start(found.state)
         parcel, pages = parcels.wrap(join(chunked(records)), os.urandom(8).hex())
         with self._explained(found.id):
             await parcels.post(self.client, found.id, found.execution, parcel, dict(enumerate(pages)))
@@ -154,7 +155,7 @@ class Cluster:
                 state.report = None
                 with suppress(RPCError, WorkflowQueryFailedError):
                     if fresh and (blob := await handle.query("so_far", rpc_timeout=_timeout())):
-                        state = State.from_bytes(blob)
+                        state = State.from_bytes(id, blob)
             return Found(id, about.run_id, state, True)
 
     async def wait(self, id: str, execution: str, stop: asyncio.Event) -> Found:
@@ -239,7 +240,7 @@ class Cluster:
                 pages |= await parcels.gather(self.client, id, execution, parcel)
         if len(pages) < parcel["pages"]:
             raise error("config", f"the run {id} has not yet arrived in full")
-        return State.from_bytes(parcels.unwrap(parcel, pages))
+        return State.from_bytes(id, parcels.unwrap(parcel, pages))
 
     async def _decode(self, payloads: Payloads) -> list[Parcel]:
         return await self.client.data_converter.decode(payloads.payloads)

@@ -29,7 +29,7 @@ from runtime.temporal.gate import BRIEF, end_task
 from runtime.temporal.parcels import KEEP
 from runtime.temporal.payloads import too_large
 from runtime.temporal.policy import WorkflowPolicy, work_of_messages
-from runtime.temporal.state import CHUNK, Problem, Report, State, chunked, program_in, records_in
+from runtime.temporal.state import CHUNK, Problem, Report, State, chunked, program_in
 
 FIRST_TASK_TIMEOUT, LONGEST_TASK_TIMEOUT = timedelta(seconds=20), timedelta(seconds=120)
 RECORD = 10_000_000
@@ -82,10 +82,14 @@ class Execution:
     async def _read_history(self) -> History:
         history = History()
         for chunk in self.state.chunks:
-            records = records_in(chunk)
+            records = self.state.records_in(chunk)
             for record in records:
                 history.add(record)
             await self._yield_after(30 * len(records) + len(chunk) // 5)
+        if self.state.keys.missing:  # requests may now differ by a key
+            history.notes += self.state.keys.notes()
+            for done in history.dones:
+                done.mark = None
         return history
 
     async def _go_on(self, history: History) -> Ending | None:
@@ -183,7 +187,7 @@ class Execution:
 
     def _seal(self) -> None:
         self._log.flush()
-        self.state.chunks += chunked(self.unsealed)
+        self.state.chunks += chunked(self.unsealed, self.state.keys)
         self.unsealed.clear()
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from calculus.diagnostics import LampiError, error
 from runtime.journal.packer import Packer, json_bytes
+from runtime.keys import StandIns
 
 PAYLOAD = 1_500_000
 """Compressed bytes in one request or result. At 2 MiB Temporal refuses a payload."""
@@ -21,12 +22,15 @@ class Refusal(TypedDict):
     """Whether the call had reached the world."""
 
 
-def encode(data: object) -> bytes:
-    return zlib.compress(json_bytes(Packer().pack(data)), 1)
+def encode(data: object, keys: StandIns | None) -> bytes:
+    """No key of a worker may enter a history. A client gives no `keys`, since no worker could put them back."""
+    text = json_bytes(Packer().pack(data))
+    return zlib.compress(keys.hide(text) if keys else text, 1)
 
 
-def decode(blob: bytes) -> Any:
-    return Packer().unpack(json.loads(zlib.decompress(blob)))
+def decode(blob: bytes, keys: StandIns | None) -> Any:
+    text = zlib.decompress(blob)
+    return Packer().unpack(json.loads(keys.reveal(text) if keys else text))
 
 
 def too_large(what: str, size: int, limit: int = PAYLOAD) -> LampiError:

@@ -34,7 +34,7 @@ class WorkflowPolicy:
         self.log, self.ledger = standard.log, standard.ledger
         self.admission = Admission(standard.options)
         self.gate = Gate(standard.options.max_in_flight)
-        self.world = WorkflowWorld(self.gate, self.admission)
+        self.world = WorkflowWorld(self.gate, self.admission, state.keys)
         self.needs = Decimal(0)
         """The dearest call that the budget has refused."""
         self.closing = False
@@ -116,7 +116,7 @@ class WorkflowPolicy:
         self, inner: Routine, effect: CallModel | CountTokens | CallTool, request: Ask | Use, data: object
     ) -> Generator[Effect, Any, Stored | None]:
         """What the worker gave, or None if it was lost."""
-        payload = encode(data)
+        payload = encode(data, self._state.keys)
         self.world.effort += len(payload) // 2
         if len(payload) > PAYLOAD:
             problem = too_large(f"the request of `{name_of(request)}`", len(payload)).diagnostic

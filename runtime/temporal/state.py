@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from attrs import define, field, frozen
+from attrs import Factory, define, field, frozen
 
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label, error
@@ -20,6 +20,7 @@ from runtime.journal import codec
 from runtime.journal.header import Header, StoredProgram
 from runtime.journal.history import History
 from runtime.journal.records import Record
+from runtime.keys import StandIns
 from runtime.temporal.payloads import decode, encode
 
 SOURCE_CHARACTERS = 200_000
@@ -27,13 +28,9 @@ SOURCE_CHARACTERS = 200_000
 CHUNK = 500  # records
 
 
-def chunked(records: Sequence[Record]) -> list[bytes]:
+def chunked(records: Sequence[Record], keys: StandIns | None = None) -> list[bytes]:
     stored = [codec.encode(record) for record in records]
-    return [encode(stored[at : at + CHUNK]) for at in range(0, len(stored), CHUNK)]
-
-
-def records_in(chunk: bytes) -> list[Record]:
-    return [codec.decode(stored) for stored in decode(chunk)]
+    return [encode(stored[at : at + CHUNK], keys) for at in range(0, len(stored), CHUNK)]
 
 
 def join(parts: list[bytes]) -> bytes:
@@ -121,6 +118,7 @@ class Report:
 
 @define
 class State:
+    id: str
     header: Header
     chunks: list[bytes] = field(factory=list)
     """The records, in encoded lists that are each quick to read."""
@@ -132,6 +130,7 @@ class State:
     """What its requests add to the machine's steps, as a measure of the time that making the machine again takes."""
     report: Report | None = None
     """None while the run goes on."""
+    keys: StandIns = field(default=Factory(lambda self: StandIns(self.id), takes_self=True), init=False)
     _header_bytes: bytes = field(default=b"", init=False, repr=False)  # it may be large, and never changes
 
     @property
@@ -141,25 +140,29 @@ class State:
 
     def to_bytes(self) -> bytes:
         report = self.report.to_data() if self.report else None
-        return join([self._encoded_header(), encode([self.timers, self.failures, self.work, report]), *self.chunks])
+        rest = encode([self.timers, self.failures, self.work, report], self.keys)
+        return join([self._encoded_header(), rest, *self.chunks])
 
     @staticmethod
-    def from_bytes(blob: bytes) -> "State":
+    def from_bytes(id: str, blob: bytes) -> "State":
         header, rest, *chunks = split(blob)
-        timers, failures, work, report = decode(rest)
-        state = State(Header.from_data(decode(header)), chunks, timers, failures, work)
+        state = State(id, Header.from_data(decode(header, None)), chunks)
+        state.timers, state.failures, state.work, report = decode(rest, state.keys)
         state.report = Report.from_data(report) if report else None
         state._header_bytes = header
         return state
 
+    def records_in(self, chunk: bytes) -> list[Record]:
+        return [codec.decode(stored) for stored in decode(chunk, self.keys)]
+
     def records(self) -> list[Record]:
-        return [record for chunk in self.chunks for record in records_in(chunk)]
+        return [record for chunk in self.chunks for record in self.records_in(chunk)]
 
     def history(self) -> History:
         return History.of(self.records())
 
     def _encoded_header(self) -> bytes:
-        self._header_bytes = self._header_bytes or encode(self.header.to_data())
+        self._header_bytes = self._header_bytes or encode(self.header.to_data(), None)
         return self._header_bytes
 
 

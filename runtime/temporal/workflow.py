@@ -11,6 +11,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from calculus.diagnostics import LampiError, error
+from runtime.keys import Keys, mask
 from runtime.temporal.execution import Execution, with_way_home
 from runtime.temporal.gate import BRIEF
 from runtime.temporal.parcels import CARRY, KEEP, RUNNING, WORKFLOW, Parcel, unwrap, wrap
@@ -53,7 +54,8 @@ class RunWorkflow:
         execution = self._execution
         if execution is None or execution.state.size > PAYLOAD:
             return b""
-        blob = State(execution.state.header, execution.state.chunks + chunked(execution.unsealed)).to_bytes()
+        state = execution.state
+        blob = State(state.id, state.header, state.chunks + chunked(execution.unsealed, state.keys)).to_bytes()
         return blob if len(blob) <= PAYLOAD else b""
 
     @workflow.run
@@ -69,13 +71,13 @@ class RunWorkflow:
                 execution, out = await body
         except Exception as problem:  # Temporal would try the task again for ever
             message = problem.diagnostic.message if isinstance(problem, LampiError) else repr(problem)
-            raise ApplicationError(message, non_retryable=True) from problem
+            raise ApplicationError(mask(message), non_retryable=True) from None
         report = execution.state.report
         if report is None or (_waits_for_a_person(report) and not self._cancelled):
             stopping = self._stopping and report is None
             workflow.continue_as_new({**out, "stopping": stopping}, task_timeout=execution.next_task_timeout())
         if report.error:
-            raise ApplicationError(report.error.message[:1000], out, type=report.error.kind, non_retryable=True)
+            raise ApplicationError(mask(report.error.message)[:1000], out, type=report.error.kind, non_retryable=True)
         return out
 
     async def _body(self, parcel: Parcel) -> tuple[Execution, Parcel]:
@@ -91,7 +93,7 @@ class RunWorkflow:
         if parcel["pages"] and parcel.get("source"):
             wanted = {**parcel, "data": ""}
             await workflow.execute_activity(CARRY, wanted, start_to_close_timeout=5 * BRIEF, heartbeat_timeout=BRIEF)
-        state = State.from_bytes(await self._receive(parcel))
+        state = State.from_bytes(workflow.info().workflow_id, await self._receive(parcel))
         if parcel["status"] != RUNNING:
             await workflow.wait_condition(lambda: self._new_records is not None or self._cancelled)
             if self._new_records:
@@ -136,5 +138,5 @@ def _label(report: Report | None) -> dict[str, str]:
     """What Temporal's own tools show of a run."""
     if report is None:
         return {"status": RUNNING}
-    summary = report.error.message if report.error else report.value
+    summary = Keys().mask_data(report.error.message if report.error else report.value)
     return {"status": report.status, "summary": ascii(summary)[:1000]}

@@ -13,6 +13,7 @@ from temporalio.exceptions import ActivityError
 from cek.requests import Ask, Use
 from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Question, Sleep, Turn, WorldEffect
 from runtime.identity import name_of
+from runtime.keys import StandIns
 from runtime.temporal.admission import Admission
 from runtime.temporal.gate import Gate
 from runtime.temporal.parcels import ASK, COUNT, USE
@@ -25,14 +26,14 @@ _ACTIVITIES = {CallModel: ASK, CountTokens: COUNT, CallTool: USE}
 class WorkflowWorld:
     """A call gives what its worker sent back, or None if the worker was lost. `WorkflowPolicy` makes sense of that."""
 
-    def __init__(self, gate: Gate, admission: Admission) -> None:
+    def __init__(self, gate: Gate, admission: Admission, keys: StandIns) -> None:
         self.payloads: dict[str, bytes] = {}
         """By request. The policy encodes a call beforehand, since its size decides whether and when it may leave."""
         self.questions: dict[str, Question] = {}
         """No one can be asked here, so they go to the client when the run stops."""
         self.effort = 0
         """The time that encoding and decoding have taken, in steps."""
-        self._gate, self._admission = gate, admission
+        self._gate, self._admission, self._keys = gate, admission, keys
 
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         match effect:
@@ -61,4 +62,4 @@ class WorkflowWorld:
         except ActivityError:
             return None
         self.effort += len(result) // 2
-        return decode(result)
+        return decode(result, self._keys)

@@ -13,7 +13,7 @@ from attrs import define, field
 
 from calculus.diagnostics import LampiError
 from runtime.effects import Await, OtherWork
-from runtime.keys import redact, secrets
+from runtime.keys import mask_failure
 from runtime.tools.python import Function
 
 if TYPE_CHECKING:
@@ -121,4 +121,4 @@ def is_async(function: Function) -> bool:
 
 def in_words(problem: BaseException) -> str:
     text = problem.diagnostic.message if isinstance(problem, LampiError) else str(problem)
-    return redact(f"{type(problem).__name__}: {text}".removesuffix(": "), secrets())
+    return mask_failure(f"{type(problem).__name__}: {text}".removesuffix(": "))

@@ -309,7 +309,7 @@ def test_a_program_that_handles_a_key_still_resumes_and_replays(monkeypatch):
     assert lampi.run(source, tools=tools).error.kind == "approval"
     resumed = lampi.resume(tools=tools, approve=lambda _: True)
     assert (resumed.value, KEY in repr(resumed)) == ([True, KEY], False)
-    assert lampi.replay().value == [True, f"[SHOP_API_KEY {resumed.run[-8:]}]"]
+    assert lampi.replay().value == [True, KEY]
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+import zlib
+from base64 import b64decode
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.servers.provider import PRIVATE
@@ -87,3 +90,23 @@ def executions(cluster, run, replay=True):
         return found
 
     return asyncio.run(count())
+
+
+def history_bytes(cluster, run):
+    """All that the server holds of a run, and whatever can be unpacked from that."""
+    from temporalio.client import Client
+
+    async def fetch():
+        client, execution, found = await Client.connect(cluster.address), None, b""
+        while execution != "":
+            events = (await client.get_workflow_handle(run, run_id=execution).fetch_history()).events
+            found += b"".join(event.SerializeToString() for event in events)
+            execution = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        return found
+
+    found = asyncio.run(fetch())
+    found += b"".join(map(b64decode, re.findall(rb'"data":"([^"]*)"', found)))
+    for start in re.finditer(b"\x78\x01", found):
+        with suppress(zlib.error):
+            found += zlib.decompressobj().decompress(found[start.start() :])
+    return found

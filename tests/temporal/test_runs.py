@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from decimal import Decimal
+from unittest.mock import ANY
 
 import pytest
 
@@ -198,7 +199,8 @@ def test_the_workers_tools_work_and_their_key_stays_with_them(cluster, folder):
         let main = (shout "hi", leak "", map search ["library", "library/trams.md"],
                     map search ["cluster_tools.py", "library/../tools.lampi", "library/.private.md", "."])"""
     result = cluster.run(source)
-    assert result.value == ["HI", "the key is [key]", [1, 1], [-1] * 4]
+    assert result.value == ["HI", ANY, [1, 1], [-1] * 4]
+    assert result.value[1].startswith("the key is [") and "stand-in" in result.notes[0]
     show = [support.TEMPORAL, "workflow", "show", "--address", cluster.address, "-w", result.run, "-o", "json"]
     assert KEY not in subprocess.run(show, capture_output=True, text=True, check=True).stdout
     assert KEY not in str(lampi.recording(result.run).history)
@@ -229,7 +231,7 @@ def test_a_program_cannot_import_the_workers_files(cluster, folder):
     async def submit():
         program = StoredProgram(((str(folder / "mine.lampi"), 'import "tools.lampi"\nlet main = 1'),), None)
         raw = await Cluster.connect(cluster.address, None, "lampi")
-        execution = await raw.start("import", State(Header(program, Options().to_data())))
+        execution = await raw.start(State("import", Header(program, Options().to_data())))
         return (await raw.wait("import", execution, asyncio.Event())).report
 
     assert "was not recorded with the program" in asyncio.run(submit()).error.message
@@ -349,3 +351,16 @@ def test_a_worker_reaches_a_server_on_its_own_machine_only_if_it_names_it(serve_
     assert serve_here().run(source).ok
     monkeypatch.delenv("OLLAMA_BASE_URL")
     assert "--trust" in serve_here().run(source).error.hint
+
+
+def test_masking_changes_no_value(serve_here, monkeypatch):
+    monkeypatch.setenv("DUMMY_API_KEY", "anything")
+    said = f"Is there anything else? {KEY}"
+    cluster = serve_here(tools={"say": lambda _: said, "same": lambda text: text == said})
+    source = """tool say : Text -> Text { python: "say" }
+        tool same : Text -> Bool { python: "same", approval: true }
+        let main = let text = say "" in (text, length text, same text)"""
+    result = cluster.run(source, approve=lambda question: question.argument == said)
+    assert result.value == lampi.replay(result.run).value == [said, len(said), True]
+    stored = support.history_bytes(cluster, result.run)
+    assert b"anything else? [" in stored and KEY.encode() not in stored

@@ -16,7 +16,7 @@ from attrs import evolve
 from calculus.diagnostics import LampiError, error, install_hint
 from calculus.source import NOWHERE, Span
 from cek.values.data import to_json
-from runtime.keys import redact, secrets
+from runtime.keys import mask_failure
 from runtime.models.calls import LONGEST_WAIT, Call, Feature, Reply
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint, trust_hint
 from runtime.models.providers import claude
@@ -148,7 +148,7 @@ class Link:
             self._refused.add((lesson, _subject(lesson, call)))
 
     def _explained(self, reply: Reply) -> str:
-        cause = redact(f"{self._server}: {reply.text}", secrets())[:2000]
+        cause = mask_failure(f"{self._server}: {reply.text}")[:2000]
         if not self._access.trusted and reply.status in (401, 403):
             cause += f". It was sent no key, since only the program names it; {trust_hint(self._server)}"
         return cause

@@ -1,0 +1,99 @@
+"""No key reaches an event or a file, and no masking reaches a value."""
+
+import json
+
+import pytest
+
+import lampi
+from runtime.journal.log import Log
+from runtime.keys import StandIns, mask, protect
+
+KEY = "shop-made-up-0123456789-and-some-more-s"
+ECHO = 'tool echo : Text -> Text { python: "echo" }\n'
+WAITS = ECHO + 'tool go : Text -> Int { python: "go", approval: true }\nlet main = let t = echo "" in (t, go t)'
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    monkeypatch.setattr("runtime.keys._protected", set())
+
+
+@pytest.mark.parametrize("kind", ["text", "thinking"])
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 20, 43, 200])
+def test_a_stream_loses_its_keys_and_nothing_else(kind, size):
+    events, text = [], f"so {KEY}{KEY} is no shop-made thing, {KEY}. Yes"
+    log = Log(on_event=events.append)
+    for at in range(0, len(text), size):
+        log.tell(kind, None, text[at : at + size])
+        log.note(f"seen {KEY}")
+    log.tell("answer", None, text)
+    streamed = "".join(event.text for event in events if event.kind == kind)
+    assert streamed == events[-1].text == text.replace(KEY, "[key]")
+    assert log.notes == ["seen [key]"]
+
+
+def test_no_event_of_a_run_holds_a_key(serve, model):
+    serve(lambda request: f"<think>it is {KEY}</think>Use {KEY}")
+    source = 'tool get : Text -> {of: [Text]} { python: "get" }\nagent a { system: "A." }\nlet main x = a (get x)'
+    events = []
+    result = lampi.run(source, KEY, model=model, tools={"get": lambda text: {"of": [text]}}, on_event=events.append)
+    assert result.value == f"Use {KEY}"
+    assert {event.kind for event in events} == {"tool", "result", "call", "thinking", "text", "answer"}
+    assert KEY[:16] not in json.dumps([event.data for event in events]) + "".join(event.text for event in events)
+
+
+def test_what_shortening_or_quoting_leaves_of_a_key_is_masked(monkeypatch):
+    assert mask(f"{KEY[:20]}… …{KEY[-17:]} {KEY[3:19]} shop-made") == "[key]… …[key] [key] shop-made"
+    monkeypatch.setenv("ODD_API_KEY", 'a"b\\c"d1')
+    assert mask(json.dumps('a"b\\c"d1')) == '"[key]"'
+
+
+@pytest.mark.parametrize("word", ["anything", "not-needed", "12345678", "sk-no-key-required", "SHOP_API_KEY_2", KEY])
+def test_masking_changes_no_value(word, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", word)
+    text = f"Is there {word} else? {KEY}"
+    tools = {"echo": lambda _: text, "go": len}
+    assert lampi.run(WAITS, tools=tools).status == "stopped"
+    resumed = lampi.resume(tools=tools, approve=lambda _: True)
+    assert resumed.value == lampi.replay().value == [text, len(text)]
+    assert not lampi.replay().notes
+
+
+@pytest.mark.parametrize("later", [None, KEY + "2"])
+def test_a_run_does_not_depend_on_a_dummy_key(later, monkeypatch):
+    def echo(_):
+        raise ValueError("not anything")
+
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    first = lampi.run(ECHO + 'let main = try echo "" catch e -> f"{e}"', tools={"echo": echo})
+    monkeypatch.setenv("OPENAI_API_KEY", later or "")
+    assert "not anything" in first.value and lampi.replay().value == first.value
+
+
+def test_a_new_key_never_takes_the_place_of_the_old(monkeypatch):
+    lampi.run(ECHO + 'let main = echo ""', tools={"echo": lambda _: KEY})
+    monkeypatch.setenv("SHOP_API_KEY", "a-new-key-9876543210")
+    replayed = lampi.replay()
+    assert replayed.value.startswith("[SHOP_API_KEY ") and "SHOP_API_KEY, which is not the same" in replayed.notes[0]
+
+
+def test_a_stand_in_holds_only_for_its_own_run():
+    hidden = StandIns("one-same-end").hide(KEY.encode())
+    assert StandIns("one-same-end").reveal(hidden) == KEY.encode()
+    for text in (hidden, b"[SHOP_API_KEY same-end]"):
+        assert StandIns("two-same-end").reveal(text) == text
+
+
+def test_a_variable_that_is_protected_during_a_run_is_a_key(home, monkeypatch):
+    def echo(_):
+        protect(["SHOP_PASSWORD"])
+        return "Tr0ub4dor&3"
+
+    monkeypatch.setenv("SHOP_PASSWORD", "Tr0ub4dor&3")
+    events = []
+    lampi.run(ECHO + 'let main = echo "a long argument"', tools={"echo": echo}, on_event=events.append)
+    assert events[-1].text == "[key]"
+    assert not any(b"Tr0ub4dor" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    monkeypatch.setattr("runtime.keys._protected", set())  # as in a new process
+    assert lampi.replay().value == "Tr0ub4dor&3"
