@@ -38,6 +38,8 @@ PURE = {
     "lookup": Builtin("Text -> Map a -> a?", "the value of a key, if the map has it"),
     "to_json": Builtin("a -> Json", "a value as JSON has it"),
     "parse_json": Builtin("Text -> Json", "the JSON that a text spells; fails with `invalid`"),
+    "file_name": Builtin("File -> Text", "a file's name, without its folder"),
+    "file_text": Builtin("File -> Text", "what a text file holds; fails with `invalid` for an image or a PDF"),
     "fail": Builtin("Text -> a", "fails with the kind `fail`"),
     "raise": Builtin("{kind: Text, message: Text} -> a", "fails with a kind of your choice, or passes a failure on"),
     "assert": Builtin("Bool -> ()", "fails with the kind `assert` unless given true"),

@@ -5,13 +5,14 @@ from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
+from calculus.attachments import File
 from calculus.diagnostics import error
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import Constructor
 
-Data: TypeAlias = bool | int | float | str | Sequence["Data"] | Mapping[str, "Data"] | None
-"""What JSON can hold. None is `()`. On its way into a program, a Python tuple stands for a tuple, and not a list."""
+Data: TypeAlias = bool | int | float | str | File | Sequence["Data"] | Mapping[str, "Data"] | None
+"""What JSON can hold, and files. None is `()`. On its way into a program, a Python tuple is a tuple, and no list."""
 
 
 @frozen(order=True)
@@ -51,6 +52,6 @@ def literal(data: object, span: Span = NOWHERE) -> t.Term:
     if isinstance(data, tuple):
         items = [literal(item, span) for item in data]
         return t.Tuple(tuple(items), span=span) if items else t.Lit(None, span=span)
-    if isinstance(data, str | int | float | None):
+    if isinstance(data, t.Constant):
         return t.Lit(data, span=span)
     raise error("config", f"expected a text, a number or a bool, but found {data!r:.60}", span)

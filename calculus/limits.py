@@ -21,6 +21,10 @@ LIST_ITEMS = 10_000_000
 NUMBER_DIGITS = 100_000
 DATA_DEPTH = 200
 """Lists, tuples and records inside one another, in a value that is written out or a type that is sent."""
+FILE_BYTES = 20_000_000
+"""In base 64, such a file still fits the 32 MB that Anthropic allows a request."""
+IMAGE_SIDE = 8_000
+PDF_PAGES = 600
 
 _RECURSION = 1_000_000
 _lock = Lock()

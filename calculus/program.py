@@ -8,6 +8,7 @@ from itertools import count
 from attrs import define, evolve, field, frozen
 
 from calculus import limits
+from calculus.attachments import File
 from calculus.builtins import BUILTINS
 from calculus.diagnostics import error
 from calculus.files import read_source
@@ -16,6 +17,7 @@ from calculus.memo import Memo
 from calculus.source import Source, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.embedding import FILE, Fetch, embed
 from calculus.syntax.parser import parse
 from calculus.syntax.scope import bound_names, check_scope
 from calculus.syntax.type_names import TypeNames, in_runs
@@ -38,6 +40,8 @@ class Program:
     """Those of the library that it imports, directly or not."""
     renamed: Mapping[str, str] = field(factory=dict)
     """For each name that is in scope at its end, and that linking had to prime, what its definition is now called."""
+    files: Mapping[str, File] = field(factory=dict)
+    """Those that it names with `file`, by their paths."""
 
     def __repr__(self) -> str:
         return f"<Program {self.sources[0].name}, {len(self.declarations):,} declarations>"
@@ -80,12 +84,16 @@ class Program:
 
 
 def load(
-    source: Source | str, read: Reader = read_source, after: Program | None = None, library: Library | None = None
+    source: Source | str,
+    read: Reader = read_source,
+    after: Program | None = None,
+    library: Library | None = None,
+    fetch: Fetch = File,
 ) -> Program:
-    """Parse and link a program. `read` fetches its imports, and `after` holds earlier definitions, as in a REPL."""
+    """Parse and link a program. `read` gets its imports and `fetch` its files. `after` holds a REPL's definitions."""
     if isinstance(source, str):
         source = Source("<source>", source)
-    return link(parse(source), source, read, after, library)
+    return link(parse(source), source, read, after, library, fetch)
 
 
 @limits.deep()
@@ -95,19 +103,25 @@ def link(
     read: Reader = read_source,
     after: Program | None = None,
     library: Library | None = None,
+    fetch: Fetch = File,
 ) -> Program:
     """`load`, for syntax that is already built. A lone term becomes `main`."""
     library = library or standard()
-    linker = _Linker(read, library, [source])
+    linker = _Linker(read, fetch, library, [source])
     scope = _Scope.fresh(library)
     if after:
         linker.declarations += after.declarations
         scope.names |= {name: name for binding in after.bindings for name in bound_names(binding.pattern)}
         scope.types |= after.types
-    linker.taken.update(scope.names, scope.types.built_in)
+    linker.taken.update(scope.names, scope.types.built_in, [FILE])
     linker.file(parsed, source, scope, [os.path.realpath(source.name)])
     declarations, sources = tuple(linker.declarations), tuple(linker.sources)
-    return Program(declarations, sources, scope.types, library, tuple(linker.modules), scope.renamed)
+    return Program(declarations, sources, scope.types, library, tuple(linker.modules), scope.renamed, linker.files)
+
+
+def beside(name: str, written: str) -> str:
+    """The path that is meant where the file of that name has written one."""
+    return os.path.normpath(os.path.join(os.path.dirname(name), written))
 
 
 @define
@@ -135,17 +149,20 @@ class _Linker:
     """Flattens files, each once. A definition that would hide a name from another file gets a primed name."""
 
     read: Reader
+    fetch: Fetch
     library: Library
     sources: list[Source]
     modules: list[str] = field(factory=list)
     declarations: list[t.Binding | t.Claim] = field(factory=list)
     taken: set[str] = field(factory=set)
     done: dict[str, _Scope] = field(factory=dict)
+    files: dict[str, File] = field(factory=dict)
 
     def file(self, parsed: t.Term | list[t.Declaration], source: Source, scope: _Scope, trail: list[str]) -> None:
         if not isinstance(parsed, list):
             parsed = [t.Binding(t.Name("main", span=parsed.span), parsed, span=parsed.span)]
         imports_to_come = sum(isinstance(declaration, t.Import) for declaration in parsed)
+        may_name_files = not source.library and FILE in source.text
         for declaration in in_runs(parsed):
             if isinstance(declaration, list):
                 for datatype in scope.types.declare(declaration):
@@ -158,6 +175,8 @@ class _Linker:
                         scope.define(name, flat)
                 scope.types |= imported.types
             else:
+                if may_name_files and FILE not in scope.names:
+                    declaration = embed(declaration, partial(self.named_file, source))
                 self.declare(declaration, scope, imported=len(trail) > 1, hide=len(trail) > 1 or imports_to_come > 0)
 
     def declare(self, declaration: t.Binding | t.Claim, scope: _Scope, imported: bool, hide: bool) -> None:
@@ -177,11 +196,17 @@ class _Linker:
         value = _rename(declaration.value, scope.renamed if declaration.recursive else outer)
         self.declarations.append(evolve(declaration, pattern=_rename(declaration.pattern, scope.renamed), value=value))
 
+    def named_file(self, source: Source, written: str, wanted_at: Span) -> File:
+        path = beside(source.name, written)
+        if path not in self.files:
+            self.files[path] = self.fetch(path, wanted_at)
+        return self.files[path]
+
     def module(self, wanted: t.Import, importer: Source, trail: list[str]) -> _Scope:
         if wanted.path.startswith(PREFIX) and not wanted.path.endswith(".lampi"):
             source, key = self.library.source(wanted.path, wanted.span), wanted.path
         else:
-            path = os.path.normpath(os.path.join(os.path.dirname(importer.name), wanted.path))
+            path = beside(importer.name, wanted.path)
             source, key = self.read(path, wanted.span), os.path.realpath(path)
         if key in trail:
             cycle = " -> ".join(os.path.basename(step) for step in [*trail[trail.index(key) :], key])

@@ -11,6 +11,7 @@ more: `Json` for what is only compared, and otherwise the kind of thing that the
 from collections.abc import Sequence
 
 from calculus import limits
+from calculus.attachments import File, with_files
 from calculus.check import InputType, input_type
 from calculus.check.types import Need
 from calculus.data import Data, literal
@@ -45,6 +46,31 @@ def input_term(program: Program, data: Data, untyped: bool = False) -> t.Term | 
         raise error("type", f"the input does not fit: {problem}", span, hint) from None
 
 
+def with_attachments(program: Program, data: Data, files: Sequence[File], untyped: bool = False) -> Data:
+    """An input with the files of `--attach`, in the place that `main` has for them."""
+    wanted = ANYTHING if untyped else input_type(program).signature
+    if isinstance(wanted, s.RecordOf) and isinstance(data, dict | None):
+        given = dict(data or {})
+        missing = [(name, place) for name, place in wanted.fields if name not in given]
+        if len(missing) == 1:
+            [(name, place)] = missing
+            return {**given, name: _fitted(files, place)}
+    if data is None:
+        return with_files("", *files) if wanted == s.TEXT else _fitted(files, wanted)
+    if isinstance(wanted, s.TupleOf) and len(wanted.items) == 2:
+        return data, _fitted(files, wanted.items[1])
+    if isinstance(data, str):
+        return with_files(data, *files)
+    if isinstance(data, dict) and "files" not in data:
+        return {**data, "files": list(files)}
+    hint = "let `main` take a pair of the input and the files, or name one field that the input leaves out"
+    raise error("config", "the input has no place for the files", program.main.pattern.span, hint)
+
+
+def _fitted(files: Sequence[File], place: s.Signature) -> Data:
+    return files[0] if len(files) == 1 and not isinstance(place, s.ListOf) else list(files)
+
+
 def _read(wanted: InputType, data: Data) -> Value:
     if wanted.stated:
         Decoder().value(wanted.stated, data, 0)
@@ -57,6 +83,8 @@ def _read(wanted: InputType, data: Data) -> Value:
 
 def _meeting(need: Need, found: Sequence[object]) -> s.Signature:
     """A type with the need. All that was found in its place must then fit it."""
+    if isinstance(found[0], File):
+        return s.FILE if need == Need.EQUALITY else s.TEXT
     ordered = _ordered(found) if Need.ORDER in need else None
     if Need.SEQUENCE not in need:
         return ordered or s.ANY_JSON

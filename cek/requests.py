@@ -1,11 +1,12 @@
-"""What the machine asks of the world, and what the world gives back. Everything that crosses is plain JSON data."""
+"""What the machine asks of the world, and what the world gives back. Everything that crosses is plain data."""
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TypeAlias, TypedDict
+from typing import NotRequired, TypeAlias, TypedDict
 
 from attrs import define, field, frozen
 
+from calculus.attachments import File
 from calculus.data import Data
 from calculus.source import Span
 from calculus.syntax.signatures import Signature
@@ -29,6 +30,8 @@ class Message(TypedDict):
     answers: str
     failed: bool
     opaque: str
+    files: NotRequired[list[File]]
+    """Those that are attached to its text, if there are any. In the language they are a part of that text."""
 
 
 def message(role: str, text: str, uses: Sequence[ToolUse] = (), opaque: str = "") -> Message:

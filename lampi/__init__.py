@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "calculus.attachments": ["File", "with_files"],
     "calculus.diagnostics": ["LampiError"],
     "calculus.reduction.normalizer": ["normalize"],
     "lampi.api": ["aresume", "arun", "check", "load", "recording", "replay", "resume", "run"],
@@ -38,6 +39,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     # isort: off
+    from calculus.attachments import File as File, with_files as with_files
     from calculus.diagnostics import LampiError as LampiError
     from calculus.reduction.normalizer import normalize as normalize
     from lampi.api import (

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, assert_never
 
+from calculus.attachments import File
 from calculus.builtins import AGENT_SETTINGS, BUILTINS, SEQUENCES, TOOL_SETTINGS
 from calculus.check.annotations import has_effects
 from calculus.check.coverage import require_every_constructor
@@ -13,6 +14,7 @@ from calculus.check.suspects import Suspects
 from calculus.check.types import (
     BOOL,
     FAILURE,
+    FILE,
     NUMBER,
     OFFER,
     TEXT,
@@ -444,6 +446,8 @@ def _standard(name: str) -> tuple[Scheme, set[str]]:
 
 
 def _constant(value: t.Constant) -> Type:
+    if isinstance(value, File):
+        return FILE
     return UNIT if value is None else BOOL if isinstance(value, bool) else TEXT if isinstance(value, str) else NUMBER
 
 

@@ -58,10 +58,10 @@ class Row:
 
 Type: TypeAlias = Unknown | Built | Row
 
-NUMBER, TEXT, BOOL, OFFER = (Built(name, ground=True) for name in ("Number", "Text", "Bool", "Offer"))
+NUMBER, TEXT, BOOL, FILE, OFFER = (Built(name, ground=True) for name in ("Number", "Text", "Bool", "File", "Offer"))
 UNIT = Built("Tuple", ground=True)
 FAILURE = Row({"kind": TEXT, "message": TEXT}, ground=True)
-_NAMED = {"Number": NUMBER, "Int": NUMBER, "Text": TEXT, "Bool": BOOL, "Offer": OFFER}
+_NAMED = {"Number": NUMBER, "Int": NUMBER, "Text": TEXT, "Bool": BOOL, "File": FILE, "Offer": OFFER}
 
 
 def arrow(argument: Type, result: Type) -> Built:

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from calculus.attachments import File, attach, files_in, made_from
 from calculus.builtins import BUILTINS
 from calculus.data import Tagged, as_json, literal
 from calculus.library import prelude
@@ -97,7 +98,18 @@ def unquote(value: t.Term) -> Any:
 
 def show(data: Any) -> str:
     data = as_json(data)
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    shown = str(data) if isinstance(data, str | File) else json.dumps(data, ensure_ascii=False, default=_name)
+    return attach(shown, files_in(data))
+
+
+def _name(file: object) -> str:
+    if not isinstance(file, File):
+        raise TypeError("only data is shown")
+    return str(file)
+
+
+def _concatenate(a: Any, b: Any) -> Any:
+    return made_from(a + b, [a, b]) if isinstance(a, str) else operator.concat(a, b)
 
 
 def match_pattern(pattern: t.Pattern, value: t.Term) -> dict[str, t.Term] | None:
@@ -146,7 +158,7 @@ def _divide(a: Any, b: Any) -> Any:
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide, "//": operator.floordiv, "%": operator.mod,
     "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "++": operator.concat,
+    "++": _concatenate,
 }  # fmt: skip
 
 _PRIMITIVES: dict[str, Callable[..., Any]] = {
@@ -157,7 +169,9 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "at": lambda index, items: items[index] if 0 <= index < len(items) else failure("index"),
     "range": lambda start, stop: list(range(start, stop)),
     "sort": sorted,
-    "join": str.join,
+    "join": lambda between, texts: made_from(str.join(between, texts), [*texts, between]),
+    "file_name": lambda file: file.name,
+    "file_text": lambda file: failure("invalid") if file.text is None else file.text,
     "contains": lambda part, whole: str.__contains__(whole, part),
     "fail": lambda message: failure("fail", message),
     "assert": lambda holds: None if holds else failure("assert"),
@@ -209,7 +223,8 @@ def reduce_alone(redex: t.Term) -> t.Term | None:
             return t.Record(tuple((dict(fields) | dict(changes)).items()))
         case t.Format(texts, holes):
             shown = [show(unquote(hole)) for hole in holes]
-            return t.Lit("".join(text + hole for text, hole in zip(texts, [*shown, ""], strict=True)))
+            whole = "".join(text + hole for text, hole in zip(texts, [*shown, ""], strict=True))
+            return t.Lit(made_from(whole, shown))
         case t.Fix(t.Lit(int(size) | float(size))) | t.Nu(_, t.Lit(int(size) | float(size))) if size < 0 or size % 1:
             return failure("arithmetic")
         case t.Shared() | t.Nu() | t.Send() | t.Receive() | t.Select():

@@ -196,3 +196,7 @@ class Smallest:
             case s.Ranged(s.Named("Text"), low) if low:
                 return low
         return 1
+
+
+def holds_a_file(signature: s.Signature) -> bool:
+    return any(part == s.FILE for part, _ in written_out(signature))

@@ -8,6 +8,7 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias, assert_never
 
+from calculus.attachments import File
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.layout import Break, Group, Piece, lay_out, one_line
@@ -105,7 +106,7 @@ def _pieces(parts: _Parts, limit: int | None = None, lines: bool = False) -> Ite
 
 def _needs_brackets(term: t.Term, level: int, before: _Before) -> bool:
     match term:
-        case t.App() | t.Send():
+        case t.App() | t.Send() | t.Lit(File()):
             return level > _CALL
         case t.Construct(_, held):
             return level > _CALL and held is not None
@@ -439,6 +440,8 @@ def _constant(value: t.Constant, limit: int | None = None, lines: bool = False) 
             return f'"""{_escape(value, _SUSPECT_IN_LINES)}"""'
         case str():
             return f'"{_escape(value[:limit])}"'
+        case File():
+            return f"file {_constant(value.name)}"
     assert_never(value)
 
 

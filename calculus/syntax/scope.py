@@ -12,7 +12,7 @@ from calculus.settings import effort_problem, extra_problem
 from calculus.source import Source, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.datatypes import Smallest, written_out
+from calculus.syntax.datatypes import Smallest, holds_a_file, written_out
 from calculus.syntax.walk import binders, children
 
 _FOREIGN = {"True": "true", "False": "false", "null": "None", "len": "length", "str": "show"}
@@ -90,6 +90,9 @@ def _check_settings(term: t.Agent | t.Tool) -> None:
         _check_written(dict(term.fields))
         if term.answer:
             _check_data(term.answer)
+            if holds_a_file(term.answer):
+                hint = "a file comes from `file`, from the input or from a tool"
+                raise error("type", "a model cannot answer with a file", term.answer.span, hint)
         return
     _check_names(term, "a tool", TOOL_SETTINGS)
     _check_data(term.argument)
@@ -104,6 +107,14 @@ def _check_settings(term: t.Agent | t.Tool) -> None:
         if flag in settings and "run" in settings:
             hint = "set it on the tools that the function calls"
             raise error("config", f"`{flag}` means nothing for a tool that has `run`", settings[flag].span, hint)
+
+
+def offer_problem(name: str, argument: s.Signature) -> tuple[str, str] | None:
+    """Why a tool cannot be among an agent's `tools`, and a hint."""
+    if not holds_a_file(argument):
+        return None
+    hint = "offer a tool whose `run` passes the file itself: `tool look : Text -> Text { run: \\q. inner (q, page) }`"
+    return f"a model cannot call `{name}`, since it has no way to give a file", hint
 
 
 def _check_written(settings: dict[str, t.Term]) -> None:

@@ -153,9 +153,10 @@ Signature: TypeAlias = (
 EFFECTS = ("llm", "tool", "read", "write", "send", "recv")
 """The actions of an `Effect`, in the order that a report lists them."""
 
-BASE_TYPES = ("Text", "Number", "Int", "Bool", "Offer")
+BASE_TYPES = ("Text", "Number", "Int", "Bool", "File", "Offer")
 """An `Offer` is a tool with its type forgotten, so that different tools fit in one list."""
 TEXT, NUMBER, INT, BOOL = Named("Text"), Named("Number"), Named("Int"), Named("Bool")
+FILE = Named("File")
 
 OPTIONAL, MAP, JSON = Datatype("Optional", ("a",)), Datatype("Map", ("a",)), Datatype("Json")
 ANY_JSON = Instance(JSON)

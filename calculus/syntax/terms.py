@@ -4,9 +4,10 @@ from typing import TypeAlias
 
 from attrs import field, frozen
 
+from calculus.attachments import File
 from calculus.syntax.signatures import Constructor, Node, Signature
 
-Constant: TypeAlias = bool | int | float | str | None
+Constant: TypeAlias = bool | int | float | str | File | None
 
 
 @frozen

@@ -118,7 +118,8 @@ class TypeNames:
         return self.aliases.get(name) or PREDEFINED.get(name)
 
     def _knows(self, name: str) -> bool:
-        return self._alias(name) is not None or name in s.BASE_TYPES
+        """`File` is an everyday name, so a program's own is meant even before its declaration."""
+        return self._alias(name) is not None or (name in s.BASE_TYPES and name != s.FILE.name)
 
     def _kept(self, run: Sequence[t.TypeDeclaration]) -> list[int]:
         """The declarations that cannot be written out in place: variants, and aliases that are named too early."""

@@ -7,11 +7,12 @@ from typing import Any, cast, overload
 
 from attrs import evolve
 
-from calculus.data import Data
+from calculus.attachments import File, attached_to, bare
 from calculus.settings import effort_problem, extra_problem
 from calculus.source import NOWHERE
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.scope import offer_problem
 from cek.engine.operations import Apply, Ask, Consult, EnterKernel, Use, tuple_or_only
 from cek.requests import Answer, Completion, Fault, Message, message
 from cek.values.data import fitted_data, show, to_data
@@ -85,6 +86,7 @@ def offer(function: Value) -> Tool:
     if type(function) is not Tool:
         hint = "give it a name and a signature: `tool name : A -> B { run: f, description: … }`"
         raise Failure("config", "only a `tool` can be offered to an agent", hint=hint, fatal=True)
+    _refuse(offer_problem(function.name, function.argument))
     return function
 
 
@@ -189,24 +191,34 @@ class _Conversation(Sequence[Message]):
         positions = range(len(self))
         if isinstance(index, slice):
             return [self[position] for position in positions[index]]
-        return _as_message(to_data(self._messages.at(positions[index])))
+        fit(said := self._messages.at(positions[index]))
+        return _as_message(said)
 
 
-def _as_message(data: Data) -> Message:
+def _as_message(said: Value) -> Message:
+    files: list[File] = []
+    data = fitted_data(said, files)
     if not (isinstance(data, dict) and data.keys() >= _FIELDS):
         raise stuck("a conversation is a list of messages")
-    return cast(Message, data)
+    return _with_files(cast(Message, data), files)
+
+
+def _with_files(said: Message, files: Sequence[File]) -> Message:
+    if files:
+        said["text"], said["files"] = bare(said["text"]), list(dict.fromkeys(files))
+    return said
 
 
 def messages_of(operation: Ask, arrived: bool) -> Sequence[Message]:
     """What goes to the model. It waits until all of that is known, which `arrived` may vouch for."""
     if not operation.conversation:
-        return [message("user", show(operation.subject))]
+        prompt = show(operation.subject)
+        return [_with_files(message("user", prompt), attached_to(prompt))]
     conversation = items(operation.subject)
     if arrived:
         return _Conversation(conversation)
     fit(conversation)
-    return [_as_message(fitted_data(said)) for said in conversation]
+    return [_as_message(said) for said in conversation]
 
 
 def result(operation: Ask | Use, completion: Completion) -> Value:

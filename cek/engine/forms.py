@@ -5,6 +5,7 @@ from functools import partial
 from typing import assert_never
 
 from calculus import core
+from calculus.attachments import made_from
 from calculus.syntax import terms as t
 from cek.engine import agents
 from cek.engine import operations as op
@@ -80,4 +81,4 @@ def interpolate(texts: tuple[str, ...], *values: Value) -> str:
     for value, text in zip(values, texts[1:], strict=True):
         pieces += show(value), text
     fit_text(sum(map(len, pieces)))
-    return "".join(pieces)
+    return made_from("".join(pieces), pieces)

@@ -4,8 +4,9 @@ import json
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import assert_never
+from typing import assert_never, cast
 
+from calculus.attachments import File, attach, bare, files_in
 from calculus.data import Data, Tagged
 from cek.values.kinds import (
     Agent,
@@ -26,30 +27,40 @@ from cek.values.lists import List
 from cek.values.sizes import fit, fit_text
 from cek.values.structure import unwrapped
 
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 
-def to_data(value: Value) -> Data:
-    """What is not data is named in angle brackets. Fails if it would be too large."""
-    if isinstance(value, Scalar):
-        return value
+
+def to_data(value: Value, files: list[File] | None = None) -> Data:
+    """What is not data is named in angle brackets. Fails if it would be too large.
+
+    Given `files`, it adds all that it meets to them. Otherwise a text loses its attachments.
+    """
+    if type(value) in _PLAIN:
+        return cast(Data, value)
     fit(value)
-    return fitted_data(value)
+    return fitted_data(value, files)
 
 
-def fitted_data(value: Value) -> Data:
+def fitted_data(value: Value, files: list[File] | None = None) -> Data:
     """As `to_data`, for a value that is known to `fit`."""
-    if isinstance(value, Scalar):
-        return value
+    if type(value) in _PLAIN:
+        return cast(Data, value)
     match value:
         case dict():
-            return {label: fitted_data(part) for label, part in value.items()}
+            return {label: fitted_data(part, files) for label, part in value.items()}
         case tuple() | List():
-            return [fitted_data(item) for item in value]
+            return [fitted_data(item, files) for item in value]
         case Variant(constructor, held):
             if constructor.bare:
-                return fitted_data(unwrapped(value, known))
-            return {constructor.name: fitted_data(held)} if constructor.holds else constructor.name
+                return fitted_data(unwrapped(value, known), files)
+            return {constructor.name: fitted_data(held, files)} if constructor.holds else constructor.name
         case Unknown():
-            return fitted_data(known(value))
+            return fitted_data(known(value), files)
+        case str() | int() | float() | File() | None:
+            if files is None:
+                return bare(value) if isinstance(value, str) else value
+            files += files_in(value)
+            return value
         case Cell() | Channel() | Agent() | Tool():
             return f"<{type(value).__name__.lower()} {value.name}>" if value.name else "<cell>"
         case Closure() | Primitive() | Composition() | Unfolding():
@@ -82,6 +93,7 @@ def from_data(data: Data) -> Value:
 
 
 def to_json(data: object, ascii: bool = False, sort: bool = False) -> str:
+    """A file is only named."""
     encode = _encoder(ascii, sort)
     try:
         return encode(data)
@@ -101,13 +113,21 @@ def canonical_json(data: object) -> str:
 
 @cache
 def _encoder(ascii: bool, sort: bool) -> Callable[[object], str]:
-    return json.JSONEncoder(ensure_ascii=ascii, sort_keys=sort).encode
+    return json.JSONEncoder(ensure_ascii=ascii, sort_keys=sort, default=_name).encode
+
+
+def _name(file: object) -> str:
+    if not isinstance(file, File):
+        raise TypeError(f"a `{type(file).__name__}` is not data")
+    return str(file)
 
 
 def show(value: Value) -> str:
+    """The files in the value are attached."""
     if type(value) is str:
         return value
-    data = to_data(value)
-    shown = data if isinstance(data, str) else to_json(data)
+    files: list[File] = []
+    data = to_data(value, files)
+    shown = str(data) if isinstance(data, str | File) else to_json(data)
     fit_text(len(shown))
-    return shown
+    return attach(shown, files) if files else shown

@@ -6,6 +6,7 @@ from math import isfinite
 from typing import TypeVar, assert_never, cast
 
 from calculus import limits
+from calculus.attachments import File, TextWithFiles, bare, with_files
 from calculus.data import Data
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import cases, expansion, is_alias, is_number, is_optional, undescribed
@@ -97,6 +98,7 @@ class Decoder:
                 return self._instance(signature, data, depth)
             case s.Ranged(item):
                 value = self.value(item, data, depth)
+                refuse_attachments(value)
                 measure = cast(float, value) if is_number(item) else len(cast(Sized, data))
                 if not signature.allows(measure):
                     raise out_of_range(signature, to_json(measure))
@@ -163,7 +165,7 @@ class Decoder:
         return Variant(s.MAP_OF, {key: self._inside(item, part, key, depth) for key, part in data.items()})
 
     def _json(self, data: object, depth: int) -> Value:
-        if isinstance(data, str):
+        if isinstance(data, str | File):
             return Variant(_TEXT, scalar("Text", data))
         if isinstance(data, dict):
             return Variant(_MAP, self._map(s.ANY_JSON, data, depth))
@@ -194,12 +196,18 @@ class Decoder:
 def scalar(name: str, data: object) -> Value:
     if name == "Text":
         if isinstance(data, str):
-            return data if type(data) is str else str.__str__(data)
+            return data if type(data) in (str, TextWithFiles) else bare(data)
+        if isinstance(data, File):
+            return with_files("", data)
         raise mismatch("a string", data)
     if name == "Bool":
         if type(data) is bool:
             return data
         raise mismatch("true or false", data)
+    if name == "File":
+        if isinstance(data, File):
+            return data
+        raise mismatch("a file", data)
     if name == "Offer":
         raise Mismatch("only plain data can come from outside")
     if isinstance(data, int) and type(data) is not bool:
@@ -207,6 +215,12 @@ def scalar(name: str, data: object) -> Value:
     if isinstance(data, float) and isfinite(data) and (name == "Number" or data.is_integer()):
         return float(data) if name == "Number" else int(data)
     raise mismatch("a number" if name == "Number" else "a whole number", data)
+
+
+def refuse_attachments(ranged: Value) -> None:
+    """`check` takes the range of a text for a bound on its tokens."""
+    if type(ranged) is TextWithFiles:
+        raise Mismatch("a text with a range cannot have a file attached")
 
 
 def mismatch(wanted: str, data: object) -> Mismatch:

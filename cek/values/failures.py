@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from attrs import define
 
+from calculus.attachments import File, TextWithFiles
 from calculus.source import NOWHERE, Span
 from cek.values.kinds import Cell, Channel, Value, Variant, kind_of, known
 from cek.values.lists import List
@@ -11,7 +12,7 @@ from cek.values.lists import List
 T = TypeVar("T")
 _WANTED: dict[type, str] = {
     str: "a text", int: "a number", bool: "a Bool", type(None): "()", tuple: "a tuple", dict: "a record",
-    List: "a list", Variant: "a variant", Cell: "a cell", Channel: "a channel",
+    List: "a list", Variant: "a variant", Cell: "a cell", Channel: "a channel", File: "a file",
 }  # fmt: skip
 
 
@@ -62,7 +63,10 @@ def expect(value: Value, kind: type[T]) -> T:
 
 
 def text(value: Value) -> str:
-    return expect(value, str)
+    if type(value) is str:
+        return value
+    value = known(value)
+    return value if type(value) is TextWithFiles else expect(value, str)
 
 
 def items(value: Value) -> List[Value]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import cases, is_number, undescribed, written_out
 from cek.values.data import to_data, to_json
-from cek.values.decoding import Mismatch, decode, out_of_range, scalar, with_room
+from cek.values.decoding import Mismatch, decode, out_of_range, refuse_attachments, scalar, with_room
 from cek.values.failures import fields
 from cek.values.kinds import Scalar, Unknown, Value, Variant, kind_of, known, lazily, so_far
 from cek.values.lists import List
@@ -89,6 +89,7 @@ def _hold_variant(instance: s.Instance, variant: Variant) -> None:
 
 
 def _hold_to_range(ranged: s.Ranged, value: Value) -> None:
+    refuse_attachments(value)
     if isinstance(value, Variant):
         measure: Value = len(fields(value.held))
     else:

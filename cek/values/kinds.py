@@ -1,7 +1,8 @@
 """What terms evaluate to.
 
-Numbers, texts and booleans are Python's own, `()` is None, a tuple is a tuple and a record is a dict. `Value` names
-every kind, so mypy reports each `assert_never` that a new kind has not reached.
+Numbers, texts and booleans are Python's own, `()` is None, a tuple is a tuple and a record is a dict. A text may have
+files attached (see `calculus.attachments`). `Value` names every kind, so mypy reports each `assert_never` that a new
+kind has not reached.
 """
 
 from collections import deque
@@ -11,6 +12,7 @@ from typing import Any, ClassVar, Final, TypeAlias, assert_never
 
 from attrs import define, field, frozen
 
+from calculus.attachments import File
 from calculus.builtins import MAX_TOOL_CALLS, RETRIES
 from calculus.data import Data
 from calculus.source import NOWHERE, Span
@@ -221,7 +223,7 @@ class Wait(Exception):
         self.unknown = unknown
 
 
-Scalar: TypeAlias = str | int | float | bool | None
+Scalar: TypeAlias = str | int | float | bool | File | None
 Function: TypeAlias = Closure | Primitive | Composition | Unfolding | Agent | Tool
 Atom: TypeAlias = Scalar | Function | Cell | Channel
 """The values that have no parts, as far as a program can tell."""
@@ -268,6 +270,8 @@ def kind_of(value: Value) -> str:
             return "a number"
         case None:
             return "()"
+        case File():
+            return "a file"
         case tuple():
             return "a tuple"
         case List():

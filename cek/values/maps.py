@@ -3,6 +3,7 @@
 import json
 from typing import NoReturn
 
+from calculus.attachments import bare
 from calculus.syntax import signatures as s
 from cek.values.data import to_data, to_json
 from cek.values.decoding import decode
@@ -23,7 +24,7 @@ def to_map(pairs: Value) -> Value:
     for pair in items(pairs):
         match expect(pair, tuple):
             case key, value:
-                contents[text(key)] = value
+                contents[bare(text(key))] = value
             case _:
                 raise stuck("expected pairs of a key and a value")
     return Variant(s.MAP_OF, contents)
@@ -34,12 +35,12 @@ def entries(subject: Value) -> Value:
 
 
 def lookup(key: Value, subject: Value) -> Value:
-    contents, key = _contents(subject), text(key)
+    contents, key = _contents(subject), bare(text(key))
     return Variant(s.SOME, contents[key]) if key in contents else Variant(s.NONE)
 
 
 def json_of(value: Value) -> Value:
-    return decode(s.ANY_JSON, to_data(value))
+    return decode(s.ANY_JSON, to_data(value, files=[]))
 
 
 def parse_json(spelling: Value) -> Value:

@@ -7,6 +7,7 @@ from math import isfinite, log2
 from typing import Any
 
 from calculus import limits
+from calculus.attachments import bare, made_from
 from cek.values.failures import Failure, expect, items, number, stuck, text, too_large
 from cek.values.kinds import Composition, Function, Scalar, Unknown, Value, Variant, kind_of, known, lazily
 from cek.values.lists import List
@@ -59,7 +60,7 @@ def concatenate(left: Value, right: Value) -> Value:
     if isinstance(right, str):
         start = text(left)
         fit_text(len(start) + len(right))
-        return start + right
+        return start + right if type(start) is type(right) is str else made_from(start + right, [start, right])
     first = items(left)
     fit_list(first.size + right.size)
     return first + right
@@ -105,7 +106,7 @@ def rank(value: Value) -> tuple[str, Any]:
 def _rank(value: Value) -> tuple[str, Any]:
     value = known(value)
     if isinstance(value, str | int | float):
-        return kind_of(value), value
+        return kind_of(value), bare(value) if isinstance(value, str) else value
     if isinstance(value, tuple | List):
         return kind_of(value), [_rank(item) for item in value]
     if isinstance(value, Variant):

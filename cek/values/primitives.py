@@ -8,6 +8,7 @@ from functools import partial
 from hashlib import blake2b
 
 from calculus import limits
+from calculus.attachments import File, made_from
 from cek.values import maps
 from cek.values.data import canonical_json, fitted_data, show, to_json
 from cek.values.failures import Failure, expect, fields, items, number, text, too_large, whole
@@ -65,7 +66,8 @@ def join(separator: Value, subject: Value) -> str:
     # Last first: the last answer tends to arrive last, so waiting for it saves starting over.
     texts = [text(piece) for piece in reversed(pieces)]
     fit_text(sum(map(len, texts)) + len(between) * len(texts))
-    return between.join(reversed(texts))
+    texts.reverse()
+    return made_from(between.join(texts), [*texts, between])
 
 
 def _split(separator: Value, subject: Value) -> List[Value]:
@@ -97,7 +99,18 @@ def signals(word: Value, subject: Value) -> bool:
 def _replace(old: Value, new: Value, subject: Value) -> str:
     old, new, found = text(old), text(new), text(subject)
     fit_text(len(found) + found.count(old) * (len(new) - len(old)))
-    return found.replace(old, new)
+    return made_from(found.replace(old, new), [found, new] if old in found else [found])
+
+
+def _respelt(change: Callable[[str], str], subject: Value) -> str:
+    return made_from(change(text(subject)), [text(subject)])
+
+
+def _file_text(subject: Value) -> str:
+    file = expect(subject, File)
+    if (held := file.text) is None:
+        raise Failure("invalid", f"{file.name} is no text file", hint="give the file itself to an agent")
+    return held
 
 
 def _number(spelling: Value) -> int | float:
@@ -165,9 +178,9 @@ PURE: dict[str, tuple[int, Callable[..., Value]]] = {
     "ends_with": (2, partial(lazily, ends_with)),
     "signals": (2, partial(lazily, signals)),
     "replace": (3, partial(lazily, _replace)),
-    "trim": (1, partial(lazily, lambda subject: text(subject).strip())),
-    "lower": (1, partial(lazily, lambda subject: text(subject).lower())),
-    "upper": (1, partial(lazily, lambda subject: text(subject).upper())),
+    "trim": (1, partial(lazily, _respelt, str.strip)),
+    "lower": (1, partial(lazily, _respelt, str.lower)),
+    "upper": (1, partial(lazily, _respelt, str.upper)),
     "number": (1, _number),
     "floor": (1, partial(lazily, floor)),
     "hash": (1, partial(lazily, hash_of)),
@@ -176,6 +189,8 @@ PURE: dict[str, tuple[int, Callable[..., Value]]] = {
     "lookup": (2, partial(lazily, maps.lookup)),
     "to_json": (1, partial(lazily, maps.json_of)),
     "parse_json": (1, maps.parse_json),
+    "file_name": (1, partial(lazily, lambda file: expect(file, File).name)),
+    "file_text": (1, _file_text),
     "fail": (1, _fail),
     "raise": (1, _raise),
     "assert": (1, _assert),

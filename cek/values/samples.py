@@ -9,6 +9,7 @@ from functools import cached_property
 from math import inf
 from typing import TypeAlias, assert_never
 
+from calculus.attachments import File
 from calculus.data import Data
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import (
@@ -33,6 +34,10 @@ _CHOSEN_DEPTH = 3  # of a type inside itself
 def sample(signature: s.Signature, choose: Choose | None = None) -> Data:
     """The first value of a type, or one that `choose` picks."""
     return _Sampler(signature, choose).value(signature, (), small=False)
+
+
+def sample_file(text: str) -> File:
+    return File.from_bytes(text.encode(errors="replace").replace(b"\0", b""), "sample.txt")
 
 
 def fitted(text: str, signature: s.Signature) -> str:
@@ -65,6 +70,8 @@ class _Sampler:
                 return self.pick(2) == 0
             case s.Named("Text"):
                 return ("", "a", "b")[self.pick(3)]
+            case s.Named("File"):
+                return sample_file(("", "a", "b")[self.pick(3)])
             case s.Named():
                 return self.pick(11)
             case s.TupleOf(items):

@@ -9,6 +9,7 @@ from typing import Any, assert_never, cast
 from attrs import fields
 
 from calculus import limits
+from calculus.attachments import File
 from calculus.builtins import AGENT_SETTINGS, TOOL_SETTINGS
 from calculus.library import prelude, standard
 from calculus.reduction.substitution import free_variables, substitute
@@ -70,7 +71,7 @@ class _Reader:
                 text = value if len(value) <= self.room + 2 else value[: self.room + 2] + "…"
                 self.room -= len(text)
                 return t.Lit(text)
-            case None | int() | float():
+            case None | int() | float() | File():
                 return t.Lit(value)
             case tuple():
                 return t.Tuple(self.each(value, self.term, MORE))

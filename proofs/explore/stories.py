@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from attrs import asdict, field, frozen, validators
 
+from calculus.attachments import File, TextWithFiles, attach, bare
 from calculus.data import Data
 from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
@@ -27,6 +28,7 @@ from proofs.explore.moves import is_move
 FORMAT = 1
 _SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
 _NULL = "input_is_null"
+_FILE, _ATTACHED = "$lampi file", "$lampi text with files"
 _DICT = validators.instance_of(dict)
 
 
@@ -41,13 +43,13 @@ class Story:
 
     def save(self, path: str | PathLike[str]) -> None:
         saved = {"story": FORMAT, **asdict(self), **({"input": None, _NULL: True} if self.input == () else {})}
-        Path(path).write_text(to_json(saved) + "\n", encoding="utf-8")
+        Path(path).write_text(to_json(_with_whole_files(saved)) + "\n", encoding="utf-8")
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Story":
         text = read_source(path).text
         try:
-            found = json.loads(text)
+            found = json.loads(text, object_hook=_read_files)
             if found.pop("story") == FORMAT:
                 found |= {"input": ()} if found.pop(_NULL, False) else {}
                 return Story(**found)
@@ -172,3 +174,24 @@ def _value(data: Data) -> str:
 
 def _cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[:width] + "…"
+
+
+def _with_whole_files(data: object) -> object:
+    """JSON would only name them."""
+    match data:
+        case File():
+            return {_FILE: data.to_stored()}
+        case TextWithFiles():
+            return {_ATTACHED: _with_whole_files([bare(data), *data.files])}
+        case dict():
+            return {name: _with_whole_files(part) for name, part in data.items()}
+        case list() | tuple():
+            return [_with_whole_files(item) for item in data]
+    return data
+
+
+def _read_files(fields: dict[str, Any]) -> object:
+    if fields.keys() == {_ATTACHED}:
+        text, *files = fields[_ATTACHED]
+        return attach(text, files)
+    return File.from_stored(fields[_FILE]) if fields.keys() == {_FILE} else fields

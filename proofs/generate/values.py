@@ -17,7 +17,7 @@ from calculus.syntax.printer import show_signature
 from calculus.syntax.walk import call
 from cek.values.data import tagged
 from cek.values.decoding import decode
-from cek.values.samples import fitted
+from cek.values.samples import fitted, sample_file
 
 T = TypeVar("T")
 _DEEPEST = 3  # of a type inside itself
@@ -50,6 +50,8 @@ class _Drawer:
                 return _WHOLE | _QUARTERS
             case s.Named("Bool"):
                 return st.booleans()
+            case s.Named("File"):
+                return _texts(self.words).map(sample_file)
             case s.OneOf(options):
                 return st.sampled_from(options)
             case s.TupleOf(items):

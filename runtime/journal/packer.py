@@ -4,7 +4,8 @@ An object with one key is a tag:
 
     {"+": text}    a long text, at its first appearance      {"(": items}   a tuple
     {"#": n}       the nth long text, again                  {"{": fields}  a record with one field
-    {"x": digits}  a huge integer, in hexadecimal
+    {"x": digits}  a huge integer, in hexadecimal       {"f": parts}   a file, whose contents are a long text
+    {"&": [text, files…]}  a text with files attached
 
 So rows must be unpacked in the order in which they were packed, by one `Packer`.
 """
@@ -12,6 +13,8 @@ So rows must be unpacked in the order in which they were packed, by one `Packer`
 import json
 from hashlib import blake2b
 from typing import Any
+
+from calculus.attachments import File, TextWithFiles, attach, bare
 
 _HUGE = 2**1000
 _LONG_TEXT = 40  # characters
@@ -35,6 +38,10 @@ class Packer:
         if type(data) is dict:
             fields = {name: self.pack(item) for name, item in data.items()}
             return {"{": fields} if len(fields) == 1 else fields
+        if type(data) is File:
+            return {"f": self.pack(data.to_stored())}
+        if type(data) is TextWithFiles:
+            return {"&": self.pack([bare(data), *data.files])}
         return data
 
     def unpack(self, packed: object) -> Any:
@@ -58,6 +65,11 @@ class Packer:
                 return tuple(self.unpack(inner))
             case "{":
                 return self._unpack_fields(inner)
+            case "f":
+                return File.from_stored(self.unpack(inner))
+            case "&":
+                text, *files = self.unpack(inner)
+                return attach(text, files)
         raise ValueError(f"the unknown tag {tag!r}")
 
     def catch_up(self) -> None:

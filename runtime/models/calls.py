@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypedDict
 
 from attrs import define, field
 
+from calculus.attachments import File
 from calculus.data import Data
 from cek.requests import Message, ToolUse
 from runtime.models.endpoints import Endpoint
@@ -71,6 +72,11 @@ class Call:
     def text(self) -> str:
         """The text of the last message."""
         return str(self.messages[-1]["text"]) if self.messages else ""
+
+    @property
+    def files(self) -> list[File]:
+        """Those that are attached to any of its messages."""
+        return [file for said in self.messages for file in said.get("files", ())]
 
     def effort_to_ask(self, without: Collection[str]) -> str | None:
         """The agent's own effort, or else `none` where room is short. None leaves it to the model."""

@@ -14,12 +14,15 @@ from functools import lru_cache
 from hashlib import blake2b
 from zlib import crc32
 
+from calculus.attachments import File
 from calculus.data import Data
+from calculus.media import TEXT
 from cek.requests import Message, ToolUse, message
 from runtime.models.calls import Call, DeclaredTool
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_USED_UP = "\n\n[Your tool calls are used up. Answer now with what you have, and say if that is not enough.]"
 
 
 class Conversation:
@@ -28,7 +31,7 @@ class Conversation:
         self.tools = [_renamed(tool) for tool in call.tools]
         self.turns = _turns(call)
         """They open and end with the user, none is empty, and each tool call is followed by exactly one result.
-        An `opaque` is without its seal."""
+        An `opaque` is without its seal. Only images and PDFs are attached, and never to an assistant's turn."""
         self._names = {sent["name"]: tool["name"] for sent, tool in zip(self.tools, call.tools, strict=True)}
         self._digest = blake2b(f"{call.endpoint.provider}:{call.endpoint.model}".encode(), digest_size=8)
         self._unseal(call.endpoint.is_claude, with_opaque)
@@ -56,6 +59,7 @@ class Conversation:
                 said["opaque"] = said["opaque"].removeprefix(seal) if holds else ""
             if binds_to_prefix:
                 digest.update("\0".join(map(str, said.values())).encode(errors="replace"))
+                digest.update("".join(file.digest for file in said.get("files", ())).encode())
 
 
 def held_in(said: Message) -> list[dict[str, Data]]:
@@ -106,7 +110,37 @@ def _turns(call: Call) -> list[Message]:
         turns.insert(0, message("user", "(no message)"))
     if turns[-1]["role"] == "assistant":
         turns.append(message("user", "Go on."))
+    if call.files:
+        _place_files(turns)
+    if call.tools and not call.may_use_tools:  # not as a turn of its own, which some servers refuse after a result
+        turns[-1]["text"] += _USED_UP
     return turns
+
+
+def _place_files(turns: list[Message]) -> None:
+    """A text file is written into its turn, so that every model takes it. An assistant's files go in the next turn."""
+    waiting: list[File] = []
+    for said in turns:
+        waiting += said.pop("files", ())
+        if waiting and said["role"] != "assistant":
+            written = [f"{file}\n{file.text}\n</file>\n\n" for file in waiting if file.text is not None]
+            said["text"] = "".join(written) + said["text"]
+            said["files"], waiting = [file for file in waiting if file.media_type != TEXT], []
+
+
+def labelled(said: Message) -> list[File | str]:
+    """A turn's files and then its text, which models read best in that order. Each of several files has its name."""
+    files = said.get("files", [])
+    parts: list[File | str] = []
+    for file in files:
+        parts += [str(file), file] if len(files) > 1 else [file]
+    return [*parts, said["text"]] if said["text"] else parts
+
+
+def _keeping_files(turn: Message, source: Message) -> Message:
+    if "files" in source:
+        turn["files"] = source["files"]
+    return turn
 
 
 def _paired(call: Call) -> Iterator[Message]:
@@ -134,15 +168,16 @@ def _paired(call: Call) -> Iterator[Message]:
                     taken.add(found := results[use["id"]].pop(0))
                     result = messages[found]
                 shown = _clean(result["text"]) if result["text"].strip() else "(nothing)"
-                answers.append({**message("tool", shown), "answers": id, "failed": result["failed"]})
-            yield message("assistant", text if text.strip() else "", uses, said["opaque"])
+                answer: Message = {**message("tool", shown), "answers": id, "failed": result["failed"]}
+                answers.append(_keeping_files(answer, result))
+            yield _keeping_files(message("assistant", text if text.strip() else "", uses, said["opaque"]), said)
             yield from answers
         elif role == "assistant":
             text += "".join(_clean(f"\n[called {use['name']} with {use['arguments']}]") for use in said["uses"])
             if text.strip():
-                yield message(role, text, opaque="" if said["uses"] else said["opaque"])
-        elif text.strip():
-            yield message("user", f"[a tool gave: {text}]" if role == "tool" else text)
+                yield _keeping_files(message(role, text, opaque="" if said["uses"] else said["opaque"]), said)
+        elif text.strip() or said.get("files"):
+            yield _keeping_files(message("user", f"[a tool gave: {text}]" if role == "tool" else text), said)
 
 
 @lru_cache(maxsize=256)  # a tool loop sends them again at every turn

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from calculus.attachments import attached_to, bare
 from calculus.builtins import MAX_TOKENS
 from calculus.syntax.signatures import TEXT
 from cek.requests import Ask, message
@@ -16,6 +17,8 @@ MALFORMED = "the provider could not hold it to the schema"
 def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = ()) -> Call:
     """`repairs` holds each earlier reply that was no answer, with the reason."""
     agent, messages = ask.agent, ask.messages
+    if files := attached_to(ask.system):  # no provider takes them there
+        messages = [{**message("user", "These files belong to your instructions."), "files": list(files)}, *messages]
     for reply, why in repairs:
         if why == MALFORMED:  # the provider's own slip, so the same request is sent again
             continue
@@ -24,8 +27,8 @@ def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = (
     tools = [_declared(tool) for tool in agent.tools]
     schema = None if ask.answer is None or ask.answer == TEXT else schemas.answer_schema(ask.answer)
     return Call(
-        ask.id, agent.name, endpoint, ask.system, messages, agent.max_tokens or MAX_TOKENS, agent.temperature, tools,
-        ask.may_use_tools, schema, agent.effort, agent.extra,
+        ask.id, agent.name, endpoint, bare(ask.system), messages, agent.max_tokens or MAX_TOKENS, agent.temperature,
+        tools, ask.may_use_tools, schema, agent.effort, agent.extra,
     )  # fmt: skip
 
 

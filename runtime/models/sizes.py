@@ -1,28 +1,36 @@
 """How large a call is, and how a tool loop is kept inside a model's context.
 
-Sizes are in bytes. No tokeniser makes more tokens than bytes, so a size is also a safe bound on tokens.
+Sizes are in bytes. No tokeniser makes more tokens than bytes, so a size is also a safe bound on tokens. A file
+counts as the most tokens that can be made of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
+from calculus.attachments import File
+from calculus.media import TEXT, picture_weight
 from cek.requests import Message
 from cek.values.data import to_json
 from runtime.models.calls import Call
 
 _FRAMING, _MESSAGE_FRAMING, _USE_FRAMING = 192, 16, 96  # the last has room for a result that had to be made up
-_PREAMBLE = 1024  # a provider's own words about tools or a schema
+_PREAMBLE = 1024  # a provider's own words about tools or a schema, and ours when the calls are used up
 _STUB = 600  # what is kept of an old result
 _STEPS = 4
+_FILES_LEFT_OUT = "\n[Its files were left out to fit your context.]"
 
 
 def size_of(call: Call) -> int:
-    size = _FRAMING + _bytes(call.system) + sum(map(_message_size, call.messages))
+    size = _FRAMING + _bytes(call.system) + sum(map(_message_size, call.messages)) + size_of_files(call.files, call)
     if call.tools or call.schema:
         size += _PREAMBLE + _bytes(to_json([call.tools, call.schema, call.schema]))  # a schema is also said in words
         size += sum(_USE_FRAMING + _bytes(tool["name"]) for tool in call.tools)
     return size + _bytes(to_json(call.extra)) if call.extra else size
+
+
+def size_of_files(files: Iterable[File], call: Call) -> int:
+    return sum(file.tokens * (1 if file.media_type == TEXT else picture_weight(call.endpoint.model)) for file in files)
 
 
 def _message_size(said: Message) -> int:
@@ -39,7 +47,8 @@ def _bytes(text: str) -> int:
 def shortened(call: Call, room: int) -> Call:
     """The call with its tools' results cut until it fits, as far as that can do it. Each cut says so to the model.
 
-    Huge results give way first, then old ones from the oldest on, and last those that the model has not yet seen.
+    Huge results give way first, then old ones from the oldest on with their files, and last the texts that the
+    model has not yet seen.
     """
     messages = list(call.messages)
     excess = size_of(call) - room
@@ -57,6 +66,13 @@ def shortened(call: Call, room: int) -> Call:
                 messages[index] = {**messages[index], "text": _cut(call.messages[index]["text"], keep)}
         return before - sum(_bytes(messages[index]["text"]) for index in indices)
 
+    def drop_files(index: int) -> int:
+        said = messages[index]
+        if not (files := said.get("files")):
+            return 0
+        messages[index] = {**said, "text": said["text"] + _FILES_LEFT_OUT, "files": []}
+        return size_of_files(files, call) - _bytes(_FILES_LEFT_OUT)
+
     excess -= cut(results, max(room // 2, _STUB))
     # Cutting in large steps keeps the start of the conversation the same for several turns, so a cache still serves it.
     step = max(room // _STEPS, 1)
@@ -64,7 +80,7 @@ def shortened(call: Call, room: int) -> Call:
     for index in old:
         if excess + spare <= 0:
             break
-        excess -= cut([index], _STUB)
+        excess -= cut([index], _STUB) + drop_files(index)
     if excess > 0 and new:
         left = sum(_bytes(messages[index]["text"]) for index in new) - excess
         cut(new, max(left // len(new), _STUB))

@@ -2,6 +2,7 @@
 
 from hashlib import blake2b
 
+from calculus.attachments import files_in
 from calculus.data import Data
 from cek.requests import Ask, Request, Timer, Use
 from cek.values.data import to_json
@@ -22,7 +23,7 @@ def fingerprint(request: Ask | Use, options: Options) -> bytes:
     else:
         tool = request.tool
         parts = [tool.name, tool.python, list(tool.mcp or ()), schema(tool.result), request.argument]
-    return blake2b(to_json(parts, ascii=True).encode()).digest()
+    return blake2b(to_json([parts, [file.digest for file in files_in(parts)]], ascii=True).encode()).digest()
 
 
 def is_same_call(one: Request, other: Request) -> bool:

@@ -5,6 +5,7 @@ from enum import Enum
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
+from calculus.attachments import File, TextWithFiles
 from calculus.data import Data
 from runtime.tools.target import Shape
 
@@ -63,6 +64,8 @@ def _spread(function: Function, way: Shape) -> Function:
 def plain(value: object) -> Data:
     """A Python value as lampi's data, sharing nothing that could change. Raises TypeError if it is none."""
     if type(value) is str or type(value) is int or type(value) is bool or value is None:
+        return value
+    if isinstance(value, File | TextWithFiles):
         return value
     if isinstance(value, Enum):
         return plain(value.value)

@@ -21,6 +21,7 @@ from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.datatypes import holds_itself, unfolded, written_out
+from calculus.syntax.scope import offer_problem
 
 WINDOW = 1_000_000
 """The most input tokens that a model is taken to accept in one request."""
@@ -116,6 +117,8 @@ def offered(run: Run, function: Value, span: Span = NOWHERE) -> Value:
     if function.kind in v.FUNCTIONS and function.kind not in (Kind.TOOL, Kind.GUARDED, Kind.FILED):
         hint = "give it a name and a signature: `tool name : A -> B { run: f, description: … }`"
         run.found.errors[run.note("config", "only a `tool` can be offered to an agent", span, hint)] = None
+    if function.kind is Kind.TOOL and (problem := offer_problem(function.tag.name, function.tag.argument)):
+        run.found.errors[run.note("config", problem[0], span, problem[1])] = None
     return function
 
 

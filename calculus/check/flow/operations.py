@@ -254,6 +254,8 @@ PURE: Mapping[str, Callable[..., Value]] = {
     "lookup": lambda key, entries: join(v.variant(s.NONE), v.variant(s.SOME, component(items(entries).item, 1, 2))),
     "to_json": lambda value: described(s.ANY_JSON, times(plus(value.size, 2), 2)),
     "parse_json": lambda text: described(s.ANY_JSON, times(text.size, _RESPELT)),
+    "file_name": lambda file: v.text(file.size),
+    "file_text": lambda file: v.text(times(file.size, CHARACTER)),  # as it may be quoted
     "assert": lambda condition: v.UNIT,
 }
 

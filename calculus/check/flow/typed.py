@@ -16,7 +16,7 @@ CHARACTER = 6
 def described(signature: s.Signature, size: Amount, call: Span = NOWHERE) -> Value:
     """Any value of a type that takes at most so many tokens. `call` is where it comes from."""
     match signature:
-        case s.Named("Text"):
+        case s.Named("Text" | "File"):
             return v.text(size)
         case s.Named("Number" | "Int" as name):
             return v.number(whole=name == "Int")

@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from calculus.attachments import File, TextWithFiles
 from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
 from calculus.check.flow.fuel import TANK
 from calculus.source import Span
@@ -176,7 +177,12 @@ def mark_of(value: Value) -> Mark | None:
     return found
 
 
-def constant(value: bool | float | str | None) -> Value:
+def constant(value: bool | float | str | File | None) -> Value:
+    """A file is described as the text that `show` makes of it, whose size counts what is attached."""
+    if isinstance(value, File):
+        return text(tokens(repr(value)) + value.tokens)
+    if isinstance(value, TextWithFiles):
+        return text(tokens(value) + sum(file.tokens for file in value.files))
     if isinstance(value, str):
         return one_of([value])
     if value is None or isinstance(value, bool):

@@ -2,14 +2,17 @@
 
 import json
 import re
+from base64 import b64encode
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from calculus.attachments import File
 from calculus.data import Data
+from calculus.media import PDF
 from cek.requests import Message
 from runtime.models.calls import Feature
-from runtime.models.conversation import held_in
+from runtime.models.conversation import held_in, labelled
 from runtime.models.providers.exchange import Body, Exchange
 
 _VERSION = re.compile(r"claude-(?:([a-z]+)-)?(\d+)(?:[-.](\d\d?)(?!\d))?")
@@ -111,13 +114,20 @@ def _others_thinking(exchange: Exchange) -> tuple[Body | None, str | None]:
 
 
 def _blocks(said: Message) -> list[Data]:
+    blocks = [_block(part) for part in labelled(said)]
     if said["role"] == "tool":
-        result = {"type": "tool_result", "tool_use_id": said["answers"], "content": said["text"]}
-        return [{**result, "is_error": said["failed"]}]
-    blocks: list[Data] = [{"type": "text", "text": said["text"]}] if said["text"] else []
+        content = blocks if said.get("files") else said["text"]
+        return [{"type": "tool_result", "tool_use_id": said["answers"], "content": content, "is_error": said["failed"]}]
     for use in said["uses"]:
         blocks.append({"type": "tool_use", "id": use["id"], "name": use["name"], "input": json.loads(use["arguments"])})
     for held in held_in(said):
         if isinstance(position := held.get("at"), int):
             blocks.insert(position, held.get("block"))
     return blocks
+
+
+def _block(part: File | str) -> Data:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": b64encode(part.data).decode()}
+    return {"type": "document" if part.media_type == PDF else "image", "source": source}

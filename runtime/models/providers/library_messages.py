@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
@@ -25,9 +26,10 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model
 from pydantic_core import to_jsonable_python
 
+from calculus.attachments import File
 from calculus.data import Data
 from cek.requests import Message, ToolUse
-from runtime.models.conversation import Conversation, held_in
+from runtime.models.conversation import Conversation, held_in, labelled
 
 _MARKS = ("id", "provider_name", "provider_details")
 
@@ -52,8 +54,20 @@ def _request_parts(turns: list[Message], names: dict[str, str]) -> Iterator[Mode
     for said in turns:
         if said["role"] == "tool":
             yield ToolReturnPart(names[said["answers"]], "Error: " * said["failed"] + said["text"], said["answers"])
-    if texts := [said["text"] for said in turns if said["role"] != "tool"]:
+    if any(said.get("files") for said in turns):  # few servers take one inside a result, so a result's files follow it
+        yield UserPromptPart([_content(part) for said in turns for part in _prompt_parts(said)])
+    elif texts := [said["text"] for said in turns if said["role"] != "tool"]:
         yield UserPromptPart("\n\n".join(texts))
+
+
+def _prompt_parts(said: Message) -> list[File | str]:
+    if said["role"] != "tool":
+        return labelled(said)
+    return [part for file in said.get("files", ()) for part in (f"{file}, from the call {said['answers']}:", file)]
+
+
+def _content(part: File | str) -> BinaryContent | str:
+    return part if isinstance(part, str) else BinaryContent(part.data, media_type=part.media_type)
 
 
 def _response_parts(said: Message) -> list[ModelResponsePart]:
