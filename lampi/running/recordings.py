@@ -8,6 +8,7 @@ from calculus.program import Program
 from runtime.journal.header import Header, StoredProgram
 from runtime.journal.history import History
 from runtime.replay.recording import Recording
+from runtime.replay.recounting import recount
 
 Rebuild: TypeAlias = Callable[[StoredProgram], Program]
 """Makes a recorded program again. It is passed in, because only the layers above can read a YAML team."""
@@ -32,4 +33,6 @@ def open_recording(run: str, rebuild: Rebuild, with_keys: bool = False) -> Recor
 
 
 def recording_of(id: str, header: Header, history: History, rebuild: Rebuild) -> Recording:
-    return Recording(id, rebuild(header.program), header.options(history.changes), history, header.folder)
+    program = rebuild(header.program)
+    options = recount(program, header.options(history.changes), history)
+    return Recording(id, program, options, history, header.folder)

@@ -1,7 +1,7 @@
 """Where a run stands, once its records have been added up in order."""
 
 from collections.abc import Iterable
-from typing import TypeVar, assert_never
+from typing import NamedTuple, TypeVar, assert_never
 
 from attrs import define, field
 
@@ -10,6 +10,14 @@ from cek.requests import FREE, Answer, Completion, Cost, Fault
 from runtime.journal import records as r
 
 C = TypeVar("C", bound=r.Completed)
+
+
+class Released(NamedTuple):
+    """Where a run stood when lampi 0.1.0 left it. Its counts of steps are not today's."""
+
+    dones: list[r.Done]
+    end: r.End | None
+    max_steps: int | None
 
 
 @define
@@ -38,6 +46,7 @@ class History:
     cut_off: dict[str, int] = field(factory=dict)
     """The tokens that were too few for a reply."""
     notes: list[str] = field(factory=list)
+    released: Released | None = None
     _repairs: dict[str, list[tuple[str, str]]] = field(factory=dict)
     _before_attempt: dict[str, Cost] = field(factory=dict)
     """What a request had cost before its open attempt was sent."""

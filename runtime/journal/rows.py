@@ -17,7 +17,8 @@ from runtime.journal.database import Database, still_going_on, tables
 from runtime.journal.header import Line
 
 tables(
-    "create table if not exists runs (number integer primary key, id text not null unique, batch text, line integer)",
+    """create table if not exists runs (
+        number integer primary key, id text not null unique, batch text, line integer, migrated integer not null)""",
     "create unique index if not exists lines on runs (batch, line) where batch is not null",
     "create table if not exists entries (key integer primary key, checksum integer not null, data blob not null)",
     "create table if not exists libraries (digest text primary key, packed text not null)",
@@ -46,22 +47,26 @@ class Row(NamedTuple):
 class Rows:
     """Those of one run."""
 
-    def __init__(self, database: Database, run: int) -> None:
+    def __init__(self, database: Database, run: int, migrated: int) -> None:
         self.database, self._run = database, run
+        self.migrated = migrated
+        """How many of them came from format 1."""
         self._first_key = run * _ROWS_OF_A_RUN
         self._keys = self._first_key, self._first_key + _ROWS_OF_A_RUN - 1
 
     @staticmethod
-    def create(database: Database, connection: sqlite3.Connection, id: str, line: Line | None = None) -> "Rows":
+    def create(
+        database: Database, connection: sqlite3.Connection, id: str, line: Line | None, migrated: int = 0
+    ) -> "Rows":
         """`connection` is in a transaction."""
         [number] = connection.execute(_NEXT_NUMBER).fetchone()
-        connection.execute("insert into runs values (?, ?, ?, ?)", (number, id, *(line or (None, None))))
-        return Rows(database, number)
+        connection.execute("insert into runs values (?, ?, ?, ?, ?)", (number, id, *(line or (None, None)), migrated))
+        return Rows(database, number, migrated)
 
     @staticmethod
     def find(database: Database, id: str) -> "Rows | None":
-        for [number] in database.query("select number from runs where id = ?", (id,)):
-            return Rows(database, number)
+        for number, migrated in database.query("select number, migrated from runs where id = ?", (id,)):
+            return Rows(database, number, migrated)
         return None
 
     def all(self) -> list[Row]:
@@ -99,7 +104,7 @@ def migrate(database: Database, id: str) -> None:
                 if not Rows.find(database, id):  # an earlier try may have been cut off before the folder went
                     rows = [Row(*row) for row in released.rows_in(folder)]
                     with database.transaction(flush=True) as connection:
-                        Rows.create(database, connection, id).add_within(connection, rows)
+                        Rows.create(database, connection, id, None, len(rows)).add_within(connection, rows)
     finally:
         database.locks.release(name)
 

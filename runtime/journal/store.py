@@ -19,7 +19,7 @@ from cek.requests import Cost
 from runtime.journal import codec, released
 from runtime.journal.database import database, explained, home, still_going_on
 from runtime.journal.header import Header
-from runtime.journal.history import History
+from runtime.journal.history import History, Released
 from runtime.journal.log import Unsaved
 from runtime.journal.packer import Packer, json_bytes
 from runtime.journal.records import Begun, Paid, Record, Sent
@@ -97,7 +97,8 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
     stand_ins, packer = StandIns(id, unsealed=True), packer or Packer()
     header, history, masked = None, History(), False
     with explained(f"run {id}"):
-        rows = _rows_of(id).all()
+        stored = _rows_of(id)
+        rows = stored.all()
         for number, row in enumerate(rows):
             if row.number != number:
                 raise ValueError(f"entry {number} is missing")
@@ -110,6 +111,9 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
             else:
                 for record in codec.decode_row(packer.unpack(json.loads(data))):
                     history.add(record)
+            if number + 1 == stored.migrated:
+                limit = header.options(history.changes).max_steps
+                history.released = Released(list(history.dones), history.end, limit)
         if header is None:
             raise ValueError("it holds no run")
     if masked:  # requests may now differ by a key
