@@ -23,12 +23,21 @@ _HOSTED = re.compile(
     r"|deepseek-(chat|reasoner|flash)|qwen[\d.]*-(\w+-)?(max|plus|turbo|flash)|(stral|command).*-latest|^ft:"
     # Ollama's hosted models.
     r"|[:-]cloud$"
+    # Bedrock's ids, Cloudflare's and Portkey's, Groq's tiers and OpenRouter's.
+    r"|^arn:|^([a-z-]+\.)?[a-z][a-z\d-]+\.[a-z][\w.-]*-(v\d+|1):\d|^@|-(versatile|instant)$|:(nitro|floor|online)$"
     # A gateway's prefix for a seller. The open gpt-oss has such a name wherever it runs.
     r"|^(openai(?!/gpt-oss)|anthropic|azure\w*|bedrock\w*|vertex\w*|openrouter|groq|together\w*|fireworks\w*|cerebras"
-    r"|deepinfra|deepseek|mistral|x-?ai|perplexity|cohere|moonshot|dashscope|sambanova|nebius|databricks|accounts)/"
+    r"|deepinfra|deepseek|mistral|x-?ai|perplexity|cohere|moonshot|dashscope|sambanova|nebius|databricks|accounts"
+    r"|nvidia_nim|huggingface|novita|replicate|watsonx|vercel\w*|github\w*|litellm\w*)/"
+    r"|^(cohere|cerebras|huggingface|moonshotai|nebius|sambanova|alibaba|vercel|github|litellm):"
 )
-_WEIGHTS = re.compile(r"\d[bm]\b|:|\.gguf$|^/")
-"""A size, a tag or a file: how the people who run a model name it."""
+_HOSTED_FAMILY = re.compile(
+    r"(?<![a-z])(claude|sonnet|opus(?!-mt)|haiku|gpt[-_]?([3-9]|\d\d)(?!all)|gemini|grok|deepseek-v\d|kimi|glm-\d"
+    r"|minimax|doubao|ernie|hunyuan|jamba|(mistral|pixtral)-(large|medium))"
+)
+"""A gateway's alias may have one anywhere. So may the name of a small model that was taught by it."""
+_WEIGHTS = re.compile(r"\d[bm]\b|:|gguf|mlx|awq|gptq|\bi?q\d_|^/")
+"""A size, a tag, a format or a file: how the people who run a model name it."""
 _SELLERS = {"gemini": "google", "vertex_ai": "google", "bedrock": "aws", "together_ai": "together", "xai": "x-ai"}
 """Gateways' prefixes that the price list knows by another name."""
 
@@ -42,11 +51,12 @@ def tariff(endpoint: Endpoint) -> Tariff | None:
 def _tariff(endpoint: Endpoint) -> Tariff | None:
     name, seller = endpoint.model, PROVIDERS[endpoint.provider].seller
     names_a_seller = seller not in (None, "anthropic", "openai")  # those two prefixes may name only a format
-    if names_a_seller or not endpoint.is_local or _HOSTED.search(name.lower()):
+    runs_it_itself = seller is None or endpoint.is_ollama
+    is_alias = not runs_it_itself and _HOSTED_FAMILY.search(name.lower()) and not _WEIGHTS.search(name.lower())
+    if names_a_seller or not endpoint.is_local or is_alias or _HOSTED.search(name.lower()):
         return _listed(name, seller if names_a_seller else None, endpoint.url)
     # A hosted catalogue has its names in lower case, and Hugging Face's repositories seldom do.
     may_be_hosted = name.islower() if "/" in name else not _WEIGHTS.search(name.lower())
-    runs_it_itself = seller is None or endpoint.is_ollama
     return (_listed(name, None, endpoint.url) if may_be_hosted and not runs_it_itself else None) or NO_CHARGE
 
 
@@ -76,11 +86,11 @@ def _places_to_look(name: str, seller: str | None, url: str) -> Iterator[tuple[s
     yield from [(name, None, url), (name, "anthropic", None), (name, "openai", None)]
     if any(re.match(provider.api_pattern, url) for provider in get_snapshot().providers):
         return  # one seller's price says nothing of another's
-    prefix, _, rest = name.partition("/")
+    prefix, _, rest = name.removeprefix("models/").partition("/")
     if rest:
         yield from [(rest, _SELLERS.get(prefix, prefix), None), (name, "openrouter", None)]
     else:
-        yield from [(name, None, None), (name, "aws", None)]
+        yield from [(prefix, None, None), (name, "aws", None), (name, "groq", None)]
 
 
 def _from_list(info: "ModelInfo") -> Tariff | None:

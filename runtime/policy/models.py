@@ -29,7 +29,7 @@ from runtime.models.sizes import less_room, shortened, size_of
 from runtime.options import Options
 from runtime.policy.replies import judge, no_valid_answer, notes_on, past_the_limit
 from runtime.policy.reserving import FEWEST_TOKENS, Terms, cut_off, reserve
-from runtime.policy.routes import endpoint_of, tariff_of
+from runtime.policy.routes import endpoint_of, tariff_of, unknown_price
 
 _JITTER = 0.25  # the most that is added to a wait that the server asked for, as a part of it
 _MOST_TURNS = 100  # how often a call may be one too many, before that counts against it
@@ -51,6 +51,8 @@ class _Route:
     """The bytes that its context is taken to hold."""
     overrun: int = 0
     """The most output tokens that it has billed beyond a call's limit."""
+    has_billed: bool = False
+    """Whether its server has reported a charge in dollars."""
 
 
 @define
@@ -152,6 +154,8 @@ class ModelPolicy:
     def _attempt(self, ask: Ask, attempt: _Attempt, route: _Route) -> Generator[Effect, Any, tuple[Reply, Cost]]:
         log, call = self.log, attempt.call
         if route.price is NO_CHARGE:
+            if route.has_billed and not self.options.own_model:  # so it is a gateway, and the name an alias
+                raise unknown_price(ask.agent, route.endpoint)
             yield Claim(_ZERO)
             worst = _ZERO
         else:
@@ -176,6 +180,7 @@ class ModelPolicy:
             cost = _cost_of(reply, route.price, worst)
             self.ledger.settle(worst, cost.usd)
             log.paid(ask.id, cost)
+        route.has_billed |= reply.billed > 0
         if worst and cost.output_tokens - call.max_tokens > route.overrun:
             route.overrun = cost.output_tokens - call.max_tokens
             log.note(past_the_limit(call.endpoint.model), ask)
@@ -238,5 +243,7 @@ def _cost_of(reply: Reply, price: Tariff, worst: Decimal) -> Cost:
     """An attempt that is thrown away is paid for, but is not one of the program's calls."""
     usd, usage = worst, reply.usage or NOTHING
     if worst and reply.usage is not None:
-        usd = max(price.charge(usage, reply.began), Decimal(str(reply.billed))) if any(usage) else _ZERO
+        usd = price.charge(usage, reply.began) if any(usage) else _ZERO
+    if reply.billed:  # even for a name that was taken to be free
+        usd = max(usd, Decimal(str(reply.billed)))
     return Cost(int(reply.stop in _ANSWERED), usage.all_input, usage.output, usd, reply.seconds)

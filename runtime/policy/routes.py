@@ -39,13 +39,17 @@ def tariff_of(agent: Agent, options: Options, listed: Callable[[Endpoint], Tarif
         return NO_CHARGE
     if found := listed(endpoint):
         return found
+    raise unknown_price(agent, endpoint)
+
+
+def unknown_price(agent: Agent, endpoint: Endpoint) -> LampiError:
     hint = (
         f"state it in dollars for a million tokens, by adding this to `{agent.name}`:\n"
         "price: {input: 1, output: 5}\nor with `--price 1 5`; a model that costs nothing has the price 0"
     )
     if prefix := _own_prefix(endpoint):
         hint = f"for its own provider, write `{prefix}:{endpoint.model}`. For another server, {hint}"
-    raise error("config", f"the price of `{endpoint.model}` is unknown, so no budget could hold", agent.span, hint)
+    return error("config", f"the price of `{endpoint.model}` is unknown, so no budget could hold", agent.span, hint)
 
 
 def _own_prefix(endpoint: Endpoint) -> str | None:

@@ -94,3 +94,9 @@ def test_a_variant_with_an_optional_and_a_range(url):
     """
     result = lampi.run(source, model="openai:local", base_url=url + "/v1")
     assert result.ok and result.notes == [], result
+
+
+def test_a_prompt_whose_bytes_do_not_fit_the_budget_is_counted(local):
+    source = "agent a { max_tokens: 1, price: {input: 10000, output: 0} }\nlet main x = a x"
+    result = lampi.run(source, "understanding " * 60, **local)
+    assert result.cost.calls == 1 and 0 < result.cost.usd < 5

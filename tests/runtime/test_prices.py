@@ -1,6 +1,7 @@
 """What is charged, and how a call makes do with what the budget has left."""
 
 import asyncio
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -25,6 +26,7 @@ CENT_FOR_TEN = {"input": 0, "output": 1000}
     [
         "local-model", "llama3.2", "mistral", "mistral:7b", "gemma3:27b", "deepseek-r1:8b", "qwen3-coder:30b", "phi4",
         "gpt-oss-20b", "gpt-oss:120b", "gpt2", "Qwen/Qwen3-8B", "meta-llama/Llama-3.1-8B-Instruct", "olmo-2",
+        "GLM-4.7-Flash-GGUF", "Qwen3-14B-Claude-Opus-Distill", "gpt4all-j", "vllm:zai-org/GLM-4.6", "qwen2.5:0.5b",
         "/models/ours.gguf", "anthropic:local", "vllm:qwen/qwen3-8b", "ollama:command-r",
     ],
 )  # fmt: skip
@@ -44,7 +46,8 @@ def test_ollama_is_no_gateway_but_for_its_cloud():
         "grok-4", "deepseek-chat", "deepseek/deepseek-chat", "deepseek-v4-pro", "mistral-large-latest",
         "GPT-4o", "o3", "groq/llama-3.3-70b-versatile", "openrouter/qwen/qwen3-8b", "meta-llama/llama-3.3-70b-instruct",
         "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "bedrock/amazon.nova-pro-v1:0", "azure/gpt-4o", "kimi-k2.5",
-        "ollama:gemini-2.5-pro",
+        "ollama:gemini-2.5-pro", "models/gemini-2.5-pro", "llama-3.3-70b-versatile", "us.deepseek.r1-v1:0",
+        "us.meta.llama3-3-70b-instruct-v1:0",
     ],
 )  # fmt: skip
 def test_a_hosted_name_behind_a_gateway_has_its_price(name):
@@ -53,8 +56,12 @@ def test_a_hosted_name_behind_a_gateway_has_its_price(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["gpt-99", "claude-next", "gpt-oss:120b-cloud", "ollama:glm-4.6:cloud", "openai/ours", "azure/ours", "azure:ours"],
-)
+    [
+        "gpt-99", "claude-next", "gpt-oss:120b-cloud", "ollama:glm-4.6:cloud", "openai/ours", "azure/ours", "sonnet",
+        "azure:ours", "my-claude", "prod_gpt-4o", "gpt4o", "kimi-k99", "z-ai/glm-99", "cohere.command-x-v1:0",
+        "arn:aws:bedrock:us-east-1:1:application-inference-profile/abc", "qwen/qwen9-8b:nitro", "@cf/ours-8b",
+    ],
+)  # fmt: skip
 def test_one_with_no_known_price_is_refused(name):
     with pytest.raises(lampi.LampiError, match="price"):
         lampi.run(ONE, "x", model=name, base_url="http://127.0.0.1:9/v1")
@@ -91,7 +98,7 @@ def usage(completion, total=None, reasoning=None, **more):
     return {**counts, "completion_tokens_details": details, **more}
 
 
-@pytest.mark.parametrize("name", ["openai:local", "xai:grok-4.3", "gemini-2.5-pro"])
+@pytest.mark.parametrize("name", ["openai:local", "xai:grok-4.3", "gemini-2.5-pro", "mistral:mistral-medium-latest"])
 @pytest.mark.parametrize(
     ("reports", "output"),
     [
@@ -117,9 +124,62 @@ def test_a_reply_with_no_usage_counts_at_its_reservation(serve):
     )
 
 
-def test_openrouters_own_bill_counts_where_it_is_higher(serve):
-    serve([Raw([chunk({"content": "a"}, "stop", usage=usage(5, 15, cost=0.25))])])
-    assert lampi.run(ONE, "x", model="openrouter:openai/gpt-4o").cost.usd == Decimal("0.25")
+@pytest.mark.parametrize("tokens", [(0, 0), (0, 5), (10, 0)])
+@pytest.mark.parametrize(
+    "name", ["claude-haiku-5-5", "gpt-4o", "openai-responses:gpt-5.5", "bedrock:amazon.nova-pro-v1:0"]
+)
+def test_so_does_one_with_zeros_for_usage(serve, name, tokens):
+    serve([Say("ok", usage=tokens)])
+    result = lampi.run("agent a { max_tokens: 100 }\nlet main = a 1", model=name, price=CENT_FOR_TEN)
+    assert result.cost.usd == Decimal("0.1")
+
+
+@pytest.mark.parametrize("name", ["openrouter:openai/gpt-4o", "openai-responses:gpt-5.5", "gemini:gemini-3.5-flash"])
+def test_tokens_that_only_the_total_has_are_counted_in_every_format(serve, name):
+    def reply(seen):
+        first, rest = seen.speaks.events(Say("ok"), seen, 1)
+        stream = b"".join(map(seen.speaks.frame, first + rest))
+        stream = re.sub(rb'("total_tokens"|"totalTokenCount"): 15', rb"\1: 915", stream)
+        return Raw(stream[start : start + 50] for start in range(0, len(stream), 50))
+
+    serve(reply)
+    cost = lampi.run(ONE, "x", model=name).cost
+    assert (cost.input_tokens, cost.output_tokens) == (10, 905)
+
+
+def test_groq_reports_usage_under_its_own_name(serve):
+    serve([Raw([chunk({"content": "a"}, "stop", x_groq={"usage": usage(5, 15)})])])
+    assert lampi.run(ONE, "x", model="groq:openai/gpt-oss-120b").cost.output_tokens == 5
+
+
+@pytest.mark.parametrize("name", ["openrouter:openai/gpt-4o", "openai/gpt-4o"])
+@pytest.mark.parametrize(
+    "bill",
+    [
+        {"cost": 0.75},
+        {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.5}},
+        {"cost_in_usd_ticks": 7_500_000_000},
+    ],
+)
+def test_a_servers_own_bill_counts_where_it_is_higher(serve, name, bill):
+    serve([Raw([chunk({"content": "a"}, "stop", usage=usage(5, 15, **bill))])])
+    assert lampi.run(ONE, "x", model=name).cost.usd == Decimal("0.75")
+
+
+def test_an_alias_that_turns_out_to_be_billed_needs_a_price_to_go_on(serve):
+    server = serve(lambda _: Raw([chunk({"content": "a"}, "stop", usage=usage(5, 15, cost=0.25))]))
+    result = lampi.run("agent a {}\nlet main = a (a 1)", model="house")
+    assert (result.cost.usd, len(server.requests)) == (Decimal("0.25"), 1)
+    assert "the price of `house` is unknown" in result.error.message
+    assert (lampi.resume(price={"input": 1, "output": 10}).cost.usd, len(server.requests)) == (Decimal("0.5"), 2)
+
+
+@pytest.mark.parametrize("finish", [{"finishReason": "CONTINUATION"}, {}])
+def test_googles_sdk_sends_no_request_that_was_not_reserved_for(serve, finish):
+    unfinished = {"content": {"role": "model", "parts": [{"text": "a"}]}, "continuationToken": "bW9yZQ==", **finish}
+    server = serve([Raw([{"candidates": [unfinished]}])] * 3)
+    result = lampi.run(ONE, "x", model="gemini:gemini-3.5-flash", attempts=1)
+    assert (len(server.requests), result.error.kind) == (1, "provider")
 
 
 @pytest.mark.parametrize("settings", ['model: "xai:grok-4.3"', 'model: "grok-9", price: {input: 1, output: 2}'])
@@ -160,6 +220,16 @@ def test_tokens_are_counted_only_when_the_bytes_do_not_fit(serve, name):
     assert (len(server.counts), server.requests[-1].limit) == (1, 16_000)
     assert lampi.run(ONE, "word " * 60_000, model=name, price=price, budget=1).error.kind == "budget"
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("name", ["openai:claude-opus-4-1", "openrouter:anthropic/claude-opus-4.1"])
+def test_a_gateway_without_responses_is_asked_to_count_in_anthropics_format(serve, name):
+    server = serve()
+    server.lacks = "/responses"
+    assert lampi.run(ONE, "word " * 56_000, model=name).ok
+    assert [(seen.format, seen.key) for seen in server.counts] == [("anthropic", server.requests[0].key)]
+    server.lacks = "_tokens"
+    assert lampi.run(ONE, "word " * 56_000, model=name).error.kind == "budget"
 
 
 def needs(tokens):

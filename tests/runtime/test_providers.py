@@ -8,7 +8,7 @@ import pytest
 
 import lampi
 from runtime.models.endpoints import PROVIDERS, Endpoint
-from tests.servers.provider import KEY, Refuse, Say
+from tests.servers.provider import KEY, FakeProvider, Refuse, Say
 
 PLAIN = 'agent a { system: "Be brief." }\nlet main x = a x'
 SEARCHER = """
@@ -210,3 +210,21 @@ def test_anthropic_signs_in_with_a_profile(serve, write, monkeypatch, tmp_path):
     monkeypatch.setenv("ANTHROPIC_PROFILE", "work")
     assert lampi.run(PLAIN, "hi").ok
     assert server.requests[0].key == "made-up-token"
+
+
+@pytest.mark.parametrize(
+    "name", ["claude-haiku-5-5", "gpt-4o", "gemini:gemini-3.5-flash", "mistral:mistral-medium-latest"]
+)
+def test_a_redirect_is_followed_only_on_the_same_server(serve, name):
+    def redirect(to):
+        return lambda seen: (
+            "ok" if "moved" in seen.path else Refuse(307, headers={"location": f"{to}/moved{seen.path}"})
+        )
+
+    with FakeProvider() as other:
+        serve(redirect(other.url))
+        result = lampi.run(PLAIN, "x", model=name)
+    assert (other.connections, result.cost.usd) == (0, 0)
+    assert f"redirects to {other.url}" in result.error.message
+    serve(redirect(""))
+    assert lampi.run(PLAIN, "x", model=name).value == "ok"

@@ -33,6 +33,8 @@ def agent(settings="", answer=""):
             "\\n is not allowed in string literals for structured outputs",
             "words",
         ),
+        (agent("", "-> Bool"), "response_format", "JSON mode is not supported for this model", "in words"),
+        (agent("", "-> Bool"), "response_format", "Input should be 'text' or 'json_object'", "in words"),
         (agent(), "max_tokens", "'max_tokens' is not supported. Use 'max_completion_tokens' instead.", None),
     ],
 )
@@ -94,6 +96,10 @@ def test_the_default_limit_stays_within_the_models(serve, model, status, most, m
         {"error": {"message": "Provider returned error", "metadata": {"raw": '{"message": "the real cause"}'}}},
         {"statusCode": 400, "error": "Bad Request", "message": "the real cause"},
         {"reason": "the real cause"},
+        {"error": {"message": "Invalid argument", "details": [{"violations": [{"description": "the real cause"}]}]}},
+        {"error": "invalid_request", "error_description": "the real cause"},
+        {"message": "Validation failed", "detail": "the real cause"},
+        {"error": True, "reason": "the real cause"},
         "<html>the real cause</html>",
     ],
 )
@@ -108,6 +114,9 @@ def test_an_error_keeps_its_cause(serve, model, body, status):
     [
         (Refuse(429, body={"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}), "provider"),
         (Refuse(429, body={"error": {"code": "project_spend_limit_exceeded"}}), "provider"),
+        (Refuse(429, "Your project has exceeded its monthly spending cap."), "provider"),
+        (Refuse(429, "Budget has been exceeded! Current cost: 10.1"), "provider"),
+        (Refuse(429, "Insufficient balance. Please recharge."), "provider"),
         (Refuse(500, headers={"x-should-retry": "false"}), "provider"),
         (Raw([{"type": "error", "error": {"code": 400, "message": "no"}}]), "provider"),
         (Refuse(400, body={"error": {"code": "content_filter", "message": "filtered"}}), "refused"),
@@ -122,6 +131,7 @@ def test_what_will_not_pass_is_tried_once(serve, model, refusal, kind):
     "first",
     [
         Say("half", stop="error"),
+        Refuse(429, "Over the rate limit. Reduce the length of the prompt, or try again later.", retry_after=0),
         Raw([{"error": {"type": "invalid_request_error", "code": "tool_use_failed", "message": "bad call"}}]),
         Refuse(400, headers={"x-should-retry": "true"}),
     ],

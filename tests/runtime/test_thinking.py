@@ -133,6 +133,12 @@ REPLIES = [
     ("[THINK]A greeting.[/THINK]Hello", "Hello", "A greeting."),
     ("<|channel|>analysis<|message|>Hm.<|channel|>final<|message|>Hello", "Hello", "Hm."),
     ("The template opened it.\n</think>\n\nHello", "Hello", "The template opened it."),
+    ("It was opened. </think> Hello", "Hello", "It was opened."),
+    ("It was opened.[/THINK]Hello", "Hello", "It was opened."),
+    ("<Thinking>Hm.</Thinking>\n    indented", "    indented", "Hm."),
+    ("<|channel>thought\nHm.<channel|>Hello", "Hello", "Hm."),
+    ("Sure.\n<think>\nHm.\n</think>\nHello", "Sure.\nHello", "Hm."),
+    ("So:\n```\n<think>x</think>\n```", "So:\n```\n<think>x</think>\n```", ""),
     ("<think>It never ends", "", "It never ends"),
     ("  <b>Hello</b>", "  <b>Hello</b>", ""),
     ("<thi", "<thi", ""),
@@ -153,12 +159,52 @@ def test_thinking_between_tags_is_set_apart_on_every_route(serve, said, answer, 
 
 
 @settings(max_examples=200, deadline=None, derandomize=True, database=None)
-@given(st.sampled_from(REPLIES), st.lists(st.integers(0, 70)))
-def test_it_does_not_matter_where_the_pieces_end(reply, cuts):
-    said, speech, cuts = reply[0], Speech(), [0, *sorted(cuts), 999]
+@given(st.sampled_from(REPLIES), st.lists(st.integers(0, 70)), st.booleans())
+def test_it_does_not_matter_where_the_pieces_end(reply, cuts, may_be_open):
+    said, speech, cuts = reply[0], Speech(may_be_open=may_be_open), [0, *sorted(cuts), 999]
     for start, end in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
         speech.say(said[start:end])
     assert speech.finish() == set_apart(said)
+
+
+def streamed(model):
+    """The answer, and what was streamed as text and as thinking."""
+    events = []
+    value = lampi.run(agent(), model=model, on_event=events.append).value
+    return value, *("".join(event.text for event in events if event.kind == kind) for kind in ("text", "thinking"))
+
+
+def test_thinking_that_a_template_opened_is_not_streamed_as_text(serve):
+    serve(lambda _: Raw([*(chunk({"content": letter}) for letter in "Hm.</think>\n\nHello"), chunk({}, "stop")]))
+    assert streamed("vllm:Qwen/QwQ-32B") == ("Hello", "Hello", "Hm.")
+    assert streamed("vllm:ours")[0] == "Hello"  # nothing could tell beforehand, but now it is known
+    assert streamed("vllm:ours") == ("Hello", "Hello", "Hm.")
+    serve(["No thinking."])
+    assert streamed("vllm:Qwen/QwQ-32B") == ("No thinking.", "No thinking.", "")
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "reasoning_text", "thinking"])
+def test_an_answer_is_whole_where_the_server_has_set_thinking_apart(serve, field):
+    answer = "End it with\n</think>\nand go on."
+    serve([Raw([chunk({field: "Hm."}), chunk({"content": f"\n\n{answer}"}, "stop")])])
+    assert streamed("vllm:Qwen/QwQ-32B") == (answer, answer, "Hm.")
+
+
+def test_commentary_in_responses_is_no_answer_but_goes_back_with_a_tool_call(serve):
+    def reply(seen):
+        first = len(server.requests) == 1
+        events, ending = seen.speaks.events(Say("Let me see.", [("now", {})] * first), seen, 1)
+        for event in events:
+            if event.get("item", {}).get("type") == "message":
+                event["item"]["phase"] = "commentary"
+        answer = [] if first else seen.speaks.events(Say("Noon."), seen, 2)[0][1:]
+        return Raw([*events, *answer, *ending])
+
+    server = serve(reply)
+    source = 'tool now : () -> Text { python: "now", readonly: true }\n' + agent("tools: [now]")
+    assert lampi.run(source, model="openai-responses:gpt-5.5", tools={"now": lambda: "12"}).value == "Noon."
+    assert ("assistant", "Let me see.") in server.requests[1].turns
+    assert '"phase": "commentary"' in json.dumps(server.requests[1].body)
 
 
 def test_content_as_a_list_of_parts(serve):

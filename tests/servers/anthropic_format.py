@@ -25,7 +25,7 @@ class Messages(Format):
 
     @staticmethod
     def serves(path):
-        return path.startswith("/v1/messages")
+        return "/v1/messages" in path
 
     @staticmethod
     def system(body):

@@ -55,6 +55,7 @@ class FakeProvider:
         self.script = script if callable(script) else list(script)
         self.requests, self.counts, self.violations = [], [], []
         self.connections = 0
+        self.lacks = None  # a path with this in it gets status 404
         self.in_flight = self.most_in_flight = 0
         self.changed = threading.Condition()
         self.closing = threading.Event()
@@ -122,13 +123,16 @@ class _Handler(BaseHTTPRequestHandler):
         provider = self.server.provider
         raw = self.rfile.read(int(self.headers["content-length"]))
         body, headers = json.loads(raw.decode()), {name.lower(): value for name, value in self.headers.items()}
+        if provider.lacks and provider.lacks in self.path:
+            return self.whole(404, {"detail": "Not Found"})
         try:
             format = next(format for format in FORMATS if format.serves(self.path))
             seen = Seen(format, self.path, body, headers)
             assert seen.key and headers["content-type"] == "application/json", "no key, or no JSON"
             if "count" in self.path.lower() or "input_tokens" in self.path:
                 provider.counts.append(seen)
-                return self.whole(200, format.counted(seen, len(raw) // 4))
+                tokens = len(raw) // 4 + sum(byte > 127 for byte in raw)
+                return self.whole(200, format.counted(seen, tokens))
             format.check(seen)
         except (AssertionError, LookupError, StopIteration, TypeError, ValueError) as problem:
             provider.violations.append((repr(problem), self.path, body))

@@ -18,7 +18,7 @@ from runtime.models.calls import NOTHING, Reply
 from runtime.models.endpoints import Access, Endpoint
 from runtime.models.prices import Usage
 from runtime.models.providers import claude, connections
-from runtime.models.providers.exchange import NO_KEY, Exchange
+from runtime.models.providers.exchange import NO_KEY, Body, Exchange
 from runtime.models.providers.failures import refusal, unreachable
 
 _SIGN_INS = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
@@ -61,9 +61,13 @@ class AnthropicRoute:
             return Reply(str(problem), stop="error")
 
     async def count(self, exchange: Exchange) -> int | None:
-        body = {name: value for name, value in claude.body(exchange).items() if name in _COUNTED}
+        body = body_to_count(exchange)
         counted = await self._client.post("/v1/messages/count_tokens", body=body, cast_to=httpx2.Response)
         return int(counted.json()["input_tokens"])
+
+
+def body_to_count(exchange: Exchange) -> Body:
+    return {name: value for name, value in claude.body(exchange).items() if name in _COUNTED}
 
 
 class _Reader:
@@ -103,7 +107,7 @@ class _Reader:
                 self._blocks[index], self._pieces[index] = block, {}
                 self._add(index, {name: block.pop(name) for name in ("text", "thinking") if block.get(name)})
             case "message_start":
-                self._opening = self._usage_in(event["message"].get("usage") or {})
+                self._opening = self._usage_in(event["message"].get("usage") or {})._replace(output=0)
             case "message_delta":
                 self._ending = event["delta"]
                 self._usage = self._usage_in(event["usage"]) if event.get("usage") else None

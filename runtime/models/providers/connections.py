@@ -21,7 +21,8 @@ def pool(local: bool, trusted: bool) -> httpx2.AsyncClient:
 
 
 class _Pool(httpx2.AsyncClient):
-    """It adds the agent's `extra` to a request, shows the request to its exchange, and caps the reply."""
+    """It adds the agent's `extra` to a request, shows the request to its exchange, keeps it on its server, and caps the
+    reply."""
 
     def __init__(self, local: bool, trusted: bool) -> None:
         super().__init__(
@@ -30,7 +31,6 @@ class _Pool(httpx2.AsyncClient):
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             timeout=TIMEOUT,
             limits=_LIMITS,
-            follow_redirects=trusted,
         )
         self._trusted = trusted
 
@@ -39,8 +39,12 @@ class _Pool(httpx2.AsyncClient):
         if not self._trusted:  # the SDKs add headers of their own from the environment
             headers = {name: value for name, value in request.headers.items() if name in _ANONYMOUS}
             request.headers = httpx2.Headers({**headers, "authorization": f"Bearer {NO_KEY}"})
+        options["follow_redirects"] = False  # the client would take any key but `authorization` along
+        request.headers["accept-encoding"] = "identity"  # so that the bytes which are capped and read are the reply's
         if exchange is None:
             return await super().send(request, stream=stream, **options)
+        if exchange.opening:  # Google's SDK goes on with an unfinished reply, in requests that nothing has reserved for
+            raise ConnectionAbortedError("it ended before it was finished")
         if exchange.call.extra:
             del request.headers["content-length"]
             body = merged(json.loads(request.content), exchange.call.extra)
@@ -50,11 +54,24 @@ class _Pool(httpx2.AsyncClient):
         if exchange.on_request:
             exchange.on_request(json.loads(request.content))
         response = await super().send(request, stream=True, **options)
+        for _ in range(self.max_redirects):
+            if response.next_request is None or not _is_same_server(request.url, response.next_request.url):
+                break
+            await response.aclose()
+            request = response.next_request
+            response = await super().send(request, stream=True, **options)
+        if response.next_request:
+            exchange.redirect = str(response.next_request.url.copy_with(query=None))
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Capped(response.stream, exchange, response.is_success)
         if not stream:
             await response.aread()
         return response
+
+
+def _is_same_server(old: httpx2.URL, new: httpx2.URL) -> bool:
+    """A move from HTTP to HTTPS is no move."""
+    return (old.host, old.port) == (new.host, new.port) and new.scheme in (old.scheme, "https")
 
 
 class _Capped(httpx2.AsyncByteStream):
@@ -66,6 +83,8 @@ class _Capped(httpx2.AsyncByteStream):
             if self._is_success and not self._exchange.opening:
                 self._exchange.opening = chunk[:4000]
             self._exchange.received(len(chunk))
+            if self._exchange.on_bytes:
+                self._exchange.on_bytes(chunk)
             yield chunk
 
     async def aclose(self) -> None:

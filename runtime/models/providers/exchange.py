@@ -19,10 +19,11 @@ NO_KEY = "none"
 
 _SPARE_BYTES, _BYTES_A_TOKEN = 4_000_000, 1_500  # a stream may wrap each token in an event of its own
 _STOPS = {
-    "end": "end_turn stop_sequence tool_use stop tool_calls tool_call function_call eos eos_token end completed",
-    "truncated": "max_tokens pause_turn length",
+    "end": "end_turn stop_sequence tool_use stop tool_calls tool_call function_call "
+    "eos eos_token end complete completed",
+    "truncated": "max_tokens max_output_tokens pause_turn length",
     "full": "model_context_window_exceeded model_length",
-    "refused": "refusal content_filter sensitive",
+    "refused": "refusal content_filter content_filtered sensitive safety recitation",
     "malformed": "schema_enforcement_failed",
     "busy": "error abort insufficient_system_resource network_error",
 }
@@ -42,11 +43,15 @@ class Exchange:
     on_request: Callable[[Body], object] | None = None
     """Given the body as it leaves."""
     on_accept: Callable[[], object] = lambda: None
+    on_bytes: Callable[[bytes], object] | None = None
+    """Given the stream of a reply as it comes."""
     sent: set[str] = field(factory=set, init=False)
     """Each `Feature` that the request has, and so may be refused for."""
     conversation: Conversation = field(init=False)
     opening: bytes = field(default=b"", init=False)
     """The first bytes of a reply whose status was 200."""
+    redirect: str = field(default="", init=False)
+    """Another server, to which this one tried to send the request."""
     _bytes_left: int = field(init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -78,13 +83,19 @@ class Exchange:
             reason = read_as
         if reason is None:
             return Reply("the reply ended before it was finished", stop="busy", usage=None)
-        if usage and not all(type(tokens) is int and tokens >= 0 for tokens in usage):
-            usage = None
         stop = _STOP_OF.get(reason.lower()) or _STOP_OF.get(read_as or "", "error")
         text, thinking = self.speech.finish()
+        if usage and not _is_credible(usage, has_spoken=bool(text or thinking)):
+            usage = None
         if stop in ("busy", "error"):
             text = f"the reply stopped for the reason `{reason}`"
         return Reply(text, stop=stop, usage=usage, thinking=thinking)
+
+
+def _is_credible(usage: Usage, has_spoken: bool) -> bool:
+    """A gateway that does not know the figures may give zeros."""
+    are_counts = all(type(tokens) is int and tokens >= 0 for tokens in usage)
+    return are_counts and usage.all_input > 0 and (usage.output > 0 or not has_spoken)
 
 
 CURRENT: ContextVar[Exchange] = ContextVar("exchange")

@@ -15,7 +15,10 @@ _STATUS_OF = {
     "not_found_error": 404, "request_too_large": 413,
 }  # fmt: skip
 """For an error inside a stream, whose status was 200."""
-_SPENT = re.compile(r"insufficient_quota|(spend|usage|hard)_limit|credit_balance")
+_SPENT = re.compile(
+    r"insufficient[ _](quota|balance|credit|fund)|(usage|hard)_limit|spend(ing)?[ _](limit|cap)|credit[ _]balance"
+    r"|budget[ _](has been )?exceeded|exceeded_current_quota|available credits|out of credits"
+)
 _FILTERED = re.compile(r"content_filter|content_policy")
 _SLIPS = ("tool_use_failed", "json_validate_failed")
 """Groq reports a model's own slip as an error. It is billed, and another attempt may do better."""
@@ -27,10 +30,15 @@ _LIMIT = re.compile(
     r"max_?(completion_?|output_?|new_)?tokens|in the (completion|output)|(maximum|output) tokens|tokens per min"
 )
 _LEAST_LIMIT = 1024
+_SAYING = (
+    "error", "Error", "message", "Message", "msg", "error_description", "reason", "detail", "details", "errors",
+    "innererror",
+)  # fmt: skip
+"""The fields that may hold a cause. The first often has only a status in words."""
 _NAMED_BY = {
     Feature.EARLIER_THINKING: r"signature|thinking\W* blocks?|redacted_thinking|encrypted|messages\W.*reasoning",
     Feature.TEMPERATURE: r"temperature",
-    Feature.SCHEMA: r"response_?format|schema|output_config\.format|output.?format|text\.format|grammar|structured",
+    Feature.SCHEMA: r"(response|output(_config)?|text).?format|schema|grammar|structured|json.(mode|object)",
     Feature.CACHING: r"cache_control",
     Feature.LIMIT_NAME: r"(?=.*max_(completion_)?tokens).*(support|unknown|unrecogni|not permitted|extra.forbidden)",
     Feature.SUMMARY: r"summar|display|thinking|thoughts",
@@ -60,12 +68,18 @@ def refusal(status: int, body: object, headers: Mapping[str, str], spent: bool =
         stop, unknown = "busy", True
     elif _FILTERED.search(words):
         stop = "refused"
-    elif status == 413 or (status < 500 and _TOO_LONG.search(words)):
+    elif _is_too_long(status, words):
         stop = "too_long"
     elif spent or not passing or _SPENT.search(words):
         stop = "error"
     text = f"the reply broke off: {cause}" if in_stream else f"status {status}: {cause}"
     return Reply(text, stop=stop, usage=None if unknown else NOTHING, wait=_wait(headers), status=status)
+
+
+def _is_too_long(status: int, words: str) -> bool:
+    if status == 429:  # a rate limit may advise a shorter prompt too, but waiting helps unless it never fits
+        return "request too large" in words
+    return status == 413 or (status < 500 and bool(_TOO_LONG.search(words)))
 
 
 def unreachable(problem: BaseException, unsent: bool) -> Reply:
@@ -99,14 +113,12 @@ def _cause(body: object) -> str:
         return "; ".join(map(_cause, body))
     if not isinstance(body, Mapping):
         return str(body or "no reason was given")
-    inner = next(filter(None, map(body.get, ("error", "Error", "message", "Message", "detail", "msg"))), None)
-    if inner is None:
+    said = [body[name] for name in _SAYING if body.get(name) not in (None, True, False, "", [], {})]
+    if not said:
         return json.dumps(body, ensure_ascii=False, default=str)
-    cause = _cause(inner)
+    cause = ": ".join(dict.fromkeys(map(_cause, said)))
     if isinstance(metadata := body.get("metadata"), Mapping) and metadata.get("raw"):  # from behind a gateway
         cause += f": {_cause(metadata['raw'])}"
-    if isinstance(body.get("message"), str) and inner is not body["message"]:
-        cause += f": {body['message']}"
     place = ".".join(map(str, body["loc"])) if isinstance(body.get("loc"), list) else body.get("param")
     return f"{cause} ({place})" if place and str(place) not in cause else cause
 
@@ -130,7 +142,7 @@ def _wait(headers: Mapping[str, str]) -> float | None:
 
 def _is_about_the_request(reply: Reply) -> bool:
     """Some servers give 500 for a schema that they cannot use, but that may pass, so it is simply tried again."""
-    return reply.usage is NOTHING and (reply.status in (400, 422, 501) or reply.stop == "too_long")
+    return reply.usage is NOTHING and (reply.status in (400, 404, 422, 501) or reply.stop == "too_long")
 
 
 def refused_feature(reply: Reply, sent: Collection[str]) -> Feature | None:

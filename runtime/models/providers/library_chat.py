@@ -8,24 +8,19 @@ from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall, ChoiceDeltaToolCallFunction
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 
-from runtime.models.prices import Usage
 from runtime.models.providers.exchange import CURRENT
 
 
 class ChatStream(OpenAIStreamedResponse):
-    billed: Usage | None = None
-    """From the last report, since some servers repeat their totals in every chunk."""
-
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
         calls = _ToolCalls()
         async for chunk in super().validate_chunks():
-            if chunk.usage:
-                self.billed, chunk.usage = _billed(chunk), None
+            chunk.usage = None  # `bills` reads it, in shapes that the library would refuse
             for choice in chunk.choices or ():
                 choice.delta = choice.delta or ChoiceDelta()  # or its reason for finishing would be lost
                 for piece in choice.delta.tool_calls or ():
                     calls.place(piece)
-                for thought in _thoughts(choice.delta.content):
+                for thought in _thoughts(choice.delta):
                     CURRENT.get().speech.think(thought)
             yield chunk
 
@@ -71,22 +66,15 @@ class _ToolCalls:
         piece.index = call.number
 
 
-def _thoughts(content: object) -> Iterator[str]:
-    """Mistral's content is a list of parts, and the thinking in one of those is a list again."""
+def _thoughts(delta: ChoiceDelta) -> Iterator[str]:
+    """The library reads `reasoning` and `reasoning_content`.
+
+    Mistral's content is a list of parts, and the thinking in one of those is a list again.
+    """
+    content: object = delta.content
+    others = delta.model_extra or {}
+    if not (others.get("reasoning") or others.get("reasoning_content")):
+        yield from (others[name] for name in ("thinking", "reasoning_text") if isinstance(others.get(name), str))
     for part in content if isinstance(content, list) else ():
         if isinstance(part, dict) and (thinking := part.get("thinking")):
             yield from [thinking] if isinstance(thinking, str) else (inner.get("text", "") for inner in thinking)
-
-
-def _billed(chunk: ChatCompletionChunk) -> Usage | None:
-    """Gemini and xAI count reasoning beside the completion, and others inside it. The total has it either way."""
-    said = chunk.usage
-    if said is None or said.prompt_tokens is None or said.completion_tokens is None:
-        return None
-    read = getattr(said.prompt_tokens_details, "cached_tokens", None) or 0
-    written = getattr(said.prompt_tokens_details, "cache_write_tokens", None) or 0
-    reasoning = getattr(said.completion_tokens_details, "reasoning_tokens", None) or 0
-    output = max(said.completion_tokens, (said.total_tokens or 0) - said.prompt_tokens)
-    if reasoning > output + 1:  # so not even the total has it. A part may be miscounted by one
-        output += reasoning
-    return Usage(said.prompt_tokens - read - written, output, written, read)

@@ -1,12 +1,13 @@
 """Every provider but Anthropic, through pydantic-ai's direct model layer: one request, with no agent loop or retry."""
 
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import httpx2
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
+    ModelResponsePart,
     ModelResponseStreamEvent,
     PartDeltaEvent,
     PartStartEvent,
@@ -23,11 +24,13 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from calculus.settings import EFFORTS
-from runtime.models.calls import Feature, Reply
+from runtime.models.calls import Call, Feature, Reply
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint
 from runtime.models.prices import Usage
+from runtime.models.providers import connections
+from runtime.models.providers.bills import Bill
 from runtime.models.providers.claude import traits
-from runtime.models.providers.exchange import Exchange, TooLarge
+from runtime.models.providers.exchange import NO_KEY, Exchange, TooLarge
 from runtime.models.providers.failures import causes, refusal, unreachable
 from runtime.models.providers.library_messages import messages_of, uses_and_opaque
 from runtime.models.providers.library_models import model_of
@@ -49,7 +52,8 @@ class LibraryRoute:
         self._profile: dict[str, Any] = dict(self._model(self._only_responses, other_limit=False).profile)
 
     async def send(self, exchange: Exchange) -> Reply:
-        stream = None
+        stream, bill = None, Bill()
+        exchange.on_bytes = bill.read
         try:
             model, settings, parameters = self._request(exchange)
             messages = messages_of(exchange.conversation, model)
@@ -57,22 +61,39 @@ class LibraryRoute:
                 model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
             ) as stream:
                 exchange.on_accept()
+                asides: set[int] = set()
                 async for event in stream:
-                    _hear(event, exchange)
-            return _reply(stream, exchange)
+                    _hear(event, exchange, asides)
+            return _reply(stream, exchange, bill)
         except Exception as problem:  # the SDKs raise what they like for a stream that they cannot read
             if any(isinstance(cause, TooLarge) for cause in causes(problem)):
                 raise TooLarge from None
             if stream and stream.finish_reason == "length":  # OpenRouter may follow that with an error
-                return exchange.reply(None, "length")
+                return exchange.reply(bill.usage, "length")
             return _failure(problem)
 
     async def count(self, exchange: Exchange) -> int | None:
         if self._endpoint.provider in _HAVE_RESPONSES:
             exchange.without.add(Feature.CHAT)  # only Responses can count
         model, settings, parameters = self._request(exchange)
-        counted = await model.count_tokens(messages_of(exchange.conversation, model), settings, parameters)
+        try:
+            counted = await model.count_tokens(messages_of(exchange.conversation, model), settings, parameters)
+        except Exception:  # a server that lacks the route may say so in any way
+            if self._in_openais_format and not self._endpoint.is_official:
+                return await self._count_as_messages(exchange.call)
+            raise
         return counted.input_tokens
+
+    async def _count_as_messages(self, call: Call) -> int:
+        """Chat completions cannot count. But many gateways and servers have Anthropic's route for it beside them."""
+        from runtime.models.providers.anthropic_route import body_to_count
+
+        body = body_to_count(Exchange(call, {Feature.EARLIER_THINKING}))
+        pool = connections.pool(self._endpoint.is_local, self._access.trusted)
+        headers = {"authorization": f"Bearer {self._access.key or NO_KEY}", "anthropic-version": "2023-06-01"}
+        response = await pool.post(f"{self._access.url}/messages/count_tokens", json=body, headers=headers)
+        earlier_thinking = sum(len(said["opaque"].encode()) for said in call.messages)
+        return int(response.raise_for_status().json()["input_tokens"]) + earlier_thinking
 
     def _model(self, responses: bool, other_limit: bool) -> Model:
         if (responses, other_limit) not in self._models:
@@ -177,10 +198,18 @@ def _within(effort: str, max_tokens: int) -> str | None:
     return next((level for level in reversed(levels) if budgets[level] < max_tokens), None)
 
 
-def _hear(event: ModelResponseStreamEvent, exchange: Exchange) -> None:
+def _is_aside(part: ModelResponsePart) -> TypeGuard[TextPart]:
+    """In Responses, a model may say what it is about to do, in a message apart from its answer."""
+    return isinstance(part, TextPart) and (part.provider_details or {}).get("phase") == "commentary"
+
+
+def _hear(event: ModelResponseStreamEvent, exchange: Exchange, asides: set[int]) -> None:
+    """`asides` gathers the indices of such parts."""
+    if isinstance(event, PartStartEvent) and _is_aside(event.part):
+        asides.add(event.index)
     match event:
         case PartStartEvent(part=TextPart(content=piece)) | PartDeltaEvent(delta=TextPartDelta(content_delta=piece)):
-            exchange.speech.say(piece)
+            (exchange.speech.think if event.index in asides else exchange.speech.say)(piece)
         case (
             PartStartEvent(part=ThinkingPart(content=str(piece)))
             | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(piece)))
@@ -194,15 +223,18 @@ def _hear(event: ModelResponseStreamEvent, exchange: Exchange) -> None:
         exchange.received(len(piece) + 100)
 
 
-def _reply(stream: StreamedResponse, exchange: Exchange) -> Reply:
+def _reply(stream: StreamedResponse, exchange: Exchange, bill: Bill) -> Reply:
     response = stream.get()
     details, used = response.provider_details or {}, response.usage
     fresh = used.input_tokens - used.cache_write_tokens - used.cache_read_tokens
     reported = Usage(fresh, used.output_tokens, used.cache_write_tokens, used.cache_read_tokens)
-    usage = getattr(stream, "billed", reported if used.input_tokens else None)
-    reply = exchange.reply(usage, details.get("finish_reason"), response.finish_reason)
+    reply = exchange.reply(bill.usage or reported, details.get("finish_reason"), response.finish_reason)
+    if response.tool_calls and not reply.text:  # there is no answer yet, and the model wants its words back
+        reply.text = "\n\n".join(part.content for part in response.parts if _is_aside(part))
+    else:
+        response.parts = [part for part in response.parts if not _is_aside(part)]
     reply.uses, reply.opaque = uses_and_opaque(response, exchange.conversation, bool(reply.text.strip()))
-    reply.billed = float(details.get("cost") or 0)
+    reply.billed = bill.dollars
     if reply.stop == "refused":
         reply.text = str(details.get("refusal") or reply.text)
     return reply

@@ -25,7 +25,7 @@ from runtime.models.providers.failures import lower_limit, refusal, refused_feat
 from runtime.models.providers.network import Tell, kept, on_network, wait_for_network
 from runtime.models.providers.pace import Pace
 from runtime.models.sizes import less_room, size_of
-from runtime.models.thinking import Speech
+from runtime.models.thinking import Speech, template_may_open
 
 DEADLINE, SECONDS_A_TOKEN = 600.0, 0.2
 """A request may take so many seconds, and so many more for each token that it may write."""
@@ -64,6 +64,7 @@ class Link:
         self._pace = Pace()
         self._refused: set[tuple[str, str]] = set()  # each feature, with what it was refused for
         self._most_tokens: int | None = None
+        self._opens_thinking = template_may_open(endpoint.model)
 
     @property
     def is_held_up(self) -> bool:
@@ -96,8 +97,10 @@ class Link:
             call = evolve(call, max_tokens=self._most_tokens)
         lesson: Feature | int | None = None  # only the last change is sure to have been needed
         while True:
-            exchange = Exchange(call, without, Speech(tell), tell and (lambda body: tell("call", body)))
+            speech = Speech(tell, self._opens_thinking)
+            exchange = Exchange(call, without, speech, tell and (lambda body: tell("call", body)))
             reply = await self._request(exchange)
+            self._opens_thinking |= speech.was_open
             if reply.stop not in ("error", "too_long"):
                 break
             if limit := lower_limit(reply, call.max_tokens):
@@ -130,6 +133,8 @@ class Link:
         except TooLarge:
             problem = f"the reply went on far past its limit of {exchange.call.max_tokens:,} tokens, and was cut off"
             return Reply(problem, stop="error", usage=None)
+        if exchange.redirect:
+            return Reply(f"it redirects to {exchange.redirect}; if you trust that, make it the base URL", stop="error")
         is_no_stream = exchange.opening.lstrip().startswith((b"{", b"[", b"<"))
         if reply.stop == "busy" and is_no_stream:  # an error, although its status was 200
             return refusal(200, exchange.opening.decode(errors="replace"), {})
