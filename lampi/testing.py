@@ -20,9 +20,9 @@ __all__ = [
 
 
 @st.composite
-def lambda_terms(draw: st.DrawFn, size: int = 16, names: Sequence[str] = ()) -> Term:
+def lambda_terms(draw: st.DrawFn, size: int = 16, names: Sequence[str] = syntax.LETTERS) -> Term:
     """Terms of the pure λ-calculus with `let`, of at most about `size` nodes. They may be open, and may diverge."""
-    return Term.of(draw(syntax.lambda_terms(size, names) if names else syntax.lambda_terms(size)))
+    return Term.of(draw(syntax.lambda_terms(size, names)))
 
 
 @st.composite

@@ -74,6 +74,12 @@ PLANTS = [
           "operation.old is not value", "False"),
     Plant("a missed read: the machine checks writes only against writes", "footprints", "cek/scheduler/footprints.py",
           "(cell.writer, *cell.readers) if access.writes", "(cell.writer,) if access.writes"),
+    Plant("the last failure that is held is released first", "specification", "cek/scheduler/forks.py",
+          "min(scheduler.failing", "max(scheduler.failing"),
+    Plant("reduction releases the last failure that is held", "specification", "calculus/reduction/processes.py",
+          "None)][:1]", "None)][-1:]"),
+    Plant("a fatal error keeps what the branches wrote", "certificate", "cek/scheduler/state.py",
+          "if self.main.inner and self.outcome is None:", "if False:"),
     Plant("a failed call costs nothing", "cost-monotonicity", "cek/machine.py",
           "if completion.cost is not FREE:", "if hasattr(completion, 'value'):"),
 
@@ -121,18 +127,25 @@ PLANTS = [
 # fmt: on
 
 
-def try_law(law: str, examples: int, plant: Plant | None = None) -> dict[str, Any]:
-    """What `lampi laws` says in a copy of the source."""
+def run_in_copy(plant: Plant | None, module: str, *arguments: str) -> Any:
+    """The JSON that a module prints in a copy of the source. The tests are not copied, and are used in place."""
     with tempfile.TemporaryDirectory() as folder:
         for package in PACKAGES:
             shutil.copytree(ROOT / package, Path(folder, package), ignore=shutil.ignore_patterns("__pycache__"))
         if plant:
             Path(folder, plant.path).write_text(plant.applied(), encoding="utf-8")
-        command = [sys.executable, "-m", "lampi", "laws", law, "--examples", str(examples), "--no-shrink", "--json"]
-        done = subprocess.run(command, cwd=folder, env={**os.environ, "PYTHONPATH": folder}, capture_output=True)
+        environment = {**os.environ, "PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
+        command = [sys.executable, "-m", module, *arguments]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
     if not done.stdout:
         raise RuntimeError(done.stderr.decode(errors="replace"))
-    result: dict[str, Any] = json.loads(done.stdout)["laws"][0]
+    return json.loads(done.stdout)
+
+
+def try_law(law: str, examples: int, plant: Plant | None = None) -> dict[str, Any]:
+    """What `lampi laws` says in a copy of the source."""
+    report = run_in_copy(plant, "lampi", "laws", law, "--examples", str(examples), "--no-shrink", "--json")
+    result: dict[str, Any] = report["laws"][0]
     return result
 
 

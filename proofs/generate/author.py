@@ -36,6 +36,10 @@ class Author:
     sharing: Sharing
     features: Features
 
+    @property
+    def chooses(self) -> bool:
+        return self.sharing != "independent" if self.features.choices is None else self.features.choices
+
     def pick(self, options: Sequence[T]) -> T:
         return options[self.draw(_index(len(options)))] if len(options) > 1 else options[0]
 
@@ -110,7 +114,7 @@ class Author:
             (acts and has.cells and 1, cell),
             (has.failures and 3, attempt),
             (has.failures and 1, failure),
-            (acts and has.extras and self.sharing != "independent" and 1, lambda: f"timeout 1 (\\_. {part()})"),
+            (acts and has.extras and self.chooses and 1, lambda: f"timeout 1 (\\_. {part()})"),
         )
 
     def particular(self, kind: str, scope: Scope, size: int) -> str:
@@ -200,7 +204,15 @@ class Author:
             (has.failures and 1, lambda: f"assert {self.term(BOOL, scope, size)}"),
             (bool(scope.sends) and 2, lambda: f"{self.pick(scope.sends)}!({self.term(NUMBER, scope, size)})"),
             (bool(scope.sends) and 1, lambda: f"close {self.pick(scope.sends)}"),
+            (has.failures and has.channels and not scope.pure and size > 0 and 2, lambda: self.stall(scope)),
+            (has.fatal and not scope.pure and 2, lambda: "agent hot { temperature: 1000 }; ()"),
         )
+
+    def stall(self, scope: Scope) -> str:
+        """An action after a failure, which is held while the other branch waits for a message that may never come."""
+        waits = self.pick([*[f"{channel}?(_). ()" for channel in scope.receives], "nu never. never?(_). ()"])
+        held = self.par('fail "held"', waits)
+        return f"(try fst {held} catch _ -> {self.action(scope, 0)})"
 
     def script(self, scope: Scope, size: int) -> str:
         """Actions in a row that seldom look at an answer, so that overlap can run ahead of them."""
@@ -315,7 +327,13 @@ class Author:
             both = self.par(f"{c}?(n). {heard('n')}", f"{c}?(n). n")
             return self.par(f"{c}!(1); {c}!({number()}); 0", f"let (a, b) = {both} in a * 3 + b")
 
+        def latecomer() -> str:
+            """One sender has joined the queue before a standstill, and the other comes after it."""
+            both = self.par(f"{c}!(2)", f"{c}?(a). {c}?(b). {heard('a', 'b')}")
+            return f"nu {c}. " + self.par(f"{c}!(1); 0", f"{self.stall(right)}; snd {both}")
+
         either = f"select {c}?(n) -> n, {d}?(n) -> n + 10 end"
+        twice = f"let a = {either} in let b = {either} in "
         protocol = self.one_of(
             (2, lambda: self.par(f"{c}!({number()}); {number()}", f"{c}?(n). {heard('n')}")),
             (2, lambda: self.par(f"{c}!({number()}); {c}!(7); 0", f"{c}?(a). {c}?(b). {heard('a', 'b')}")),
@@ -326,8 +344,10 @@ class Author:
             (2, stream),
             (self.features.failures and 3, closing),
             (shares and 3, lambda: rivals(c, f"{c}?(a). {c}?(b). {heard('a', 'b')}")),
-            (shares and 5, lambda: rivals(d, f"let a = {either} in let b = {either} in {heard('a', 'b')}")),
-            (shares and 1, lambda: self.par(f"close {d}; {c}!({number()}); close {c}; 0", either)),
+            (shares and self.chooses and 5, lambda: rivals(d, twice + heard("a", "b"))),
+            (self.chooses and 3, lambda: self.par(f"{self.par(f'{c}!(1)', f'{d}!(2)')}; 0", twice + heard("a", "b"))),
+            (self.chooses and 1, lambda: self.par(f"close {d}; {c}!({number()}); close {c}; 0", either)),
+            (shares and self.features.failures and 3, latecomer),
             (shares and 1, takers),
         )
         opened = [name for name in (c, d) if re.search(rf"\b{name}\b", protocol)]

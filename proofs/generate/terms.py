@@ -9,13 +9,13 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.walk import call
 
-_LETTERS = ("x", "y", "z", "x'", "x1")
-_NAMES = (*_LETTERS, "f", "letter", "input", "iffy", "研究员", "e5", "Y", "Chan")
+LETTERS = ("x", "y", "z", "x'", "x1")
+_NAMES = (*LETTERS, "f", "letter", "input", "iffy", "研究员", "e5", "Y", "Chan")
 _LABELS = ("a", "b'", "type", "with", "λ", "two words", "", "1", 'say "no"', "Y_1")
 
 
 @st.composite
-def lambda_terms(draw: st.DrawFn, size: int = 16, names: Sequence[str] = _LETTERS) -> t.Term:
+def lambda_terms(draw: st.DrawFn, size: int = 16, names: Sequence[str] = LETTERS) -> t.Term:
     """Terms of the pure λ-calculus with `let`, of at most about `size` nodes. They may be open, and may diverge."""
     name = st.sampled_from(names)
 

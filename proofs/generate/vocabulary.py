@@ -109,5 +109,9 @@ class Features:
     """Agents whose answers cannot be listed."""
     extras: bool = True
     """What reduction by substitution has no rule for: agents with tools, `choose`, `pmap_limit` and `timeout`."""
+    choices: bool | None = None
+    """`select` and `timeout`, which choose by timing. By default they are left out where branches are independent."""
+    fatal: bool = False
+    """Now and then a bad setting, which ends the whole run."""
     slips: bool = False
     """Now and then an expression of the wrong type, for the checker to refuse."""

@@ -3,6 +3,7 @@
 from attrs import frozen
 
 from proofs.generate.author import Author
+from proofs.generate.vocabulary import Scope
 
 _BOUNDS = ("2", "5", "40", "150", "(min (max n 0) 40)", "(length xs)")
 _MOVES = (
@@ -10,7 +11,17 @@ _MOVES = (
     "select d?(n) -> n, c?(n) -> n end",
     *("select c?(n) -> n, d?(n) -> n + 1 end", "update x (\\n. n * 2 + #); 0", "if read y == 1 then 0 else read x"),
     *("write y #; 0", "update x (\\n. n + #); 0", "c!(#); 0", "c?(n). n", 'if read x == 0 then fail "no" else 0'),
+    'try fst (fail "held" | nu never. never?(n). n) catch _ -> 0',
 )
+
+
+def conversation(author: Author, size: int) -> str:
+    return f"let main = {author.conversation(Scope(), size)}"
+
+
+def timed(author: Author, size: int) -> str:
+    """Actions that a clock may cut short at any point."""
+    return f"let main = try timeout 1 (\\_. {author.script(Scope(), size)}) catch _ -> ()"
 
 
 def scramble(author: Author, size: int) -> str:

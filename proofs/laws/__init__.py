@@ -71,7 +71,11 @@ _TRUE = (
 )
 _FALSE = (
     equations.disjoint_writes,
+    equations.independent_halves,
+    exploring.timeouts_do_not_race,
     equations.symmetry_of_failures,
+    equations.symmetry_over_channels,
+    exploring.exploration_is_exact,
     equations.channels_are_enough,
     equations.determinate_is_live,
     equations.beta_for_effects,

@@ -154,18 +154,20 @@ def cost_monotonicity(data: st.DataObject) -> None:
 
 def certificate(data: st.DataObject) -> None:
     """A program that `check` calls confluent has one outcome on every schedule, and it is not a conflict."""
-    samples = programs(8, ANY) | programs(3, ["reckless"], Features(calls=False, extras=False), scramble)
+    scrambled = programs(3, ["reckless"], Features(calls=False, extras=False), scramble)
+    samples = programs(8, ANY) | scrambled | programs(12, ["independent"], Features(fatal=True))
     sample, world = data.draw(samples), data.draw(WORLDS)
     assume(_report(sample).confluent)
     seeds = (0, 1, data.draw(SEEDS), data.draw(SEEDS), data.draw(SEEDS))
     endings = {f"certified, on schedule {seed} it": run(sample, world, seed).ending for seed in seeds}
+    endings[f"with overlap, on schedule {seeds[-1]} it"] = run(sample, world, seeds[-1], overlap=True).ending
     require_same(sample, world, endings)
     require(all(ending.result != "conflict" for ending in endings.values()), lambda: story(sample, world, endings))
 
 
 def footprints(data: st.DataObject) -> None:
-    """Unchecked, and with no channels or `racy`, a program has one outcome or fails with `conflict` every time."""
-    sample, world = data.draw(programs(8, ["reckless"], Features(channels=False))), data.draw(WORLDS)
+    """With no channels, `racy` or `timeout`, an unchecked program has one outcome or always fails with `conflict`."""
+    sample, world = data.draw(programs(8, ["reckless"], Features(channels=False, choices=False))), data.draw(WORLDS)
     seeds = (0, 1, data.draw(SEEDS), data.draw(SEEDS))
     endings = {f"on schedule {seed} it": run(sample, world, seed).ending for seed in seeds}
     if any(ending.result != "conflict" for ending in endings.values()):

@@ -10,6 +10,7 @@ from cek.values.data import canonical_json
 from proofs.generate.author import Author
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import FUNCTION, NUMBER, Features, Scope, Sharing
+from proofs.generate.writers import conversation
 from proofs.laws.world import SEEDS, WORLDS, World, require_same, run, story
 from proofs.runs import Ending
 from proofs.search import require
@@ -60,7 +61,7 @@ def unfolding(data: st.DataObject) -> None:
 
 
 def pair_confluence(data: st.DataObject) -> None:
-    """A pair has one outcome if neither half writes a cell that the other reads or writes."""
+    """A pair has one outcome if no branch in it writes a cell that a parallel one uses, and none chooses by timing."""
     _require_confluent(data, *_draw(data, _halves, Features(channels=False)), "Pair(f, g) 2")
 
 
@@ -84,19 +85,15 @@ _MIRRORED = ("Pair(f, g) 2", "let (b, a) = Pair(g, f) 2 in (a, b)")
 
 
 def pair_symmetry(data: st.DataObject) -> None:
-    """Swapping independent halves swaps the results, if neither half fails."""
+    """Swapping independent halves swaps the results, if they share no channel and neither fails."""
     sample, world = _draw(data, _halves)
     assume(all(run(sample, world, 0, half).ending.status != "failed" for half in ("f 2", "g 2")))
     _require_equal(data, sample, world, _MIRRORED)
 
 
-def _conversation(author: Author, size: int) -> str:
-    return f"let main = {author.conversation(Scope(), size)}"
-
-
 def determinacy(data: st.DataObject) -> None:
-    """Independent branches have one outcome if each channel has one sender and one receiver at a time."""
-    _require_confluent(data, *_draw(data, _conversation))
+    """Independent branches have one outcome if each channel has one sender and one receiver, and no `select`."""
+    _require_confluent(data, *_draw(data, conversation))
 
 
 def scope_extrusion(data: st.DataObject) -> None:
@@ -124,6 +121,31 @@ def disjoint_writes(data: st.DataObject) -> None:
     _require_confluent(data, *_draw(data, write, evolve(_PLAIN, cells=True), "racy"))
 
 
+def independent_halves(data: st.DataObject) -> None:
+    """A pair has one outcome if its halves share nothing, whatever each does inside."""
+
+    def write(author: Author, size: int) -> str:
+        left, right = author.split(Scope())
+        return f"let main = {author.par(author.conversation(left, size // 4), author.branch(right, 0))}"
+
+    _require_confluent(data, *_draw(data, write, evolve(_PLAIN, channels=True, choices=True)))
+
+
+def symmetry_over_channels(data: st.DataObject) -> None:
+    """Swapping independent halves that do not fail swaps the results, even if they talk over a channel."""
+
+    def write(author: Author, size: int) -> str:
+        left, right = author.split(Scope())
+        ends = evolve(left, sends=("c",)), evolve(right, receives=("c",))
+        f, g = (f"{author.stall(scope)}; {author.branch(scope, size // 4)}" for scope in ends)
+        return f"let c = nu c. c\nlet f _ = {f}\nlet g _ = {g}"
+
+    sample, world = _draw(data, write, evolve(_PLAIN, channels=True, failures=True))
+    endings = {f"`{text}`": run(sample, world, 0, text).ending for text in _MIRRORED}
+    assume(all(ending.status != "failed" for ending in endings.values()))
+    require_same(sample, world, endings)
+
+
 def symmetry_of_failures(data: st.DataObject) -> None:
     """Swapping independent halves swaps the results, even if they fail."""
     sample, world = _draw(data, _halves, evolve(_PLAIN, failures=True))
@@ -133,12 +155,12 @@ def symmetry_of_failures(data: st.DataObject) -> None:
 def channels_are_enough(data: st.DataObject) -> None:
     """Branches that share nothing but channels have one outcome."""
     features = evolve(_PLAIN, channels=True)
-    _require_confluent(data, *_draw(data, lambda author, size: _conversation(author, size // 4), features, "racy"))
+    _require_confluent(data, *_draw(data, lambda author, size: conversation(author, size // 4), features, "racy"))
 
 
 def determinate_is_live(data: st.DataObject) -> None:
     """A program with one sender and one receiver on each channel never deadlocks."""
-    sample, world = _draw(data, lambda author, size: _conversation(author, size // 2), evolve(_PLAIN, channels=True))
+    sample, world = _draw(data, lambda author, size: conversation(author, size // 2), evolve(_PLAIN, channels=True))
     ending = run(sample, world).ending
     require(ending.status != "deadlock", lambda: story(sample, world, {"`main`": ending}))
 

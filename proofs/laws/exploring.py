@@ -6,16 +6,19 @@ from attrs import evolve
 from hypothesis import assume
 from hypothesis import strategies as st
 
+from calculus.reduction.processes import Steps, moves, successors
 from cek.values.data import canonical_json
 from proofs.explore import Verdict, verify
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
-from proofs.generate.writers import scramble
+from proofs.generate.writers import conversation, scramble, timed
 from proofs.laws.world import SEEDS, World, run, specified, story
 from proofs.runs import Ending
 from proofs.search import require
 
 _EXECUTIONS = 400
+_NO_CALLS = Features(calls=False, extras=False)
+_CONVERSATIONS = programs(2, ["racy"], _NO_CALLS, conversation)
 
 
 def _outcomes(verdict: Verdict) -> set[Ending]:
@@ -33,10 +36,10 @@ def _explored(sample: Sample, reduce: bool = True) -> Verdict:
     return verdict
 
 
-def _require_found(sample: Sample, expected: set[Ending], verdict: Verdict) -> None:
+def _require_found(sample: Sample, verdict: Verdict, least: set[Ending], most: set[Ending]) -> None:
     found = _outcomes(verdict)
-    lines = [f"# `verify` misses a run that {ending}" for ending in sorted(expected - found)]
-    lines += [f"# `verify` invents a run that {ending}" for ending in sorted(found - expected)]
+    lines = [f"# `verify` misses a run that {ending}" for ending in sorted(least - found)]
+    lines += [f"# `verify` invents a run that {ending}" for ending in sorted(found - most)]
     require(not lines, lambda: sample.source + "\n".join(lines))
 
 
@@ -46,16 +49,33 @@ def order_reduction(data: st.DataObject) -> None:
         programs(3, ["racy"], Features(calls=False), scramble) | programs(6, ANY, Features(free_text=False))
     )
     whole, reduced = _explored(sample, reduce=False), _explored(sample)
-    _require_found(sample, _outcomes(whole), reduced)
+    _require_found(sample, reduced, _outcomes(whole), _outcomes(whole))
     require(whole.verdict == reduced.verdict, lambda: f"{sample}# {whole.verdict}, but {reduced.verdict} if reduced")
 
 
+def _reduced(sample: Sample, step: Steps) -> set[Ending]:
+    """`verify` gives the store only with a value."""
+    return {one if one.status == "ok" else evolve(one, store="{}") for one in specified(sample, World(0), step)}
+
+
 def exploration(data: st.DataObject) -> None:
-    """`verify --all` finds exactly the outcomes that reduction by substitution allows."""
-    features = Features(calls=False, extras=False)
-    sample = data.draw(programs(4, ["racy"], features, scramble) | programs(10, ANY, features))
-    allowed = {one if one.status == "ok" else evolve(one, store="{}") for one in specified(sample, World(0))}
-    _require_found(sample, allowed, _explored(sample))
+    """`verify --all` finds only outcomes that reduction allows, and all that it reaches without releasing a failure."""
+    sample = data.draw(programs(4, ["racy"], _NO_CALLS, scramble) | programs(10, ANY, _NO_CALLS) | _CONVERSATIONS)
+    _require_found(sample, _explored(sample), _reduced(sample, moves), _reduced(sample, successors))
+
+
+def exploration_is_exact(data: st.DataObject) -> None:
+    """`verify --all` finds every outcome that reduction by substitution allows."""
+    sample = data.draw(_CONVERSATIONS)
+    allowed = _reduced(sample, successors)
+    _require_found(sample, _explored(sample), allowed, allowed)
+
+
+def timeouts_do_not_race(data: st.DataObject) -> None:
+    """With no channels and no race on a cell, a program has one outcome, even if it uses `timeout`."""
+    sample = data.draw(programs(4, ["independent"], Features(channels=False, calls=False), timed))
+    found = sorted(_outcomes(_explored(sample)))
+    require(len(found) == 1, lambda: sample.source + "\n".join(f"# some run {ending}" for ending in found))
 
 
 def verdicts(data: st.DataObject) -> None:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from calculus.builtins import MAX_TOKENS
 from calculus.data import literal
-from calculus.reduction.processes import Configuration, endings
+from calculus.reduction.processes import Configuration, Steps, endings, release, successors
 from calculus.reduction.values import failure, is_failure, show, unquote
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -126,12 +126,13 @@ def without_message(ending: Ending) -> Ending:
     return evolve(ending, message="")
 
 
-def specified(sample: Sample, world: World) -> set[Ending]:
-    """Every ending that the specification allows. The example is skipped if there are too many schedules."""
+def specified(sample: Sample, world: World, step: Steps = successors) -> set[Ending]:
+    """Every ending that the specification reaches by such steps. The example is skipped if it has too many."""
     try:
-        return set(map(_ending, endings(sample.program.term(), world.by_substitution, _SPECIFICATION_STEPS)))
+        reached = endings(sample.program.term(), world.by_substitution, _SPECIFICATION_STEPS, step)
     except TimeoutError:
         reject()
+    return {_ending(last) for last in reached if not release(last)}
 
 
 def _ending(last: Configuration) -> Ending:
