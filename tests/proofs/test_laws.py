@@ -41,7 +41,7 @@ def test_a_crash_breaks_a_law_and_an_empty_search_proves_nothing():
 
 
 def test_generated_programs_really_use_every_feature():
-    shares = census(200)
+    shares = census(600)
     assert min(shares.values()) > 0
     assert min(shares[name] for name in ("parallel branches", "a receive", "a shared cell, in a branch")) > 0.1
 
