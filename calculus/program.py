@@ -171,7 +171,7 @@ class _Linker:
                 imports_to_come -= 1
                 imported = self.module(declaration, source, trail)
                 for name, flat in imported.exports.items():
-                    if name != "main":
+                    if name != "main" and not (_is_library(declaration) and name.startswith("_")):
                         scope.define(name, flat)
                 scope.types |= imported.types
             else:
@@ -203,7 +203,7 @@ class _Linker:
         return self.files[path]
 
     def module(self, wanted: t.Import, importer: Source, trail: list[str]) -> _Scope:
-        if wanted.path.startswith(PREFIX) and not wanted.path.endswith(".lampi"):
+        if _is_library(wanted):
             source, key = self.library.source(wanted.path, wanted.span), wanted.path
         else:
             path = beside(importer.name, wanted.path)
@@ -224,6 +224,10 @@ class _Linker:
             parsed = self.library.declarations(key) if source.library else parse(source)
             self.file(parsed, source, self.done[key], [*trail, key])
         return self.done[key]
+
+
+def _is_library(wanted: t.Import) -> bool:
+    return wanted.path.startswith(PREFIX) and not wanted.path.endswith(".lampi")
 
 
 _CHECKED = Memo[t.Binding | t.Claim]()

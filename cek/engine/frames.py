@@ -19,6 +19,7 @@ Quote: TypeAlias = Callable[[Value], t.Term]
 Bindings: TypeAlias = Iterator[tuple[str, Value]]
 
 HOLE, MORE = t.Var("□"), t.Var("…")
+_SPAN = -2  # in a frame that has a span, it comes just before the frame below
 _OPERANDS = 24  # a frame shows no more of them
 _SEARCH = 100  # frames to look through for the user's own code
 
@@ -30,7 +31,7 @@ class FrameKind:
         self.name = name
 
     def span(self, frame: Frame) -> Span:
-        span: Span = frame[BELOW - 1]
+        span: Span = frame[_SPAN]
         return span
 
     def bindings(self, frame: Frame) -> Bindings | None:

@@ -1,9 +1,10 @@
 """What the rules of every form are built with: variables, parts that are evaluated in place, and lists of operands.
 
-Staging turns a term into its rule, once, so that a step does only the work that depends on the state. There is one
-short cut. A part that calls no function, such as `n - 1` or `{name: m.name}`, is `Direct`: the rule around it computes
-its value in place, where a textbook machine would push a frame and take steps. With `fine` that is turned off, and
-every part takes its own steps. Both ways run the same rules.
+Staging turns a term into its rule, once, so that a step does only the work that depends on the state. A part that
+calls no function, such as `n - 1` or `{name: m.name}`, is `Direct`: the rule around it computes its value in place,
+where a textbook machine would push a frame and take steps. In the same way `rules.py` makes one step of a call whose
+parts are direct, of a builtin that has all of its arguments, and of arithmetic on integers. With `fine`, as in the
+stepper, every part takes its own steps. A law holds the two ways to the same outcome.
 """
 
 from abc import ABC, abstractmethod
@@ -117,6 +118,7 @@ class Staging(ABC):
 
         @evaluates(about(resume).name, term.source, scope)
         def at_once(env: Env, kont: Frame) -> State:
+            """⟨F[e], ρ, κ⟩ → what ⟨v, F[□] :: κ⟩ steps to, if e is direct and its value is v"""
             return resume(get(env), (resume, env, kont))
 
         return at_once
@@ -154,8 +156,9 @@ class Staging(ABC):
         for index, code in enumerate(codes):
             if getters[index] is None:
                 pushes[index] = as_rule(code), frame_rule(index)
-        # The scheduler's own steps are called Send and Receive.
-        name = type(term).__name__ + "-Start" * isinstance(term, t.Send | t.Receive)
+        name = type(term).__name__
+        if isinstance(term, t.Send | t.Receive):
+            name += "-Start"  # the scheduler's own steps are called Send and Receive
 
         @evaluates(name if pushes else last.name, term, scope)
         def enter(env: Env, kont: Frame) -> State:

@@ -356,10 +356,10 @@ class Stepper:
         return everyone[name]
 
     def _arm(self, process: Process, channel: str) -> int:
-        wish = process.operation
-        if not (isinstance(wish, op.Receive) and process.status is READY):
+        awaited = process.operation
+        if not (isinstance(awaited, op.Receive) and process.status is READY):
             raise error("config", f"{process.name} is not about to receive")
-        ready = [self.viewer().label(wish.channels[arm]) for arm in offers(wish)]
+        ready = [self.viewer().label(awaited.channels[arm]) for arm in offers(awaited)]
         if channel not in ready:
             raise error("config", f"nothing has come on `{channel}`", hint=f"ready now: {', '.join(ready) or 'none'}")
         return ready.index(channel)

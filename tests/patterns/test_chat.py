@@ -262,3 +262,8 @@ def test_trimming_keeps_the_task_and_every_tool_call_with_its_result():
     assert max(len(call.messages) for call in model.calls) == 15
     assert all(call.messages[0]["text"] == "0" for call in model.calls)
     assert [role for role, _ in model.turns("a")] == (["user", "assistant", "tool", "assistant"] * 4)[:-1]
+
+
+def test_the_helpers_of_the_library_hide_no_name_of_the_program():
+    source = 'let _cue = 1\nlet cue = 2\nimport "std/chat"\nlet main = [_cue, cue]'
+    assert lampi.run(source, simulate=True).value == [1, 2]
