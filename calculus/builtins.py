@@ -103,7 +103,8 @@ TOOL_SETTINGS = {
     "readonly": "Bool",
     "idempotent": "Bool",
     "approval": "Bool",
+    "human": "Bool",  # a person gives the result
 }
 TOOL_BACKENDS = ("python", "mcp", "run")
-TOOL_FLAGS = ("readonly", "idempotent", "approval")
+TOOL_FLAGS = ("readonly", "idempotent", "approval", "human")
 """These are written as `true` or `false`, so that the checker can read them."""

@@ -8,6 +8,7 @@ from calculus.syntax.datatypes import plain
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Request, Timer, Use
 from cek.scheduler.state import Outcome
+from cek.values.data import to_json
 from cek.values.samples import Choose, fitted, sample
 
 ONE_CALL = Cost(calls=1)
@@ -16,18 +17,26 @@ _ECHO = 200  # characters
 
 
 def simulate(request: Request, choose: Choose | None = None) -> Answer:
-    """An agent `a` answers `x` with the text `a(x)`; a typed agent, or a tool, gives a value of its type."""
+    """An agent or a tool `a` answers `x` with the text `a(x)`, or with a value of its type if that is no text."""
     match request:
         case Ask(agent=agent, messages=messages, answer=answer):
             if answer is None or plain(answer) == s.TEXT:
-                echo = f"{agent.name}({messages[-1]['text'][:_ECHO] if messages else ''})"
-                return Answer(fitted(echo, answer) if answer else echo, ONE_CALL)
+                return Answer(_echo(agent.name, messages[-1]["text"] if messages else "", answer), ONE_CALL)
             return Answer(sample(answer, choose), ONE_CALL)
-        case Use(tool=tool):
+        case Use(tool=tool, argument=argument):
+            if plain(tool.result) == s.TEXT:
+                return Answer(
+                    _echo(tool.name, argument if isinstance(argument, str) else to_json(argument), tool.result)
+                )
             return Answer(sample(tool.result, choose))
         case Timer():
             return Answer()
     assert_never(request)
+
+
+def _echo(name: str, said: str, answer: s.Signature | None) -> str:
+    echo = f"{name}({said[:_ECHO]})"
+    return fitted(echo, answer) if answer else echo
 
 
 def finish(

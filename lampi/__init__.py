@@ -30,10 +30,10 @@ _MODULES = {
     "lampi.teams.steps": ["Compose", "Tool"],
     "lampi.temporal.cluster": ["Temporal"],
     "lampi.verifying": ["follow", "verify"],
-    "runtime.effects": ["Question"],
     "runtime.journal.log": ["Event"],
     "runtime.models.calls": ["Call", "Reply"],
     "runtime.models.prices": ["Usage"],
+    "runtime.questions": ["Question"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -91,10 +91,10 @@ if TYPE_CHECKING:
     from lampi.teams.steps import Compose as Compose, Tool as Tool
     from lampi.temporal.cluster import Temporal as Temporal
     from lampi.verifying import follow as follow, verify as verify
-    from runtime.effects import Question as Question
     from runtime.journal.log import Event as Event
     from runtime.models.calls import Call as Call, Reply as Reply
     from runtime.models.prices import Usage as Usage
+    from runtime.questions import Question as Question
     # isort: on
 
     __version__: str

@@ -7,7 +7,7 @@ from calculus.program import Program
 from cek.requests import FREE
 from lampi.files import Runnable, open_file, program_of, rebuild
 from lampi.running import runs
-from lampi.running.options import CheckOptions, ResumeOptions, RunOptions, assumed
+from lampi.running.options import CheckOptions, ResumeOptions, RunOptions
 from lampi.running.recordings import open_recording
 from lampi.running.result import Result
 from runtime.replay.recording import Recording
@@ -37,18 +37,18 @@ async def arun(source: Runnable, input: object = None, **options: Unpack[RunOpti
     return await runs.afinish(runs.start(program_of(source), input, options, rebuild))
 
 
-def resume(run: str = "last", *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
-    """Go on with a recorded run. `assume` is the result of a tool call whose outcome is unknown."""
-    reopened = runs.reopen(run, assumed(assume), options, rebuild)
+def resume(run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
+    """Go on with a recorded run. Its options may decide the calls that are `pending`."""
+    reopened = runs.reopen(run, options, rebuild)
     return runs.unless_interrupted(runs.finish(reopened))
 
 
-async def aresume(run: str = "last", *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
+async def aresume(run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
     """`resume`, on the caller's event loop."""
-    return await runs.afinish(runs.reopen(run, assumed(assume), options, rebuild))
+    return await runs.afinish(runs.reopen(run, options, rebuild))
 
 
-def replay(run: str = "last") -> Result:
+def replay(run: str | None = "last") -> Result:
     """A recorded run again, with no key, no call and no spend."""
     recorded = recording(run, with_keys=True)
     machine, ending = recorded.replay()
@@ -56,6 +56,6 @@ def replay(run: str = "last") -> Result:
     return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options, notes)
 
 
-def recording(run: str = "last", with_keys: bool = False) -> Recording:
+def recording(run: str | None = "last", with_keys: bool = False) -> Recording:
     """A recorded run's program, options and completions. `with_keys` restores any keys that they held."""
     return open_recording(run, rebuild, with_keys)

@@ -16,7 +16,7 @@ def batch(
 ) -> list[Result]:
     """Run a program on each input, several at once, under one budget. The results are in the order of the inputs."""
     work = Batch.of(program_of(source), inputs, options, on_result)
-    return blocking(partial(work.locally, rebuild), lambda results: KeyboardInterrupt())
+    return blocking(partial(work.locally, rebuild), lambda stop, results: stop)
 
 
 async def abatch(

@@ -1,24 +1,27 @@
 """What people see on standard error while a run goes on: who speaks, what they say, and the spend so far."""
 
+import json
 import os
 import sys
-from threading import Lock
 from typing import TYPE_CHECKING
 
 from calculus.diagnostics import printable
 from cek.requests import FREE
 from cek.values.data import to_json
 from lampi.costs import money, spend
-from runtime.effects import Question
 from runtime.journal.log import Event
 from runtime.keys import mask
+from runtime.questions import Question
 
 if TYPE_CHECKING:
+    import asyncio
+
     from rich.console import RenderableType
     from rich.live import Live
 
 _OPEN_CALLS_SHOWN = 8
 _LINE = 160
+_YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 
 
 class Display:
@@ -30,7 +33,7 @@ class Display:
         self._open: dict[str, tuple[str, str]] = {}  # the speaker, and the end of the text so far
         self._spent = FREE
         self._live: Live | None = None
-        self._asking = Lock()
+        self._asking: asyncio.Lock | None = None
 
     def __call__(self, event: Event) -> None:
         who = f"{event.name} [{event.process}]"
@@ -43,22 +46,24 @@ class Display:
         elif event.kind in ("call", "tool"):
             argument = to_json(event.data)[:_LINE] if event.kind == "tool" else ""
             self._open[event.id] = who, argument
-            if self._streams and not self._asking.locked():
+            if self._streams and not (self._asking and self._asking.locked()):
                 self._begin()
         else:
             self._open.pop(event.id, None)
             self._print(who, event)
 
-    def approve(self, question: Question) -> bool | None:
-        """Ask at the terminal. Anything but a yes or a no leaves the decision for a later `resume`."""
-        with self._asking:
+    async def ask(self, question: Question) -> object:
+        """Ask at the terminal, one question at a time. It serves as a run's `approve`, and as its `ask`."""
+        import asyncio
+
+        self._asking = self._asking or asyncio.Lock()
+        async with self._asking:
             self.close()
-            choice = "Run it again" if question.again else "Run it"
-            asked = mask(f"{question}\n{choice}? [yes/no/later] ")
-            print(printable(asked), end="", file=sys.stderr, flush=True)
-            # A thread that still waits inside `sys.stdin` when the run ends would crash Python's exit.
-            said = os.read(sys.stdin.fileno(), 1024).strip().lower()
-            return {b"y": True, b"yes": True, b"n": False, b"no": False}.get(said)
+            print(printable(mask(_prompt(question))), end="", file=sys.stderr, flush=True)
+            said = await _next_line()
+        if question.reason == "question":
+            return _answer(question, said) if said else ...
+        return _YES_OR_NO.get(said.lower())
 
     def close(self) -> None:
         live, self._live = self._live, None
@@ -107,6 +112,43 @@ class Display:
             lines.append(Text.assemble((who, "bold cyan"), f": {text}…", no_wrap=True, overflow="ellipsis"))
         more = f"{len(calls) - _OPEN_CALLS_SHOWN:,} more; " if len(calls) > _OPEN_CALLS_SHOWN else ""
         return Group(*lines, Text(f"{more}so far {spend(self._spent, self._simulated)}", "dim"))
+
+
+def _prompt(question: Question) -> str:
+    if question.reason != "question":
+        return f"{question}\n{'Run it again' if question.again else 'Run it'}? [yes/no/later] "
+    words = question.argument if isinstance(question.argument, str) else to_json(question.argument)
+    opening = f"that does not fit: {question.problem}" if question.problem else f"{question.tool}: {words}"
+    return f"{opening}\n[{question.type}, or an empty line for later] "
+
+
+async def _next_line() -> str:
+    """It waits on the event loop, so a question that is withdrawn takes no line, and keeps no process alive."""
+    import asyncio
+
+    loop, typed, terminal = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
+    if sys.platform != "win32":  # whose event loop cannot watch a terminal
+        loop.add_reader(terminal, typed.set)
+        try:
+            await typed.wait()
+        finally:
+            loop.remove_reader(terminal)
+    return os.read(terminal, 65536).decode(errors="replace").strip()
+
+
+def _answer(question: Question, said: str) -> object:
+    """JSON, except that a text needs no quotes, and a `Bool` may be a yes or a no."""
+    schema = question.schema or {}
+    kinds = {way.get("type") for way in schema.get("anyOf", [schema])}
+    if "boolean" in kinds and said.lower() in _YES_OR_NO:
+        return _YES_OR_NO[said.lower()]
+    try:
+        value = json.loads(said, parse_constant=str)
+    except (ValueError, RecursionError):
+        return said
+    if kinds == {"string"} or (kinds == {"string", "null"} and value is not None):
+        return said
+    return value
 
 
 def _one_line(text: str) -> str:

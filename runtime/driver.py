@@ -29,7 +29,7 @@ from typing import TYPE_CHECKING, Protocol
 from attrs import define, evolve
 
 from calculus.diagnostics import Diagnostic, LampiError
-from cek.requests import Answer, Completion, Request, Timer, Use
+from cek.requests import Answer, Completion, Request, Timer
 from cek.scheduler.state import Outcome
 from runtime.effects import Await, CallModel, Effect, OtherWork, Routine, Sleep, Withdrawn, WorldEffect
 from runtime.ending import Ending
@@ -37,6 +37,7 @@ from runtime.journal.log import Log
 from runtime.journal.records import Done, End, Spare, is_worth_keeping, mark
 from runtime.ledger import Claim, Ledger
 from runtime.loop import PrivateLoop
+from runtime.questions import Unanswered
 
 if TYPE_CHECKING:
     import asyncio
@@ -73,6 +74,8 @@ class Policy(Protocol):
 
     def routine(self, request: Request) -> Routine: ...
 
+    def asks_a_person(self, request: Request) -> bool: ...
+
 
 class World(Protocol):
     """Makes it happen."""
@@ -106,7 +109,7 @@ class Driver:
         self._unstarted: set[str] = set()  # the ids in `_queued` and `_held` that have not been withdrawn
         self._jobs: dict[str, _Job] = {}
         self._timers = 0  # how many of `_jobs` are timers, which alone do not keep a run going
-        self._blocked: dict[str, Diagnostic] = {}
+        self._blocked: dict[str, LampiError] = {}
         self._inbox: deque[tuple[_Job, object]] = deque()
         self._to_launch: list[_Job] = []  # those that began to wait for an `Await` since the last `wait`
         self._cancelled: list[asyncio.Task[None]] = []  # they may still be cleaning up
@@ -199,10 +202,12 @@ class Driver:
         causes = list(self._blocked.values())
         if not causes:
             return Ending("stopped", error=Diagnostic("interrupted", "the run was interrupted"))
-        # One decision covers every call that waits for one, so all of them are shown.
-        if asked := [cause for cause in causes if cause.kind == "approval"]:
-            return Ending("stopped", error=evolve(asked[0], message="\n".join(cause.message for cause in asked)))
-        return Ending("stopped" if causes[0].kind == "budget" else "rejected", error=causes[0])
+        if asked := [cause for cause in causes if isinstance(cause, Unanswered)]:
+            pending = tuple(cause.question for cause in asked)
+            error = evolve(asked[0].diagnostic, message="\n".join(map(str, pending)))
+            return Ending("stopped", error=error, pending=pending)
+        error = causes[0].diagnostic
+        return Ending("stopped" if error.kind == "budget" else "rejected", error=error)
 
     # From the machine to the routines.
 
@@ -246,7 +251,7 @@ class Driver:
     def _start(self, request: Request) -> None:
         if request.id not in self._unstarted:
             return
-        if self._blocked and not (isinstance(request, Use) and request.tool.approval):
+        if self._blocked and not self._policy.asks_a_person(request):
             self._held.append(request)
             return
         self._unstarted.remove(request.id)
@@ -370,7 +375,7 @@ class Driver:
         elif not isinstance(problem, LampiError):
             raise problem
         elif job.wanted:
-            self._blocked[job.request.id] = problem.diagnostic
+            self._blocked[job.request.id] = problem
 
     # Requests that are no longer wanted.
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 from attrs import define
 
 from cek.requests import Ask, Completion, Use
-from cek.values.data import to_json
 from runtime.ledger import Claim
 from runtime.models.calls import Call
 from runtime.models.endpoints import Endpoint
+from runtime.questions import Question
 
 _FOR_EVER = 1e9  # seconds; an event loop refuses much more
 
@@ -58,22 +58,6 @@ class Sleep(NamedTuple):
         return Await(sleep, min(self.seconds, _FOR_EVER))
 
 
-class Question(NamedTuple):
-    """May this tool be called? It gives True or False, or None if there is no one to ask."""
-
-    id: str
-    tool: str
-    argument: Any
-    again: bool
-    """Whether the call was started before, and its outcome is unknown."""
-
-    def __str__(self) -> str:
-        call = f"`{self.tool}` with {to_json(self.argument)}"
-        if self.again:
-            return f"outcome unknown: the call of {call} was started and did not finish"
-        return f"the call of {call} needs approval"
-
-
 class Await(partial[Awaitable[object]]):
     """A function and its arguments, which the driver is to call and await on an event loop.
 
@@ -82,6 +66,7 @@ class Await(partial[Awaitable[object]]):
 
 
 WorldEffect: TypeAlias = CallModel | CountTokens | Turn | CallTool | Sleep | Question
+"""A `Question` gives a `Decision`, or None if there is no one to ask."""
 Effect: TypeAlias = WorldEffect | Claim | Await
 """A `Claim` goes to the ledger, and gives whether the call can be paid for."""
 Routine: TypeAlias = Generator[Effect, Any, Completion]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic
 from cek.scheduler.state import Outcome
+from runtime.questions import Question
 
 
 class Ending(NamedTuple):
@@ -14,6 +15,8 @@ class Ending(NamedTuple):
     error: Diagnostic | None = None
     request: str | None = None
     """The call whose failure ended the run."""
+    pending: tuple[Question, ...] = ()
+    """The calls that it stopped at, which wait for a person."""
 
     @staticmethod
     def of(outcome: Outcome) -> "Ending":

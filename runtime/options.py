@@ -12,6 +12,7 @@ from calculus.program import Program
 from calculus.syntax import terms as t
 from cek.inputs import input_term
 from cek.machine import Machine
+from cek.values.kinds import Tool
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
 from runtime.models import endpoints
 from runtime.models.prices import Tariff, dollars
@@ -27,8 +28,8 @@ def _budget(amount: object) -> Decimal:
         raise error("config", f"the budget: {problem}", hint="write it as 5 or 0.25") from None
 
 
-def _urls(urls: Iterable[str]) -> tuple[str, ...]:
-    return (urls,) if isinstance(urls, str) else tuple(urls)
+def texts(some: Iterable[str]) -> tuple[str, ...]:
+    return (some,) if isinstance(some, str) else tuple(some)
 
 
 def _at_least(least: int) -> Callable[[object, "Attribute[Any]", object], None]:
@@ -50,7 +51,11 @@ class Options:
     max_steps: int | None = field(default=None, validator=_at_least(0))
     simulate: bool = False
     answers: Mapping[str, Data] | None = None
-    """For a simulation: by agent, a list of answers in order, or one answer for every call."""
+    """For a simulation: by agent or tool, a list of answers in order, or one answer for every call."""
+    real_tools: bool = False
+    """For a simulation: whether the tools that may change the world run all the same."""
+    own_tools: tuple[str, ...] = field(default=(), converter=texts)
+    """For a simulation: the `python` settings for which functions were handed in."""
     model: str | None = None
     """For agents that name none."""
     default_model: str = field(factory=lambda: endpoints.DEFAULT_MODEL)
@@ -58,7 +63,7 @@ class Options:
     own_model: bool = False
     """Whether a Python function answers for every model."""
     base_url: str | None = None
-    trust: tuple[str, ...] = field(default=(), converter=_urls)
+    trust: tuple[str, ...] = field(default=(), converter=texts)
     """Servers that the program may name."""
     price: Mapping[str, object] | None = None
     """For `model`, and for any model with no known price."""
@@ -89,6 +94,12 @@ class Options:
     def trusted(self) -> tuple[str, ...]:
         """The servers that the user has named."""
         return (*self.trust, self.base_url) if self.base_url else self.trust
+
+    def simulates(self, tool: Tool) -> bool:
+        """Whether a tool's result is made up. The library's own tools change nothing, and people are really asked."""
+        if not self.simulate or self.real_tools:
+            return False
+        return not (tool.readonly or tool.human or tool.span.source.library or tool.python in self.own_tools)
 
     def changed(self, changes: Mapping[str, Any]) -> "Options":
         return evolve(self, **changes)

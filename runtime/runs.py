@@ -21,11 +21,11 @@ from runtime.ending import Ending
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.journal.history import History
 from runtime.journal.log import Log, Unsaved
-from runtime.journal.records import Decision
 from runtime.loop import PrivateLoop
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of, tariff_of
 from runtime.policy.standard import StandardPolicy
+from runtime.replay.deciding import Ruling
 from runtime.replay.forking import Reuse
 from runtime.replay.recording import Recording
 from runtime.replay.resuming import take_up
@@ -56,7 +56,7 @@ class Run:
         self.id = id
         """In the journal, if it is recorded."""
         self.program, self.options, self.folder = program, options, folder
-        self.log = Log(on_event=live.on_event, cost=history.cost, notes=list(history.notes))
+        self.log = Log(on_event=live.on_event, cost=history.cost, notes=list(history.notes), run=id)
         self.world = LocalWorld(live, self.log, folder, options.trusted, id or os.urandom(8).hex())
         ledger = live.ledger or options.ledger()
         ledger.spent += self.log.cost.usd
@@ -94,14 +94,14 @@ class Run:
         journal: "Journal",
         live: LiveObjects,
         changes: Mapping[str, object],
-        decision: Decision | None,
+        ruling: Ruling | None,
         fork: Recording | None,
     ) -> "Run":
-        """`decision` is for the calls that the run stopped at."""
+        """`ruling` is for the calls that the run stopped at."""
         options = earlier.options.changed(changes)
         run = Run(journal.id, earlier.program, options, live, earlier.folder, earlier.history, fork)
         run._record_in(journal)
-        follower = take_up(run.program, run.policy, changes, decision)
+        follower = take_up(run.program, run.policy, changes, ruling)
         run.machine = follower.machine
         run.driver = Driver(run.machine, run.policy, run.world, follower.out.values())
         return run

@@ -14,14 +14,17 @@ from calculus.diagnostics import LampiError, error
 from calculus.source import NOWHERE, Span
 from cek.requests import Ask, Use
 from cek.values.data import to_json
-from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Question, Sleep, Turn, WorldEffect
+from cek.values.kinds import Tool
+from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Sleep, Turn, WorldEffect
 from runtime.journal.log import Event, Log
+from runtime.journal.records import Assume, Decision
 from runtime.ledger import Ledger
 from runtime.models.calls import Call, Reply
 from runtime.models.endpoints import Endpoint
 from runtime.models.thinking import set_apart
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of
+from runtime.questions import Question
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.python import Function, plain
 from runtime.tools.toolbox import Toolbox
@@ -37,6 +40,7 @@ class LiveObjects:
     model: Function | None = None
     tools: Mapping[str, Function] = field(factory=dict)
     approve: Function | None = None
+    ask: Function | None = None
     on_event: Callable[[Event], object] | None = None
     ledger: Ledger | None = None
     """For runs on one event loop that share a budget and a cap on calls in flight."""
@@ -52,12 +56,13 @@ class LocalWorld:
         self._live, self._log, self._trusted = live, log, trusted
         self._links: dict[Endpoint, Link] = {}
         self._model = Callee(_reply, self._no_reply, bool(live.model and is_async(live.model)))
-        self._approve = Callee(_decision, _no_decision, bool(live.approve and is_async(live.approve)))
+        self._approve = Callee(decision_of, no_decision, bool(live.approve and is_async(live.approve)))
+        self._ask = Callee(decision_of, no_decision, bool(live.ask and is_async(live.ask)))
 
     def prepare(self, options: Options, request: Ask | Use) -> None:
         """Raises LampiError if a request cannot be carried out at all, as for want of a key."""
         if isinstance(request, Use):
-            self.tools.bind(request.tool)
+            self._prepare_tool(options, request.tool)
         elif not options.own_model:
             self.link(endpoint_of(request.agent, options), request.agent.span)
         elif self._live.model is None:
@@ -91,14 +96,21 @@ class LocalWorld:
         if isinstance(effect, Sleep):
             return effect.on_the_loop()
         if isinstance(effect, Question):
-            if approve := self._live.approve:
-                return self.caller.call(self._approve, effect, partial(approve, effect), others, readonly=False)
-            return None
+            live = self._live
+            callee, person = (self._ask, live.ask) if effect.reason == "question" else (self._approve, live.approve)
+            return self.caller.call(callee, effect, partial(person, effect), others, readonly=False) if person else None
         assert_never(effect)
 
     async def close(self) -> None:
         self.caller.close()
         await self.tools.close()
+
+    def _prepare_tool(self, options: Options, tool: Tool) -> None:
+        if tool.python in options.own_tools and tool.python not in self._live.tools:  # it may stand in for a real one
+            hint = "resume it from Python: `lampi.resume(run, tools=…)`"
+            raise error("config", f"this simulation was handed a function for `{tool.name}`", tool.span, hint)
+        if not tool.human:
+            self.tools.bind(tool)
 
     def _hear(self, effect: CallModel, kind: str, content: object) -> None:
         if isinstance(content, str):
@@ -122,10 +134,13 @@ def _reply(call: Call, value: object) -> Reply:
     return Reply(to_json(plain(value)))
 
 
-def _decision(question: Question, value: object) -> bool | None:
-    """Only True approves: the text "no" must not."""
+def decision_of(question: Question, value: object) -> Decision | None:
+    """From what `approve` or `ask` gave. Only True approves: the text "no" must not. `...` is no answer."""
+    if question.reason == "question":
+        return None if value is ... else Assume(plain(value))
     return value if isinstance(value, bool) else None
 
 
-def _no_decision(question: Question, problem: BaseException) -> LampiError:
-    return error("config", f"asking for approval of `{question.tool}` failed: {in_words(problem)}")
+def no_decision(question: Question, problem: BaseException) -> LampiError:
+    wanted = "the answer to" if question.reason == "question" else "approval of"
+    return error("config", f"asking for {wanted} `{question.tool}` failed: {in_words(problem)}")

@@ -148,7 +148,9 @@ def _replay(program: Callable[[int], str]) -> Callable[[int], Job]:
 
 def _resume(n: int) -> Job:
     gate = 'tool gate : Int -> Int { python: "operator:abs", approval: true }\n'
-    run = _recorded(gate + _turns(n).replace("let main =", "let turns =") + "\nlet main = gate turns", status=3)
+    run = _recorded(
+        gate + _turns(n).replace("let main =", "let turns =") + "\nlet main = gate turns", "--real-tools", status=3
+    )
     return lambda: expect(report("resume", run, "--approve")["value"], n)
 
 

@@ -98,15 +98,16 @@ def _check_settings(term: t.Agent | t.Tool) -> None:
     _check_data(term.argument)
     _check_data(term.result)
     settings = dict(term.fields)
-    if sum(backend in settings for backend in TOOL_BACKENDS) != 1:
-        hint = 'for example `python: "module:function"`'
-        raise error("config", f"the tool `{term.name}` needs exactly one of `python`, `mcp` and `run`", term.span, hint)
     for flag in TOOL_FLAGS:
         if flag in settings and settings[flag] not in (t.Lit(True), t.Lit(False)):
             raise error("config", f"`{flag}` must be written as `true` or `false`", settings[flag].span)
         if flag in settings and "run" in settings:
             hint = "set it on the tools that the function calls"
             raise error("config", f"`{flag}` means nothing for a tool that has `run`", settings[flag].span, hint)
+    human = settings.get("human") == t.Lit(True)
+    if sum(backend in settings for backend in TOOL_BACKENDS) + human != 1:
+        problem = f"the tool `{term.name}` needs exactly one of `python`, `mcp`, `run` and `human: true`"
+        raise error("config", problem, term.span, 'for example `python: "module:function"`')
 
 
 def offer_problem(name: str, argument: s.Signature) -> tuple[str, str] | None:

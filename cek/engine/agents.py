@@ -51,7 +51,7 @@ def _setting(name: str, value: Value) -> Any:
             return _distinct([offer(item) for item in items(value)])
         case "mcp":
             return tuple(text(word) for word in items(value))
-        case "readonly" | "idempotent" | "approval":
+        case "readonly" | "idempotent" | "approval" | "human":
             return expect(value, bool)
     return text(value)
 
@@ -147,7 +147,7 @@ def _with_tools(agent: Agent, loop: str, subject: Value, *more: Value) -> Action
     if any(tool.run is not None for tool in agent.tools):
         return EnterKernel(loop, argument)
     job = Apply(Primitive(agent.name, partial(EnterKernel, loop), 1), argument)
-    changes_world = any(tool.approval or not tool.readonly for tool in agent.tools)
+    changes_world = any(tool.needs_a_person or not tool.readonly for tool in agent.tools)
     return Consult([job], tuple_or_only, agent=agent, subject=subject, changes_world=changes_world)
 
 

@@ -64,7 +64,7 @@ def _misfit(operation: Ask | Use | Consult) -> Failure | None:
 def _may_run_ahead(scheduler: Scheduler, tool: Tool | None, last: Effect | None) -> bool:
     if not scheduler.overlap:
         return False
-    if tool and (tool.approval or (last and last.backlog >= _BACKLOG)):
+    if tool and (tool.needs_a_person or (last and last.backlog >= _BACKLOG)):
         return False
     return tentative(last) or scheduler.live <= WINDOW
 

@@ -70,7 +70,7 @@ class Unfolding:
 
 @frozen(eq=False)
 class Tool:
-    """The value of a `tool`. Exactly one of `python`, `mcp` and `run` is set; the machine itself calls `run`."""
+    """The value of a `tool`. Exactly one of `python`, `mcp`, `run` and `human` is set. The machine calls `run`."""
 
     name: str
     argument: Signature
@@ -83,8 +83,13 @@ class Tool:
     readonly: bool = False
     idempotent: bool = False
     approval: bool = False
+    human: bool = False
     checked: bool = True
     """Whether it is held to its signature, as it is in all but a recorded run of 0.1.0."""
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.approval or self.human
 
 
 @frozen(eq=False)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, TextIO
 
@@ -20,7 +20,7 @@ from lampi.running.batches import Batch
 from lampi.running.interrupts import blocking
 from lampi.running.options import RunOptions
 from lampi.running.result import Result
-from lampi.terminal import say
+from lampi.terminal import output, say
 
 if TYPE_CHECKING:
     from lampi.temporal.cluster import Temporal
@@ -30,7 +30,6 @@ _WORST_FIRST = ("failed", "deadlock", "rejected", "stopped", "ok")
 
 def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bool, given: RunOptions) -> NoReturn:
     numbers, inputs = _read(path)
-    out = sys.stdout
     statuses, notes = Counter[str](), Counter[str]()
     early: dict[int, Result] = {}  # those that ended before an earlier one
     cost, written = FREE, 0
@@ -49,7 +48,7 @@ def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bo
         progress.advance(f"{_tally(statuses)}; {money(cost.usd)}")
 
     batch = Batch.of(program, inputs, given, on_result)
-    with redirect_stdout(sys.stderr), _progress(len(inputs), quiet, out) as progress:
+    with _progress(len(inputs), quiet, output()) as progress:
         blocking(partial(cluster.batching, batch) if cluster else partial(batch.locally, rebuild))
     for note, count in notes.items():
         say(f"note, in {count:,} run{'s' * (count != 1)}: {note}", err=True)

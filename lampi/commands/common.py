@@ -12,7 +12,7 @@ import click
 from calculus.diagnostics import Diagnostic, LampiError, error, quotes_hint
 from calculus.source import Source, Span
 from cek.values.data import to_json
-from lampi.terminal import say
+from lampi.terminal import output, say
 
 F = TypeVar("F", bound=Callable[..., Any])
 EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
@@ -66,7 +66,7 @@ def read_json(source: Source, what: str, hint: str = "") -> Any:
 def finish(word: str, report: Mapping[str, object] | None = None) -> NoReturn:
     """Print the JSON report, if there is one, and exit as a status or verdict demands."""
     if report is not None:
-        click.echo(to_json(report, ascii=True))
+        click.echo(to_json(report, ascii=True), output())
     sys.exit(EXIT.get(word, 1))
 
 

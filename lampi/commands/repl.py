@@ -14,6 +14,7 @@ from lampi.commands.common import price_option, reporting
 @click.argument("file", required=False)
 @click.option("--story", metavar="PATH", help="Step through a counterexample that `lampi verify` saved for FILE.")
 @click.option("--live", is_flag=True, help="Call real models from the start, as after `:live`.")
+@click.option("--real-tools", is_flag=True, help="Let tools change the world while agents are simulated.")
 @click.option("--model", metavar="NAME", help="For agents that name none, once live.")
 @click.option("--budget", metavar="USD", help="The most that the whole session may spend.  [default: 5]")
 @click.option("--base-url", metavar="URL", help="The server for agents that name none.")

@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypedDict
 
 import click
 from attrs import evolve
@@ -16,13 +16,16 @@ from cek.values.data import to_json
 from lampi.commands.common import F, finish, json_option, price_option
 from lampi.costs import cost_to_json, spend
 from lampi.display import Display
-from lampi.running.options import ResumeOptions
 from lampi.running.result import Result
-from lampi.terminal import say
+from lampi.terminal import output, say
+from runtime.journal.log import Event
 from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT
 from runtime.options import DEFAULT_ATTEMPTS
+from runtime.questions import Question
 
-BLANK: dict[str, Any] = {"value": None, "store": {}, "cost": cost_to_json(FREE), "notes": [], "run": None}
+BLANK: dict[str, Any] = {
+    "value": None, "store": {}, "cost": cost_to_json(FREE), "pending": [], "notes": [], "run": None,
+}  # fmt: skip
 """The JSON keys of a run that never began."""
 
 _HOW_TO_GO_ON = {
@@ -31,6 +34,7 @@ _HOW_TO_GO_ON = {
     "approval": "decide with `lampi resume {run} --approve` or `--decline`",
     "unknown": "find out whether it took effect; then `lampi resume {run}` with `--assume RESULT` if it did,\n"
     "`--approve` to run it again, or `--decline` to let it fail",
+    "question": "answer with `lampi resume {run} --answer JSON`, or `--decline`",
     "interrupted": "go on with `lampi resume {run}`",
     "config": "once that is put right, go on with `lampi resume {run}`",
     "provider": "`lampi resume {run}` tries this call again, and repeats no other",
@@ -70,14 +74,20 @@ def limit_options(command: F) -> F:
     return command
 
 
+class Watchers(TypedDict):
+    on_event: Callable[[Event], object] | None
+    approve: Callable[[Question], object] | None
+    ask: Callable[[Question], object] | None
+
+
 @contextmanager
-def watching(quiet: bool, simulated: bool) -> Iterator[ResumeOptions]:
+def watching(quiet: bool, simulated: bool) -> Iterator[Watchers]:
     """The options that let a person follow a run, and answer it if they are at a terminal."""
     display = Display(simulated)
     at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    person = display.ask if at_terminal else None
     try:
-        with redirect_stdout(sys.stderr):  # what a tool prints is not the run's value
-            yield {"on_event": None if quiet else display, "approve": display.approve if at_terminal else None}
+        yield {"on_event": None if quiet else display, "approve": person, "ask": person}
     finally:
         display.close()
 
@@ -106,13 +116,16 @@ def _shown(value: Data) -> str:
     if value is None or isinstance(value, str):
         return "()" if value is None else value
     text = to_json(value)
-    if sys.stdout.isatty() and isinstance(value, list | dict) and 100 < len(text) < 4000:
+    if output().isatty() and isinstance(value, list | dict) and 100 < len(text) < 4000:
         return json.dumps(value, ensure_ascii=False, indent=2)
     return text
 
 
 def _with_how_to_go_on(error: Diagnostic, result: Result) -> Diagnostic:
-    kind = "unknown" if error.kind == "approval" and "outcome unknown" in error.message else error.kind
-    if result.run is None or kind not in _HOW_TO_GO_ON:
+    if result.run is None:
         return error
-    return evolve(error, hint=f"{error.hint}\n{_HOW_TO_GO_ON[kind].format(run=result.run)}".strip())
+    kinds = sorted({question.reason for question in result.pending}) if result.pending else [error.kind]
+    ways = [_HOW_TO_GO_ON[kind].format(run=result.run) for kind in kinds if kind in _HOW_TO_GO_ON]
+    if len(result.pending) > 1:
+        ways.append(f"add `--only ID` for one call alone. In order, they are {' '.join(q.id for q in result.pending)}")
+    return evolve(error, hint="\n".join([error.hint, *ways]).strip())

@@ -1,25 +1,23 @@
 """`lampi resume`"""
 
-import json
 import os
 from typing import Any, cast
 
 import click
 
-from calculus.diagnostics import LampiError, error
+from calculus.diagnostics import LampiError
 from calculus.files import read_source
+from calculus.source import Source
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import TEXT, reporting
+from lampi.commands.common import TEXT, read_json, reporting
 from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
 from lampi.running.interrupts import blocking
 from lampi.running.options import ResumeOptions
 from lampi.temporal.cluster import Temporal, home_of
-from lampi.terminal import say
-from runtime.journal.records import Assume, Decision
+from lampi.terminal import reserve_output, say
 from runtime.runs import Run
-from runtime.tools.python import plain
 
 
 @click.command("resume")
@@ -29,6 +27,8 @@ from runtime.tools.python import plain
 @click.option(
     "--assume", type=TEXT, metavar="RESULT", help="Take this JSON as the result of the call that it stopped at."
 )
+@click.option("--answer", type=TEXT, metavar="JSON", help="The answer to the question that it stopped at.")
+@click.option("--only", metavar="ID", multiple=True, help="Decide only this waiting call. It can be repeated.")
 @limit_options
 @cluster_options
 def command(
@@ -36,35 +36,37 @@ def command(
     approve: bool,
     decline: bool,
     assume: str | None,
+    answer: str | None,
+    only: tuple[str, ...],
     cluster: Temporal | None,
     quiet: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
     """Go on with a run, repeating no recorded call. RUN is an id, or `last`."""
+    reserve_output()
     with reporting(as_json, **BLANK):
-        decision = _decision(approve, decline, assume)
+        given |= {"decline": decline, "only": only or None}
+        given |= {
+            name: _json(name, text) for name, text in [("assume", assume), ("answer", answer)] if text is not None
+        }
         cluster = cluster or home_of(run)
         with watching(quiet or as_json or cluster is not None, simulated=False) as watchers:
             options = cast(ResumeOptions, {**given, **watchers})  # click's options have these names
+            if approve:
+                options["approve"] = True
             if cluster:
-                result = blocking(cluster.resuming(run, decision, options))
+                result = blocking(cluster.resuming(run, options))
             else:
-                reopened = runs.reopen(run, decision, options, rebuild)
+                reopened = runs.reopen(run, options, rebuild)
                 _note_edits(reopened)
                 result = runs.finish(reopened)
     report(result, as_json)
 
 
-def _decision(approve: bool, decline: bool, assume: str | None) -> Decision | None:
-    if approve + decline + (assume is not None) > 1:
-        raise error("config", "give only one of --approve, --decline and --assume")
-    if approve or decline:
-        return approve
-    try:
-        return None if assume is None else Assume(plain(json.loads(assume)))
-    except (ValueError, TypeError):
-        raise error("config", "--assume takes JSON", hint="""write a text as '"sent"', and `()` as null""") from None
+def _json(option: str, text: str) -> object:
+    hint = """write a text as '"sent"', and `()` as null"""
+    return read_json(Source(f"--{option}", text), f"what follows --{option}", hint)
 
 
 def _note_edits(run: Run) -> None:

@@ -15,7 +15,7 @@ from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
 from lampi.running.options import RunOptions
-from lampi.terminal import say
+from lampi.terminal import reserve_output, say
 from runtime.models.endpoints import DEFAULT_MODEL
 from runtime.options import ENGINES, Options
 from runtime.policy.replies import past_the_limit
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 @input_json_option
 @click.option("--input-file", metavar="FILE", help="Read the input from a file, or from standard input with -.")
 @click.option("--inputs", metavar="FILE", help="Run a batch: a JSON Lines file of inputs, or - for standard input.")
-@click.option("--simulate", is_flag=True, help="Call no model. Tools still run.")
+@click.option("--simulate", is_flag=True, help="Call no model, and no tool that may change the world.")
+@click.option("--real-tools/--no-real-tools", default=None, help="With --simulate: run those tools all the same.")
 @click.option("--answers", metavar="FILE", help='With --simulate: JSON such as {"judge": ["revise", "accept"]}.')
 @click.option("--seed", type=int, metavar="N", help="Vary the schedule, and simulated typed answers.")
 @click.option("--model", metavar="NAME", help=f"For agents that name none.  [default: {DEFAULT_MODEL}]")
@@ -60,6 +61,7 @@ def command(
 ) -> None:
     """Check a program, then run it."""
     options = cast(RunOptions, given)  # click's options have these names
+    reserve_output()
     with reporting(as_json, **BLANK):
         input = input_of(text, input_json)
         if detach and (cluster is None or inputs is not None):

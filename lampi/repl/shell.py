@@ -208,11 +208,13 @@ class Shell:
         self.screen.note(f"agents call {self.world.options.model or DEFAULT_MODEL}, unless they name a model")
         self.budget("")
 
-    @command("simulate")
-    def simulate(self, _: str) -> None:
-        """call no model from now on, as at the start; tools still run"""
-        self.world.switch(simulate=True)
-        self.screen.note("agents are simulated")
+    @command("simulate", "[--real-tools]")
+    def simulate(self, option: str) -> None:
+        """call no model from now on, as at the start, and no tool that may change the world"""
+        if option not in ("", "--real-tools"):
+            raise error("config", f"`:simulate` has no option `{option}`", hint="it takes only --real-tools")
+        self.world.switch(simulate=True, real_tools=bool(option))
+        self.screen.note("agents are simulated" + ", and tools really run" * bool(option))
 
     @command("budget", "[USD]")
     def budget(self, amount: str) -> None:

@@ -41,15 +41,16 @@ class World:
         self.interrupted = False
         """Whether Ctrl-C has ever been pressed."""
         self._display = Display(simulated=False)
-        live = LiveObjects(approve=self._display.approve if at_terminal else None)
+        person = self._display.ask if at_terminal else None
+        live = LiveObjects(approve=person, ask=person)
         self._local = LocalWorld(live, self.log, os.getcwd(), options.trusted)
         self._loop = PrivateLoop(self._interrupt)
         self._driver: Driver | None = None
         self._unchecked = self._stepping = False
         self._forget()
 
-    def switch(self, simulate: bool, model: str | None = None) -> None:
-        self.options = evolve(self.options, simulate=simulate, model=model or self.options.model)
+    def switch(self, simulate: bool, model: str | None = None, real_tools: bool = False) -> None:
+        self.options = evolve(self.options, simulate=simulate, real_tools=real_tools, model=model or self.options.model)
 
     def serve(self, timeline: Timeline) -> None:
         """From now on, requests are this timeline's."""
@@ -126,12 +127,15 @@ class World:
             self._driver.interrupt()
 
     def _prepare(self, request: Ask | Use) -> None:
-        if self._unchecked and not (isinstance(request, Use) and request.tool.readonly):
+        harmless = isinstance(request, Use) and (request.tool.readonly or self.options.simulates(request.tool))
+        if self._unchecked and not harmless:
             problem = f"this input did not pass the checks, so `{name_of(request)}` was not called"
             raise error("config", problem, request.span)
         self._local.prepare(self.options, request)
 
     def _origin(self, request: Request) -> Origin:
+        if isinstance(request, Use) and self.options.simulates(request.tool):
+            return SIMULATED
         if not isinstance(request, Ask):
             return Origin("tool")
         bodies = self._bodies.pop(request.id, [])

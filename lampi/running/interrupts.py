@@ -10,19 +10,22 @@ T = TypeVar("T")
 Work: TypeAlias = Callable[[asyncio.Event], Coroutine[Any, Any, T]]
 
 
-async def gently(work: Work[T]) -> T:
+async def gently(work: Work[T], cancelled: Callable[[BaseException, T], object] = lambda stop, result: None) -> T:
+    """`cancelled` is shown a cancellation and the result, before the cancellation goes on."""
     stop = asyncio.Event()
     task = asyncio.create_task(work(stop))
     try:
         return await asyncio.shield(task)
-    except asyncio.CancelledError:
+    except asyncio.CancelledError as cancellation:
         stop.set()
-        await asyncio.gather(task, return_exceptions=True)
+        [result] = await asyncio.gather(task, return_exceptions=True)
+        if not isinstance(result, BaseException):
+            cancelled(cancellation, result)
         raise
 
 
-def blocking(work: Work[T], interrupted: Callable[[T], BaseException] | None = None) -> T:
-    """For synchronous code. After Ctrl-C it raises what `interrupted` makes of the result, or else gives the result."""
+def blocking(work: Work[T], interrupted: Callable[[BaseException, T], BaseException] | None = None) -> T:
+    """For synchronous code. After Ctrl-C it raises what `interrupted` makes of it and the result, if given."""
     stop = asyncio.Event()
     results: list[T] = []
     running: asyncio.AbstractEventLoop | None = None
@@ -47,5 +50,5 @@ def blocking(work: Work[T], interrupted: Callable[[T], BaseException] | None = N
     finally:
         loop.close()
     if interrupted and stop.is_set():
-        raise interrupted(results[0])
+        raise interrupted(KeyboardInterrupt(), results[0])
     return results[0]

@@ -13,20 +13,21 @@ from cek.values.data import from_data
 from cek.values.failures import Failure
 from cek.values.sizes import fit
 from lampi.running.sources import ORIGINS, Origin
-from runtime.effects import Question
 from runtime.journal.log import Event
-from runtime.journal.records import Assume
 from runtime.ledger import Ledger
 from runtime.models.calls import Call
-from runtime.options import Options
+from runtime.options import Options, texts
+from runtime.questions import Question
+from runtime.replay.deciding import Ruling, Verb
 from runtime.replay.recording import Recording
 from runtime.tools.python import plain
 from runtime.world import LiveObjects
 
-_LIVE = ("tools", "approve", "on_event", "ledger")
+_LIVE = ("tools", "approve", "ask", "on_event", "ledger")
+_NOT_RECORDED = (*_LIVE, "journal", "fork")
 
 
-class ResumeOptions(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
     """What may change when a run is resumed. None means that it is not given."""
 
     model: str | Callable[[Call], object] | None
@@ -38,15 +39,27 @@ class ResumeOptions(TypedDict, total=False):
     trust: Iterable[str] | None
     price: Mapping[str, object] | None
     tools: Mapping[str, Callable[..., object]] | None
-    approve: Callable[[Question], object] | None
+    ask: Callable[[Question], object] | None
     on_event: Callable[[Event], object] | None
     ledger: Ledger | None
 
 
-class RunOptions(ResumeOptions, total=False):
+class ResumeOptions(_CommonOptions, total=False):
+    """These decide the calls that wait. As a result to `assume` or an `answer`, None is `()`."""
+
+    approve: bool | Callable[[Question], object] | None
+    decline: bool
+    assume: object
+    answer: object
+    only: Iterable[str] | None
+
+
+class RunOptions(_CommonOptions, total=False):
     """docs/python.md explains each."""
 
+    approve: Callable[[Question], object] | None
     simulate: bool | None
+    real_tools: bool | None
     answers: Mapping[str, object] | None
     engine: str | None
     seed: int | None
@@ -82,17 +95,11 @@ def refuse_unknown(given: Mapping[str, object], known: type) -> None:
         raise TypeError(f"there is no option `{name}`. {did_you_mean(name, names)}".strip())
 
 
-def refuse_changes(given: Mapping[str, object]) -> None:
-    """Those that a resumed run cannot take."""
-    refuse_unknown(given, ResumeOptions)
-    if isinstance(given.get("model"), str):
-        hint = "to change the model, start a new run that forks this one"
-        raise error("config", "a resumed run keeps its model", hint=hint)
-
-
 def settle(program: Program, input: object, given: Mapping[str, object]) -> Options:
     """A run's options: the caller's, then the file's, then the defaults. Raises LampiError unless it may run so."""
     chosen: dict[str, Any] = {**ORIGINS.get(program, Origin()).options, **recorded_options(given)}
+    if chosen.get("simulate"):
+        chosen["own_tools"] = live_objects(given).tools
     options = Options(input=as_data(input, "the input"), own_model=callable(given.get("model")), **chosen)
     if not options.untyped:
         _admit(program, options)
@@ -104,7 +111,7 @@ def recorded_options(given: Mapping[str, object]) -> dict[str, object]:
     chosen = {
         name: value
         for name, value in given.items()
-        if value is not None and not callable(value) and name not in (*_LIVE, "journal", "fork")
+        if value is not None and not callable(value) and name not in _NOT_RECORDED
     }
     if "answers" in chosen:
         chosen["answers"] = as_data(chosen["answers"], "the answers")
@@ -113,7 +120,7 @@ def recorded_options(given: Mapping[str, object]) -> dict[str, object]:
 
 def live_objects(given: Mapping[str, Any]) -> LiveObjects:
     live = {name: given[name] for name in _LIVE if given.get(name) is not None}
-    for name in ("approve", "on_event"):
+    for name in ("approve", "ask", "on_event"):
         if name in live and not callable(live[name]):
             raise TypeError(f"`{name}` must be a function, not a `{type(live[name]).__name__}`")
     if "tools" in live and not isinstance(live["tools"], Mapping):
@@ -136,9 +143,32 @@ def as_data(value: object, what: str) -> Data:
     return data
 
 
-def assumed(result: object) -> Assume | None:
-    """`...` stands for no result, since None is `()`."""
-    return None if result is ... else Assume(as_data(result, "the assumed result"))
+def ruling_of(given: ResumeOptions) -> tuple[Ruling | None, ResumeOptions]:
+    """What a resume says of the calls that wait, and its options without that. Raises for what a resume cannot take."""
+    refuse_unknown(given, ResumeOptions)
+    if isinstance(given.get("model"), str):
+        hint = "to change the model, start a new run that forks this one"
+        raise error("config", "a resumed run keeps its model", hint=hint)
+    rest = given.copy()
+    said: list[tuple[Verb, Data]] = []
+    if isinstance(rest.get("approve"), bool):
+        said.append(("approve" if rest.pop("approve") else "decline", None))
+    if rest.pop("decline", False):
+        said.append(("decline", None))
+    if (assumed := rest.pop("assume", ...)) is not ...:
+        said.append(("assume", as_data(assumed, "the assumed result")))
+    if (answer := rest.pop("answer", ...)) is not ...:
+        said.append(("answer", as_data(answer, "the answer")))
+    only = rest.pop("only", None)
+    if len(said) > 1:
+        raise error("config", "give only one of --approve, --decline, --assume and --answer")
+    if only is None:
+        return Ruling(*said[0]) if said else None, rest
+    if not said:
+        raise error("config", "--only needs one of --approve, --decline, --assume and --answer")
+    if not (ids := texts(only)):
+        raise error("config", "`only` is empty, so there is no call to decide", hint="leave it out to decide them all")
+    return Ruling(*said[0], ids), rest
 
 
 def _admit(program: Program, options: Options) -> None:

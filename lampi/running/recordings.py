@@ -24,7 +24,7 @@ def find(run: object) -> str:
     return store.find(run)
 
 
-def open_recording(run: str, rebuild: Rebuild, with_keys: bool = False) -> Recording:
+def open_recording(run: str | None, rebuild: Rebuild, with_keys: bool = False) -> Recording:
     from runtime.journal import store
 
     id = find(run)

@@ -14,8 +14,9 @@ from cek.values.data import to_json
 from lampi.costs import cost_to_json, spend
 from lampi.running.recordings import open_recording
 from runtime.ending import Ending
-from runtime.keys import mask
+from runtime.keys import Keys, mask
 from runtime.options import Options
+from runtime.questions import Question
 
 
 @frozen(repr=False, eq=False)
@@ -32,6 +33,8 @@ class Result:
     options: Options
     notes: list[str] = field(factory=list)
     """What the user should know, although it is no failure: a setting was left out, say, or a result was shortened."""
+    pending: list[Question] = field(factory=list)
+    """The calls that the run stopped at, which wait for a person."""
     cause: BaseException | None = field(default=None)
     """What the Python function raised, where that ended the run."""
 
@@ -46,7 +49,8 @@ class Result:
         notes: Iterable[str] = (),
     ) -> "Result":
         error = ending.error and evolve(ending.error, message=mask(ending.error.message))
-        return Result(ending.status, ending.value, store, error, cost, run, program, options, list(notes))
+        pending = [call._replace(argument=Keys().mask_data(call.argument)) for call in ending.pending]
+        return Result(ending.status, ending.value, store, error, cost, run, program, options, list(notes), pending)
 
     @property
     def ok(self) -> bool:
@@ -70,6 +74,7 @@ class Result:
             "store": self.store,
             "error": self.error and self.error.to_json(),
             "cost": cost_to_json(self.cost),
+            "pending": [question.to_json() for question in self.pending],
             "notes": self.notes,
             "run": self.run,
             "simulated": self.simulated,

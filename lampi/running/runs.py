@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
@@ -16,15 +16,14 @@ from lampi.running.options import (
     as_data,
     live_objects,
     recorded_options,
-    refuse_changes,
     refuse_unknown,
+    ruling_of,
     settle,
 )
 from lampi.running.recordings import Rebuild, find, open_recording, recording_of
 from lampi.running.result import Result
 from lampi.running.sources import stored_form
 from runtime.ending import Ending
-from runtime.journal.records import Decision
 from runtime.options import Options
 from runtime.policy.routes import rates
 from runtime.replay.recording import Recording
@@ -32,6 +31,8 @@ from runtime.runs import Run
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
+
+Stop = TypeVar("Stop", bound=BaseException)
 
 
 def check(
@@ -61,10 +62,10 @@ def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) 
     return Run.start(program, options, live_objects(given), stored_form(program) if journal else None, fork or None)
 
 
-def reopen(run: str, decision: Decision | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
+def reopen(run: str | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
     from runtime.journal.store import Journal, exists
 
-    refuse_changes(given)
+    ruling, given = ruling_of(given)
     journal, header, history = Journal.reopen(find(run))
     try:
         if header.temporal:
@@ -79,7 +80,7 @@ def reopen(run: str, decision: Decision | None, given: ResumeOptions, rebuild: R
         if header.fork and exists(header.fork):
             fork = open_recording(header.fork, rebuild, with_keys=True)
         earlier = recording_of(journal.id, header, history, rebuild)
-        return Run.resume(earlier, journal, live_objects(given), changes, decision, fork)
+        return Run.resume(earlier, journal, live_objects(given), changes, ruling, fork)
     except BaseException:
         journal.close()
         raise
@@ -91,14 +92,31 @@ def finish(run: Run) -> Result:
 
 
 async def afinish(run: Run) -> Result:
-    return _result(run, await run.afinish())
+    from asyncio import CancelledError
+
+    try:
+        return _result(run, await run.afinish())
+    except CancelledError as cancelled:
+        name_the_run(cancelled, run.id)
+        raise
 
 
 def unless_interrupted(result: Result) -> Result:
     """Ctrl-C must stop the caller's own loop too."""
     if result.status == "stopped" and result.error and result.error.kind == "interrupted":
-        raise KeyboardInterrupt(f'go on with lampi.resume("{result.run}")' if result.run else "")
+        raise name_the_run(KeyboardInterrupt(), result.run)
     return result
+
+
+def name_the_run(stop: Stop, run: str | None, through: str = "lampi") -> Stop:
+    """Make an exception say what it stopped. A cancellation keeps any message that it has: anyio relies on that."""
+    vars(stop)["run"] = run
+    advice = f'go on with {through}.resume("{run}")'
+    if run and stop.args:
+        stop.add_note(advice)
+    elif run:
+        stop.args = (advice,)
+    return stop
 
 
 def _result(run: Run, ending: Ending) -> Result:

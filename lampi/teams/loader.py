@@ -92,7 +92,7 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
 def _implied(entries: Mapping[str, Node]) -> str:
     if "agents" in entries:
         raise entries["agents"].refusal("a team needs a `type`", f"the types are {', '.join(_TYPES)}")
-    if "python" in entries or "mcp" in entries:
+    if not entries.keys().isdisjoint(("python", "mcp", "human")):
         return "tool"
     return "documents" if "documents" in entries else "agent"
 
@@ -325,6 +325,7 @@ _RUNTIME: dict[str, tuple[str, Callable[[Node], Any]]] = {
     "engine": ("engine", lambda value: value.one_of(ENGINES, "engine")),
     "costBudget": ("budget", Node.number),
     "maxSteps": ("max_steps", lambda value: value.number(whole=True)),
+    "realTools": ("real_tools", Node.flag),
 }
 _ENDS = ("channel_out", "channel_in")
 _MOST_WIRES = 1_000
@@ -349,6 +350,7 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
         "python": ("function", _WORD), "mcp": ("mcp", _plain(lambda node: [item.text() for item in node.items()])),
         "takes": ("takes", _signature), "returns": ("returns", _signature),
         "readonly": ("readonly", _FLAG), "idempotent": ("idempotent", _FLAG), "approval": ("approval", _FLAG),
+        "human": ("human", _FLAG),
     }),
     "documents": (DocumentSearch, ["documents"], {"documents": ("", _documents)}),
     "web": (WebSearch, (), {}),

@@ -17,7 +17,7 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.printer import show_program
 from lampi.running import runs
-from lampi.running.options import CheckOptions, ResumeOptions, RunOptions, VerifyOptions, as_data, assumed
+from lampi.running.options import CheckOptions, ResumeOptions, RunOptions, VerifyOptions, as_data
 from lampi.running.result import Result
 from lampi.running.sources import from_stored, from_text
 from lampi.teams import functions
@@ -105,11 +105,11 @@ class Step(ABC):
     async def arun(self, input: object = None, **options: Unpack[RunOptions]) -> Result:
         return await runs.afinish(self._start(input, options))
 
-    def resume(self, run: str = "last", *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
+    def resume(self, run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
         """Go on with a run of this team, lending it the Python functions again."""
         _, own_functions = self._drafted()
         options["tools"] = {**own_functions, **(options.get("tools") or {})}
-        return runs.unless_interrupted(runs.finish(runs.reopen(run, assumed(assume), options, from_stored)))
+        return runs.unless_interrupted(runs.finish(runs.reopen(run, options, from_stored)))
 
     def verify(self, input: object = None, **options: Unpack[VerifyOptions]) -> "Verdict":
         from proofs.explore import verify
@@ -298,10 +298,12 @@ class Tool(Step):
     readonly: bool = field(default=False, kw_only=True)
     idempotent: bool = field(default=False, kw_only=True)
     approval: bool = field(default=False, kw_only=True)
+    human: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.name, str) or (self.function is None) == (self.mcp is None):
-            raise self.refusal("a tool needs a name, and either a function or an MCP server", 'Tool("count", count)')
+        if not isinstance(self.name, str) or (self.function is not None) + (self.mcp is not None) + self.human != 1:
+            problem = "a tool needs a name, and either a function or an MCP server, unless it is `human`"
+            raise self.refusal(problem, 'Tool("count", count)')
 
     @property
     def answers_text(self) -> bool:
@@ -344,7 +346,7 @@ class Tool(Step):
             return None
 
     def _declared(self, draft: Draft, use: str, takes: s.Signature, python: object, summary: str = "") -> t.Term:
-        flags = {flag: True for flag in ("readonly", "idempotent", "approval") if getattr(self, flag)}
+        flags = {flag: True for flag in ("readonly", "idempotent", "approval", "human") if getattr(self, flag)}
         settings = {"python": python, "mcp": self.mcp, "description": self.description or summary or None, **flags}
         with draft.within(self.span, draft.memory):
             return draft.tool((self, use), self.name, takes, self._result, **settings)

@@ -14,11 +14,12 @@ from calculus.diagnostics import error, install_hint
 from lampi.files import Runnable, program_of
 from lampi.running.batches import Batch, Listener
 from lampi.running.interrupts import Work, blocking, gently
-from lampi.running.options import ResumeOptions, RunOptions, assumed, refuse_changes, refuse_unknown, settle
+from lampi.running.options import ResumeOptions, RunOptions, refuse_unknown, ruling_of, settle
+from lampi.running.recordings import find
 from lampi.running.result import Result
+from lampi.running.runs import name_the_run
 from runtime.journal import store
 from runtime.journal.header import Header
-from runtime.journal.records import Decision
 
 if TYPE_CHECKING:
     from lampi.temporal.remote import Remote
@@ -56,7 +57,7 @@ class Temporal:
         return blocking(self.running(source, input, options), self._interrupted)
 
     async def arun(self, source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> Result:
-        return await gently(self.running(source, input, options))
+        return await gently(self.running(source, input, options), self._interrupted)
 
     def start(self, source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> str:
         """Start a run and give its id. `resume` waits for it."""
@@ -66,12 +67,12 @@ class Temporal:
         _, id, _ = await self._start(source, input, options, asyncio.Event())
         return id
 
-    def resume(self, run: str, *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
+    def resume(self, run: str | None, **options: Unpack[ResumeOptions]) -> Result:
         """Wait for a run. If it has stopped, let it go on first."""
-        return blocking(self.resuming(run, assumed(assume), options), self._interrupted)
+        return blocking(self.resuming(run, options), self._interrupted)
 
-    async def aresume(self, run: str, *, assume: object = ..., **options: Unpack[ResumeOptions]) -> Result:
-        return await gently(self.resuming(run, assumed(assume), options))
+    async def aresume(self, run: str | None, **options: Unpack[ResumeOptions]) -> Result:
+        return await gently(self.resuming(run, options), self._interrupted)
 
     def batch(
         self,
@@ -82,7 +83,7 @@ class Temporal:
         **options: Unpack[RunOptions],
     ) -> list[Result]:
         work = partial(self.batching, Batch.of(program_of(source), inputs, options, on_result))
-        return blocking(work, lambda results: KeyboardInterrupt())
+        return blocking(work, lambda stop, results: stop)
 
     async def abatch(
         self,
@@ -94,7 +95,7 @@ class Temporal:
     ) -> list[Result]:
         return await gently(partial(self.batching, Batch.of(program_of(source), inputs, options, on_result)))
 
-    def fetch(self, run: str) -> str:
+    def fetch(self, run: str | None) -> str:
         """Copy a run as it stands to the local journal, for `trace` and `replay`. Gives its id."""
 
         async def work(stop: asyncio.Event) -> str:
@@ -127,12 +128,12 @@ class Temporal:
 
         return work
 
-    def resuming(self, run: str, decision: Decision | None, given: ResumeOptions) -> Work[Result]:
-        refuse_changes(given)
+    def resuming(self, run: str | None, given: ResumeOptions) -> Work[Result]:
+        ruling, given = ruling_of(given)
 
         async def work(stop: asyncio.Event) -> Result:
             remote = await self._remote(stop, given)
-            return await remote.resume(_whole(run), decision)
+            return await remote.resume(_whole(run), ruling)
 
         return work
 
@@ -168,7 +169,7 @@ class Temporal:
         remote = await self._remote(stop, given)
         return remote, id, await remote.cluster.start(state)
 
-    async def _remote(self, stop: asyncio.Event, given: ResumeOptions) -> "Remote":
+    async def _remote(self, stop: asyncio.Event, given: RunOptions | ResumeOptions) -> "Remote":
         from lampi.temporal.remote import Remote, refuse_local
 
         refuse_local(given)
@@ -179,8 +180,8 @@ class Temporal:
 
         return await Cluster.connect(self.address, self.namespace, self.task_queue)
 
-    def _interrupted(self, result: Result) -> KeyboardInterrupt:
-        return KeyboardInterrupt(f'go on with lampi.Temporal("{self.address}").resume("{result.run}")')
+    def _interrupted(self, stop: BaseException, result: Result) -> BaseException:
+        return name_the_run(stop, result.run, f'lampi.Temporal("{self.address}")')
 
 
 def home_of(run: str) -> Temporal | None:
@@ -189,9 +190,9 @@ def home_of(run: str) -> Temporal | None:
     return Temporal(header.temporal, namespace=header.namespace) if header.temporal else None
 
 
-def _whole(run: str) -> str:
+def _whole(run: str | None) -> str:
     """`last` and the ends of ids are looked up among the local copies."""
-    return run if store.ID.fullmatch(run) else store.find(run)
+    return run if run and store.ID.fullmatch(run) else find(run)
 
 
 def _activities(given: WorkerOptions) -> "Activities":

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from inspect import isawaitable
@@ -10,20 +11,23 @@ from attrs import define, evolve, field
 
 from calculus.diagnostics import Diagnostic, error
 from calculus.program import Program
-from lampi.running.options import ResumeOptions, recorded_options
+from lampi.running.options import ResumeOptions, RunOptions, recorded_options
 from lampi.running.result import Result
 from lampi.running.sources import is_team, printed_form, stored_form
-from runtime.effects import Question
 from runtime.ending import Ending
 from runtime.journal import store
 from runtime.journal.header import StoredProgram
 from runtime.journal.log import Log
 from runtime.journal.records import Decided, Decision, End, Record
 from runtime.policy.standard import StandardPolicy
+from runtime.policy.tools import MOST_ANSWERS
+from runtime.questions import Question
+from runtime.replay.deciding import Ruling
 from runtime.replay.resuming import take_up
 from runtime.temporal.client import Cluster, Found
 from runtime.temporal.state import program_in
 from runtime.tools.threads import Threads
+from runtime.world import decision_of, no_decision
 
 _NOT_SENT = {
     "tools": "give the functions to the workers",
@@ -53,28 +57,29 @@ def program_to_send(program: Program) -> StoredProgram:
 class Remote:
     cluster: Cluster
     stop: asyncio.Event
-    given: ResumeOptions
+    given: RunOptions | ResumeOptions
     _asking: asyncio.Lock = field(factory=asyncio.Lock, init=False)
 
     async def follow(self, id: str, execution: str) -> Found:
-        """Wait for a run's report. If it stops for a decision that `approve` makes, let it go on."""
+        """Wait for a run's report. If it stops for a decision that can be made here, let it go on."""
+        refused = Counter[str]()  # answers, by call
         while True:
             found = await self.cluster.wait(id, execution, self.stop)
-            decisions = await self._decisions(found)
+            decisions = await self._decisions(found, refused)
             if not decisions:
                 return found
             execution = await self.cluster.resume(found, decisions)
 
-    async def resume(self, id: str, decision: Decision | None) -> Result:
+    async def resume(self, id: str, ruling: Ruling | None) -> Result:
         found = await self.cluster.find(id)
         header, report = found.state.header, found.state.report
         changes = recorded_options(self.given)
         if report is None:
-            if changes or decision is not None:
+            if changes or ruling:
                 hint = "resume it with no change to wait for it; Ctrl-C then stops it"
                 raise error("config", f"the run {id} is still going on", hint=hint)
             return self.result(await self.follow(id, found.execution))
-        if _outgrown(found) or (report.status == "ok" and decision is None):
+        if _outgrown(found) or (report.status == "ok" and not ruling):
             return self.result(found)
         if header.in_batch:
             changes.setdefault("budget", 0)  # what it did not spend went back to the batch
@@ -83,7 +88,7 @@ class Remote:
         options = header.options({**history.changes, **changes})
         records: list[Record] = []
         policy = StandardPolicy(options, options.ledger(), Log(records.extend), history)
-        take_up(program_in(header.program), policy, changes, decision)
+        take_up(program_in(header.program), policy, changes, ruling)
         policy.log.flush()
         await self.cluster.require_worker()
         execution = await self.cluster.resume(found, records)
@@ -93,7 +98,8 @@ class Remote:
         header, report = found.state.header, found.report
         if self.given.get("journal") is not False:
             self.copy(found)
-        ending = Ending(report.status, report.value, report.error.within(header.program) if report.error else None)
+        problem = report.error.within(header.program) if report.error else None
+        ending = Ending(report.status, report.value, problem, pending=tuple(report.questions))
         program, options = program_in(header.program), header.options({})
         notes = dict.fromkeys([*report.notes, *found.state.keys.notes()])
         return Result.of(ending, report.store, report.cost, found.id, program, options, notes)
@@ -113,21 +119,21 @@ class Remote:
         with closing(store.Journal.create(found.id, header)) as copy:
             copy.store(records)
 
-    async def _decisions(self, found: Found) -> list[Record]:
-        approve = self.given.get("approve")
-        if not approve or self.stop.is_set() or not found.report.stopped_for("approval"):
-            return []
+    async def _decisions(self, found: Found, refused: Counter[str]) -> list[Record]:
         decisions: list[Record] = []
         async with self._asking:
             for question in found.report.questions:
-                decision = await _unless(self.stop, approve, question)
-                if isinstance(decision, bool):  # only True approves: the text "no" must not
-                    decisions.append(Decided(question.id, decision))
+                refused[question.id] += bool(question.problem)
+                person = self.given.get("ask") if question.reason == "question" else self.given.get("approve")
+                if callable(person) and refused[question.id] < MOST_ANSWERS and not self.stop.is_set():
+                    decision = await _unless(self.stop, person, question)
+                    if decision is not None:
+                        decisions.append(Decided(question.id, decision))
         return decisions
 
 
-async def _unless(stop: asyncio.Event, function: Callable[[Question], object], question: Question) -> object:
-    """What a function that may block or wait gives, or None if `stop` comes first."""
+async def _unless(stop: asyncio.Event, function: Callable[[Question], object], question: Question) -> Decision | None:
+    """What a function that may block or wait decides, or None if `stop` comes first."""
 
     def guarded() -> object:
         try:
@@ -135,12 +141,15 @@ async def _unless(stop: asyncio.Event, function: Callable[[Question], object], q
         except Exception as problem:
             return problem
 
-    async def ask() -> object:
+    async def ask() -> Decision | None:
         with closing(Threads()) as threads:
             found = await threads.call(guarded)
-        if isinstance(found, Exception):
-            raise error("config", f"asking for approval of `{question.tool}` failed: {found!r}") from found
-        return await found if isawaitable(found) else found
+        try:
+            if isinstance(found, Exception):
+                raise found
+            return decision_of(question, await found if isawaitable(found) else found)
+        except Exception as problem:
+            raise no_decision(question, problem) from problem
 
     asking, stopping = asyncio.create_task(ask()), asyncio.create_task(stop.wait())
     await asyncio.wait([asking, stopping], return_when=asyncio.FIRST_COMPLETED)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from calculus.program import Program
 from cek.engine.stepping import Cek
-from cek.requests import Ask, Request
+from cek.requests import Ask, Request, Use
 from lampi.viewer.timeline import SIMULATED, Origin, Timeline
 from runtime.replay.follower import Follower
 from runtime.replay.recording import Recording
@@ -31,6 +31,8 @@ def timeline_of(recording: Recording) -> Timeline:
     )
 
     def origin(request: Request) -> Origin:
+        if isinstance(request, Use) and options.simulates(request.tool):
+            return Origin("simulated")
         if not isinstance(request, Ask):
             return Origin("recorded")
         if options.simulate:

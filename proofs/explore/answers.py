@@ -91,7 +91,7 @@ class Answers:
     def _completions(self, id: str, operation: Ask | Use, question: int, caught: bool) -> Iterator[Completion]:
         if isinstance(operation, Use):
             name, signature = operation.tool.name, operation.tool.result
-            kinds = ["tool", *["declined"] * operation.tool.approval]
+            kinds = ["tool"] * (not operation.tool.human) + ["declined"] * operation.tool.needs_a_person
         else:
             name, signature = operation.agent.name, operation.agent.answer or s.TEXT
             kinds = [*_MODEL_FAILURES, "empty" if signature == s.TEXT else "invalid"]

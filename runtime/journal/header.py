@@ -2,7 +2,7 @@
 
 A later lampi may have other prompts in its library, or another default model. A resume under those would ask other
 questions than the recorded ones, so a run keeps its own. lampi 0.1.0 recorded neither. Its runs get the default that it
-had, and its library, of which the folder `std_0.1.0` is a copy that must never change.
+had, its real tools in a simulation, and its library, of which the folder `std_0.1.0` is a copy that must never change.
 """
 
 import json
@@ -131,7 +131,11 @@ class Header:
         files = tuple((name, text) for name, text in data["sources"])
         return Header(
             StoredProgram(files, data.get("library"), data.get("translation")),
-            {**data["options"], "default_model": data.get("default_model", _DEFAULT_MODEL_OF_0_1_0)},
+            {
+                "real_tools": True,
+                **data["options"],
+                "default_model": data.get("default_model", _DEFAULT_MODEL_OF_0_1_0),
+            },
             folder=data["folder"],
             fork=data.get("fork"),
             temporal=data.get("temporal"),

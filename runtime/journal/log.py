@@ -36,6 +36,8 @@ class Event:
     """The body of a `call` as the provider gets it, the argument of a `tool`, or an `answer` or a `result`."""
     spent: Cost = FREE
     """By the whole run so far."""
+    run: str | None = None
+    """The run's id in the journal, if it is recorded."""
 
 
 @define
@@ -52,6 +54,7 @@ class Log:
     cost: Cost = FREE
     notes: list[str] = field(factory=list)
     """What the user should know of the run, although it is no failure."""
+    run: str | None = None
     _unsaved: list[Record] = field(factory=list, init=False)
     _keys: Keys = field(factory=Keys, init=False, repr=False)
     _held_back: dict[tuple[str, str], str] = field(factory=dict, init=False, repr=False)
@@ -94,7 +97,7 @@ class Log:
     def _send(self, kind: str, request: Ask | Use | None, text: str, data: object = None) -> None:
         assert self.on_event
         id, process, name = (request.id, request.process, name_of(request)) if request else ("", "", "")
-        event = Event(kind, id, process, name, text, data, self.cost)
+        event = Event(kind, id, process, name, text, data, self.cost, self.run)
         try:
             self.on_event(event)
         except BaseException:

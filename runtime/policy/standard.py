@@ -42,7 +42,8 @@ class StandardPolicy:
         self.options, self.ledger, self.log, self.history, self.fork = options, ledger, log, history, fork
         self.simulator = Simulator(options.answers or {}, options.seed) if options.simulate else None
         self.models = ModelPolicy(options, ledger, log, history, run, prepare, self.simulator)
-        self.tools = ToolPolicy(log, history, prepare, fork.left_unknown if fork else lambda use: False)
+        left_unknown = fork.left_unknown if fork else lambda use: False
+        self.tools = ToolPolicy(options, log, history, prepare, left_unknown, self.simulator)
 
     def routine(self, request: Request) -> Routine:
         if (self.history.spares or self.fork) and (known := self._known(request)):
@@ -52,6 +53,9 @@ class StandardPolicy:
         if isinstance(request, Ask):
             return self.models.routine(request)
         return _timer(request)
+
+    def asks_a_person(self, request: Request) -> bool:
+        return isinstance(request, Use) and self.tools.question(request) is not None
 
     def _known(self, request: Request) -> Completion | None:
         spare = self.history.spares.pop(request.id, None)

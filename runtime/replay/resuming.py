@@ -6,28 +6,25 @@ made again. The answers that came after it are kept. Nothing here touches the di
 
 from collections.abc import Iterator, Mapping
 
-from calculus.diagnostics import error
 from calculus.program import Program
-from cek.requests import Ask
+from cek.requests import Timer
+from runtime.identity import name_of
 from runtime.journal import records as r
-from runtime.journal.history import History
 from runtime.policy.standard import StandardPolicy
+from runtime.replay.deciding import Ruling, waiting_calls
 from runtime.replay.follower import Exchange, Follower
 
 
-def take_up(
-    program: Program, policy: StandardPolicy, changes: Mapping[str, object], decision: r.Decision | None
-) -> Follower:
-    """`changes` names the options that this resume changed, and `decision` is for the calls that the run stopped at."""
+def take_up(program: Program, policy: StandardPolicy, changes: Mapping[str, object], ruling: Ruling | None) -> Follower:
+    """`changes` names the options that this resume changed, and `ruling` is for the calls that the run stopped at."""
     options, history = policy.options, policy.history
-    _check(decision, history)
     follower = Follower(options.machine(program), history)
     again = _failures_to_retry(follower, policy)
+    decided = ruling.on(waiting_calls(follower, history)) if ruling else []
     recorded = options.to_data()
     _record(policy, r.Resumed({name: recorded[name] for name in changes}))
-    if decision is not None:
-        for id in sorted(history.asked):
-            _record(policy, r.Decided(id, decision))
+    for decision in decided:
+        _record(policy, decision)
     return _rewound(program, policy, again) if again else follower
 
 
@@ -37,17 +34,10 @@ def catch_up(follower: Follower, policy: StandardPolicy) -> Iterator[Exchange | 
     if simulator:
         simulator.asked.clear()
     for exchange in follower.in_pieces():
-        if simulator and exchange and isinstance(exchange.request, Ask):
-            simulator.asked[exchange.request.agent.name] += 1
+        if simulator and exchange and not isinstance(exchange.request, Timer):
+            simulator.asked[name_of(exchange.request)] += 1
         yield exchange
     policy.history.spares |= {id: done for id, done in follower.held.items() if r.is_worth_keeping(done.completion)}
-
-
-def _check(decision: r.Decision | None, history: History) -> None:
-    if decision is not None and not history.asked:
-        raise error("config", "no call of this run waits for a decision", hint="resume it without one")
-    if isinstance(decision, r.Assume) and len(history.asked) > 1:
-        raise error("config", f"{len(history.asked)} calls wait for a decision, and one result cannot serve all")
 
 
 def _failures_to_retry(follower: Follower, policy: StandardPolicy) -> list[str]:

@@ -181,7 +181,7 @@ class Execution:
             cost=cost,
             notes=self._log.notes,
             time=workflow.time(),
-            questions=list(policy.world.questions.values()) if policy else [],
+            questions=ending.pending,
             needs=policy.needs if policy else Decimal(0),
         )
 

@@ -50,9 +50,16 @@ class WorkflowPolicy:
             due = self._state.timers[request.id] = self._carried_timers.pop(request.id, now + request.seconds)
             return self._standard.routine(evolve(request, seconds=min(due - now, request.seconds)))
         self._state.work += 300 + work_of_messages(request)
-        if isinstance(request, Ask) and self._standard.simulator:
+        if self._needs_no_worker(request):
             return self._standard.routine(request)
         return self._through_workers(request)
+
+    def asks_a_person(self, request: Request) -> bool:
+        return self._standard.asks_a_person(request)
+
+    def _needs_no_worker(self, request: Ask | Use) -> bool:
+        options = self._standard.options
+        return options.simulate if isinstance(request, Ask) else request.tool.human or options.simulates(request.tool)
 
     def _through_workers(self, request: Ask | Use) -> Routine:
         yield from self.admission.admit(request.agent if isinstance(request, Ask) else request.tool)

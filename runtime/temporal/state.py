@@ -15,12 +15,12 @@ from calculus.diagnostics import Diagnostic, Label, error
 from calculus.program import Program
 from calculus.source import NOWHERE, Source, Span
 from cek.requests import Cost
-from runtime.effects import Question
 from runtime.journal import codec
 from runtime.journal.header import Header, StoredProgram
 from runtime.journal.history import History
 from runtime.journal.records import Record
 from runtime.keys import StandIns
+from runtime.questions import Question, Reason
 from runtime.temporal.payloads import decode, encode
 
 SOURCE_CHARACTERS = 200_000
@@ -111,9 +111,16 @@ class Report:
             cost=codec.decode_cost(data["cost"]),
             notes=data.get("notes", ()),
             time=data["time"],
-            questions=[Question(*fields) for fields in data["questions"]],
+            questions=[_question(*fields) for fields in data["questions"]],
             needs=Decimal(data["needs"]),
         )
+
+
+def _question(id: str, tool: str, argument: Data, reason: Reason | bool, *wanted: Any) -> Question:
+    """In a report of 0.1.0, the reason is whether the outcome is unknown."""
+    if isinstance(reason, bool):
+        reason = "unknown" if reason else "approval"
+    return Question(id, tool, argument, reason, *wanted)
 
 
 @define

@@ -11,9 +11,10 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from cek.requests import Ask, Use
-from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Question, Sleep, Turn, WorldEffect
+from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Sleep, Turn, WorldEffect
 from runtime.identity import name_of
 from runtime.keys import StandIns
+from runtime.questions import Question
 from runtime.temporal.admission import Admission
 from runtime.temporal.gate import Gate
 from runtime.temporal.parcels import ASK, COUNT, USE
@@ -29,8 +30,6 @@ class WorkflowWorld:
     def __init__(self, gate: Gate, admission: Admission, keys: StandIns) -> None:
         self.payloads: dict[str, bytes] = {}
         """By request. The policy encodes a call beforehand, since its size decides whether and when it may leave."""
-        self.questions: dict[str, Question] = {}
-        """No one can be asked here, so they go to the client when the run stops."""
         self.effort = 0
         """The time that encoding and decoding have taken, in steps."""
         self._gate, self._admission, self._keys = gate, admission, keys
@@ -43,8 +42,7 @@ class WorkflowWorld:
                 return None
             case Sleep():
                 return effect.on_the_loop()
-            case Question():
-                self.questions[effect.id] = effect
+            case Question():  # no one can be asked here, so it goes to the client when the run stops
                 return None
         assert_never(effect)
 

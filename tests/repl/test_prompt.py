@@ -122,9 +122,12 @@ def test_loading_runs_no_main_and_main_keeps_its_scope(repl, errands):
     Path("p.lampi").write_text(
         'tool post : Text -> Text {python: "errands:post"}\nlet word = "a"\nlet main = post (id word)'
     )
-    assert repl(":load p.lampi") == ["loaded p.lampi: post, word, main"] and errands() == []
-    replies = repl("let mine = 1", ":load p.lampi", 'let word = "b"', "let id = 0", "main", "(main, word, mine)")
-    assert replies[4:] == ['"A" : Text', '("A", "b", 1) : (Text, Text, Number)']
+    assert repl(":simulate --real-tools", ":load p.lampi")[1] == "loaded p.lampi: post, word, main" and errands() == []
+    replies = repl(
+        ":simulate --real-tools", "let mine = 1", ":load p.lampi", 'let word = "b"', "let id = 0", "main",
+        "(main, word, mine)",
+    )  # fmt: skip
+    assert replies[5:] == ['"A" : Text', '("A", "b", 1) : (Text, Text, Number)']
 
 
 def test_load_again_and_a_file_sees_no_earlier_definition(repl):

@@ -136,7 +136,9 @@ def test_typed_answers_are_checked_against_the_type(repl):
 
 
 def test_playing_a_model_that_uses_a_tool(repl, errands):
-    replies = repl(POST, "agent a {tools: [post]}", ":step a 1", "e", "use pots 1", 'use post "hi"', "c")
+    replies = repl(
+        ":simulate --real-tools", POST, "agent a {tools: [post]}", ":step a 1", "e", "use pots 1", 'use post "hi"', "c"
+    )[1:]
     assert "did you mean `post`?" in replies[4] and errands() == ["hi"] and row(replies[6], "value") == '"a(HI)"'
 
 

@@ -109,7 +109,7 @@ def test_ctrl_c_during_two_calls_starts_no_other_and_keeps_what_was_answered(ter
 
 def test_ctrl_c_ends_a_piped_session(errands):
     tools = "".join(f'tool {name} : Text -> Text {{python: "errands:{name}"}}\n' for name in ("linger", "post"))
-    command = [sys.executable, "-P", "-m", "lampi", "repl"]
+    command = [sys.executable, "-P", "-m", "lampi", "repl", "--real-tools"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
         child.stdin.write(tools + 'linger "once"\npost "never"\n')
         child.stdin.close()
@@ -119,7 +119,7 @@ def test_ctrl_c_ends_a_piped_session(errands):
 
 
 def test_a_tool_that_was_cut_off_is_not_run_again_unasked(terminal, errands):
-    screen = terminal()
+    screen = terminal("--real-tools")
     screen.type('tool linger : Text -> Text {python: "errands:linger"}\r')
     screen.child.send('linger "once"\r')
     screen.child.expect("lingering")

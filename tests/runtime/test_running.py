@@ -34,7 +34,7 @@ def test_a_simulation_is_labelled(cli, write):
 def test_a_simulated_hello_imports_nothing_heavy(write):
     code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from lampi.cli import main; main()"
     command = [sys.executable, "-c", code, "run", write("p.lampi", HELLO), "hi", "--simulate"]
-    modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
     assert "cek.machine" in modules
     assert not modules & {"asyncio", "rich", "anthropic", "openai", "genai_prices", "hypothesis", "mcp"}
 

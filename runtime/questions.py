@@ -1,0 +1,53 @@
+"""What a run asks of a person."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from calculus.diagnostics import LampiError, error
+from calculus.source import Span
+from cek.values.data import to_json
+
+Reason: TypeAlias = Literal["approval", "unknown", "question"]
+
+
+class Question(NamedTuple):
+    """A call of a tool that waits for a person."""
+
+    id: str
+    tool: str
+    argument: Any
+    reason: Reason
+    """The tool needs `approval`; or the call began before, and its outcome is `unknown`; or the tool is `human`."""
+    type: str = ""
+    """Of the answer to a `question`, as lampi writes it."""
+    schema: Mapping[str, Any] | None = None
+    """The same, as a JSON Schema."""
+    problem: str = ""
+    """What was wrong with the last answer, if it was refused."""
+
+    @property
+    def again(self) -> bool:
+        return self.reason == "unknown"
+
+    def to_json(self) -> dict[str, Any]:
+        call = {"id": self.id, "tool": self.tool, "argument": self.argument, "reason": self.reason}
+        return {**call, "type": self.type, "schema": self.schema} if self.reason == "question" else call
+
+    def __str__(self) -> str:
+        call = f"`{self.tool}` with {to_json(self.argument)}"
+        match self.reason:
+            case "approval":
+                return f"the call of {call} needs approval"
+            case "unknown":
+                return f"outcome unknown: the call of {call} was started and did not finish"
+            case "question":
+                refusal = self.problem and f"; the last answer was refused: {self.problem}"
+                return f"the call of {call} needs a person's answer, of the type {self.type}{refusal}"
+
+
+class Unanswered(LampiError):
+    """No one is there, so the run must stop."""
+
+    def __init__(self, question: Question, span: Span) -> None:
+        super().__init__(error("approval", str(question), span).diagnostic)
+        self.question = question
