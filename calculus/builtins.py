@@ -85,6 +85,7 @@ AGENT_SETTINGS = {
     "extra": "{..}",
     "retries": "Number",
     "tools": "[Offer]",  # a list written in place may hold tools of any types, with no `offer`
+    "servers": "[{..}]",  # likewise records with any fields. `calculus.servers` has the rules for those
     "max_tool_calls": "Number",
 }
 MAX_TOKENS, RETRIES, MAX_TOOL_CALLS = 16_000, 2, 8
@@ -97,6 +98,9 @@ with tools makes at most `1 + max_tool_calls` requests and `max_tool_calls` tool
 TOOL_SETTINGS = {
     "python": "Text",  # "module:function"
     "mcp": "[Text]",  # the command that starts a server
+    "url": "Text",  # of a server that runs elsewhere
+    "env": "[Text]",
+    "headers": "{..}",
     "run": "a -> b",  # a lampi function of the tool's signature; the tool then has that function's effects
     "name": "Text",
     "description": "Text",
@@ -105,6 +109,6 @@ TOOL_SETTINGS = {
     "approval": "Bool",
     "human": "Bool",  # a person gives the result
 }
-TOOL_BACKENDS = ("python", "mcp", "run")
+TOOL_BACKENDS = ("python", "mcp", "url", "run")
 TOOL_FLAGS = ("readonly", "idempotent", "approval", "human")
 """These are written as `true` or `false`, so that the checker can read them."""

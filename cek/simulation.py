@@ -5,6 +5,7 @@ from typing import assert_never
 
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import plain
+from cek.engine.servers import assumed_listing
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Request, Timer, Use
 from cek.scheduler.state import Outcome
@@ -28,7 +29,7 @@ def simulate(request: Request, choose: Choose | None = None) -> Answer:
                 return Answer(
                     _echo(tool.name, argument if isinstance(argument, str) else to_json(argument), tool.result)
                 )
-            return Answer(sample(tool.result, choose))
+            return assumed_listing(tool) if tool.lists else Answer(sample(tool.result, choose))
         case Timer():
             return Answer()
     assert_never(request)

@@ -27,6 +27,7 @@ _MODULES = {
     ],
     "lampi.teams.flow": ["AsyncPar", "Fst", "Guard", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole"],
     "lampi.teams.memory": ["Memory", "SharedMemory"],
+    "lampi.teams.servers": ["Server"],
     "lampi.teams.steps": ["Compose", "Tool"],
     "lampi.temporal.cluster": ["Temporal"],
     "lampi.verifying": ["follow", "verify"],
@@ -88,6 +89,7 @@ if TYPE_CHECKING:
         Whole as Whole,
     )
     from lampi.teams.memory import Memory as Memory, SharedMemory as SharedMemory
+    from lampi.teams.servers import Server as Server
     from lampi.teams.steps import Compose as Compose, Tool as Tool
     from lampi.temporal.cluster import Temporal as Temporal
     from lampi.verifying import follow as follow, verify as verify

@@ -20,6 +20,7 @@ from calculus.syntax.datatypes import datatypes_in
 from calculus.syntax.hoisting import with_their_types
 from calculus.syntax.printer import show_pattern, show_program, show_signature, show_term
 from calculus.syntax.walk import call, curry, rewrite, subterms
+from cek.engine.servers import assumed_listing
 from cek.requests import Answer, Ask, ToolUse, Use, message
 from cek.values.data import canonical_json, to_json
 from cek.values.decoding import parameters
@@ -88,6 +89,8 @@ class _Example:
         return self.answers[key]
 
     def use(self, request: Use) -> Answer:
+        if request.tool.lists:
+            return assumed_listing(request.tool)
         return self.reply(request.tool.name, request.argument, request.tool.result)
 
     def ask(self, request: Ask) -> Answer:

@@ -170,6 +170,11 @@ class Driver:
         self._stopping = True
         self._wake()
 
+    def refuse(self, problem: LampiError) -> None:
+        """End the run before its first step, for a fault that only waiting could show."""
+        self._blocked[""] = problem
+        self.stop()
+
     def interrupt(self) -> None:
         """`stop`, for a signal handler or another thread."""
         self._stopping = True

@@ -137,6 +137,7 @@ class StandIns:
         else:
             fitting = [_value(name)] if self._unsealed and name.endswith(_ENDINGS) else []
         if any(fitting):
+            protect([name])  # it may be one that only the run which recorded it took for a key
             return _as_bytes(fitting[0])
         self.missing.add(name)
         return stand_in[0]

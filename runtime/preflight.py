@@ -1,63 +1,124 @@
 """Finds, before anything is spent, the settings that would stop a run later: no price, no key, no such tool.
 
 It reads the agents and tools whose settings are written out. Computed ones meet the same checks at their first call.
+An agent's MCP server appears here as the tool that lists what it has.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from calculus.data import Data
 from calculus.program import Program
+from calculus.servers import ADDRESS, Server, server_problem
 from calculus.syntax import terms as t
 from calculus.syntax.scope import bound_names
-from calculus.syntax.walk import subterms
+from calculus.syntax.walk import children, subterms
+from cek.engine.servers import lister
 from cek.values.kinds import Agent, Tool
 
-_SETTINGS = {"model": str, "base_url": str, "price": dict, "python": str, "mcp": list}
+_SETTINGS = {"model": str, "base_url": str, "price": dict, "python": str}
 """Those that are checked here, each with the type that it has when it is written out."""
 
 
 def declared(program: Program) -> Iterator[Agent | Tool]:
     """Those that `main` can reach, in source order."""
     needed = {"main"}
-    found: list[t.Agent | t.Tool] = []
-    for binding in reversed(program.bindings):
+    found: list[Agent | Tool] = []
+    for place, binding in reversed(list(enumerate(program.bindings))):
         only_defines = isinstance(binding.value, t.Lam | t.Agent | t.Tool)
         unused = only_defines and needed.isdisjoint(bound_names(binding.pattern))
         if unused or binding.value.span.source.library:
             continue
-        inside = []
+        inside: list[Agent | Tool] = []
         for term in subterms(binding.value):
             if type(term) is t.Var:
                 needed.add(term.name)
             elif isinstance(term, t.Agent | t.Tool):
-                inside.append(term)
+                inside += _written(term, _Constants(program.bindings, place))
         found += reversed(inside)
-    yield from filter(None, map(_written, reversed(found)))
+    yield from reversed(found)
 
 
 def tools_in(program: Program) -> Iterator[Tool]:
     """The Python and MCP tools that the user's own files write out, whether or not `main` reaches them."""
-    for binding in program.bindings:
+    for place, binding in enumerate(program.bindings):
         for term in subterms(binding.value):
-            if isinstance(term, t.Tool) and not term.span.source.library:
-                tool = _written(term)
-                if isinstance(tool, Tool):
-                    yield tool
+            if isinstance(term, t.Agent | t.Tool) and not term.span.source.library:
+                written = _written(term, _Constants(program.bindings, place))
+                yield from (tool for tool in written if isinstance(tool, Tool))
 
 
-def _written(term: t.Agent | t.Tool) -> Agent | Tool | None:
-    """None if one of the settings is computed. A computed flag of a tool counts at its most careful."""
+class _Computed(Exception):
+    """A part of a setting is not known before the run."""
+
+
+class _Constants(NamedTuple):
+    """What the terms of one definition spell, with the help of the top-level constants that it can see."""
+
+    bindings: Sequence[t.Binding]
+    place: int
+
+    def servers(self, term: t.Term) -> Iterator[Server]:
+        """Those of a list that are known. Any other is left to the machine, which says what is wrong with it."""
+        with suppress(_Computed):
+            listed, constants = self._definition(term)
+            for item in listed.items if isinstance(listed, t.List) else ():
+                yield from constants.server(item)
+
+    def server(self, term: t.Term) -> Iterator[Server]:
+        with suppress(_Computed):
+            settings = self._data(term, depth=2)
+            if isinstance(settings, dict) and not server_problem(settings):
+                yield Server.of(settings)
+
+    def _data(self, term: t.Term, depth: int) -> Data:
+        term, constants = self._definition(term)
+        if isinstance(term, t.Lit) and term.value is not None:
+            return term.value
+        if isinstance(term, t.List) and depth:
+            return [constants._data(item, 0) for item in term.items]
+        if isinstance(term, t.Record) and depth:
+            return {name: constants._data(item, depth - 1) for name, item in term.fields}
+        if isinstance(term, t.With) and depth:
+            base = constants._data(term.record, depth)
+            if isinstance(base, dict):
+                return base | {name: constants._data(item, depth - 1) for name, item in term.fields}
+        raise _Computed
+
+    def _definition(self, term: t.Term) -> "tuple[t.Term, _Constants]":
+        """The term that a name stands for. One that its own definition binds anywhere counts as computed."""
+        bindings, place = self
+        while isinstance(term, t.Var):
+            inner = [pattern for part in subterms(bindings[place].value) for pattern, _ in children(part) if pattern]
+            if bindings[place].recursive or any(term.name in bound_names(pattern) for pattern in inner):
+                raise _Computed
+            place = next((at for at in reversed(range(place)) if term.name in bound_names(bindings[at].pattern)), -1)
+            if place < 0 or not isinstance(bindings[place].pattern, t.Name):
+                raise _Computed
+            term = bindings[place].value
+        return term, _Constants(bindings, place)
+
+
+def _written(term: t.Agent | t.Tool, constants: _Constants) -> Iterator[Agent | Tool]:
+    """Nothing if one of the settings is computed. A computed flag of a tool counts at its most careful."""
     fields = {name: _constant(value) for name, value in term.fields}
     settings: dict[str, Any] = {name: value for name, value in fields.items() if name in _SETTINGS}
-    if not all(isinstance(value, _SETTINGS[name]) for name, value in settings.items()):
-        return None
+    is_known = all(isinstance(value, _SETTINGS[name]) for name, value in settings.items())
     if isinstance(term, t.Agent):
-        return Agent(term.name, term.answer, term.span, **settings)
-    if not settings:  # it is written in lampi
-        return None
-    return Tool(
-        term.name,
+        if is_known:
+            yield Agent(term.name, term.answer, term.span, **settings)
+        if "servers" in fields:
+            yield from (lister(server, term.span) for server in constants.servers(dict(term.fields)["servers"]))
+        return
+    name = fields.get("name", term.name)
+    if address := tuple((label, value) for label, value in term.fields if label in ADDRESS):
+        settings["server"] = next(constants.server(t.Record(address, span=term.span)), None)
+        is_known = settings["server"] is not None and isinstance(name, str)
+    if not (settings and is_known):  # with no settings, it is written in lampi
+        return
+    yield Tool(
+        name if isinstance(name, str) else term.name,
         term.argument,
         term.result,
         term.span,
@@ -72,8 +133,6 @@ def _constant(term: t.Term) -> Data:
     """None for what is computed."""
     if isinstance(term, t.Lit):
         return term.value
-    if isinstance(term, t.List) and all(isinstance(_constant(item), str) for item in term.items):
-        return [_constant(item) for item in term.items] or None
     if isinstance(term, t.Record) and all(isinstance(item, t.Lit) for _, item in term.fields):
         return {name: _constant(item) for name, item in term.fields}
     return None

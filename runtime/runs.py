@@ -12,9 +12,10 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from calculus.diagnostics import LampiError
 from calculus.program import Program
 from cek.machine import Machine
-from cek.values.kinds import Agent
+from cek.values.kinds import Agent, Tool
 from runtime import preflight
 from runtime.driver import Driver
 from runtime.ending import Ending
@@ -64,6 +65,7 @@ class Run:
         reuse = Reuse(fork, options) if fork else None
         self.policy = StandardPolicy(options, ledger, self.log, history, self.world.run, prepare, reuse)
         self._journal: Journal | None = None
+        self._unchecked: list[Tool] = []  # those whose MCP servers are to be started before the first step
 
     @staticmethod
     def start(
@@ -110,6 +112,8 @@ class Run:
         """Run in this thread. Ctrl-C or a full disk ends the run as `stopped`."""
         loop = PrivateLoop(self.driver.interrupt)
         try:
+            if self._unchecked:
+                loop.run(self._check_servers())
             with self._held_interrupts(), _fewer_collections():
                 self.driver.drive_blocking(loop)
         except (KeyboardInterrupt, Unsaved):
@@ -127,6 +131,7 @@ class Run:
         """Run on the caller's event loop, and never block it."""
         self.world.caller.may_block = False
         try:
+            await self._check_servers()
             with _fewer_collections(), suppress(Unsaved):
                 await self.driver.drive()
         finally:
@@ -146,12 +151,20 @@ class Run:
         for found in preflight.declared(self.program):
             if not isinstance(found, Agent):
                 self.world.tools.bind(found)
+                if found.server and not options.simulates(found):
+                    self._unchecked.append(found)
             elif not options.simulate:
                 tariff_of(found, options)
                 if not (options.own_model or self.policy.fork):
                     self.world.link(endpoint_of(found, options), found.span)
         self.machine = options.machine(self.program)
         self.driver = Driver(self.machine, self.policy, self.world)
+
+    async def _check_servers(self) -> None:
+        try:
+            await self.world.tools.check_all(self._unchecked)
+        except LampiError as problem:
+            self.driver.refuse(problem)
 
     def _record_in(self, journal: "Journal") -> None:
         self._journal = journal

@@ -281,6 +281,9 @@ class Inference(Unifier):
                 for item in value.items:
                     if not is_built(found := self.infer(item), OFFER.name):
                         self.expect(found, arrow(self.fresh(), self.fresh()), item.span, "`tools` lists tools", owner)
+            elif name == "servers" and isinstance(value, t.List):
+                for item in value.items:
+                    self.check(item, Row({}, self.fresh()), "`servers` lists records", owner)
             else:
                 wanted = run if name == "run" and run else self.read(read_type(known[name]), {})
                 self.check(value, wanted, f"the setting `{name}` is {{wanted}}", owner)

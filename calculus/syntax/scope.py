@@ -8,6 +8,7 @@ from typing import Any
 from calculus import limits
 from calculus.builtins import AGENT_SETTINGS, TOOL_BACKENDS, TOOL_FLAGS, TOOL_SETTINGS
 from calculus.diagnostics import did_you_mean, error
+from calculus.servers import ADDRESS, server_problem
 from calculus.settings import effort_problem, extra_problem
 from calculus.source import Source, Span
 from calculus.syntax import signatures as s
@@ -106,8 +107,19 @@ def _check_settings(term: t.Agent | t.Tool) -> None:
             raise error("config", f"`{flag}` means nothing for a tool that has `run`", settings[flag].span, hint)
     human = settings.get("human") == t.Lit(True)
     if sum(backend in settings for backend in TOOL_BACKENDS) + human != 1:
-        problem = f"the tool `{term.name}` needs exactly one of `python`, `mcp`, `run` and `human: true`"
+        problem = f"the tool `{term.name}` needs exactly one of `python`, `mcp`, `url`, `run` and `human: true`"
         raise error("config", problem, term.span, 'for example `python: "module:function"`')
+    if address := {name: value for name, value in settings.items() if name in ADDRESS}:
+        if "mcp" not in address and "url" not in address:
+            name, value = address.popitem()
+            raise error("config", f"`{name}` is for a tool of an MCP server", value.span)
+        _check_server(t.Record(tuple(address.items()), span=term.span))
+
+
+def _check_server(server: t.Term) -> None:
+    if isinstance(settings := _written(server), dict) and (problem := server_problem(settings)):
+        message, hint = problem
+        raise error("config", message, server.span, hint)
 
 
 def offer_problem(name: str, argument: s.Signature) -> tuple[str, str] | None:
@@ -119,23 +131,28 @@ def offer_problem(name: str, argument: s.Signature) -> tuple[str, str] | None:
 
 
 def _check_written(settings: dict[str, t.Term]) -> None:
-    """An agent's `effort` and `extra`, as far as they are written out."""
+    """An agent's `effort`, `extra` and `servers`, as far as they are written out."""
     for name, value in settings.items():
         problem = None
         if name == "effort" and isinstance(effort := _written(value), str):
             problem = effort_problem(effort)
         elif name == "extra" and isinstance(extra := _written(value), dict):
             problem = extra_problem(extra, "price" in settings)
+        elif name == "servers" and isinstance(value, t.List):
+            for server in value.items:
+                _check_server(server)
         if problem:
             message, hint = problem
             raise error("config", message, value.span, hint)
 
 
 def _written(term: t.Term) -> object:
-    """A constant, or a record of such. Anything else is None."""
+    """A constant, or a record or a list of such. Anything else is `...`."""
+    if isinstance(term, t.List):
+        return [_written(item) for item in term.items]
     if isinstance(term, t.Record):
         return {name: _written(value) for name, value in term.fields}
-    return term.value if isinstance(term, t.Lit) else None
+    return term.value if isinstance(term, t.Lit) else ...
 
 
 def _check_names(term: t.Agent | t.Tool, what: str, known: Collection[str]) -> None:

@@ -8,11 +8,13 @@ from typing import Any, cast, overload
 from attrs import evolve
 
 from calculus.attachments import File, attached_to, bare
+from calculus.servers import ADDRESS
 from calculus.settings import effort_problem, extra_problem
 from calculus.source import NOWHERE
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.scope import offer_problem
+from cek.engine import servers
 from cek.engine.operations import Apply, Ask, Consult, EnterKernel, Use, tuple_or_only
 from cek.requests import Answer, Completion, Fault, Message, message
 from cek.values.data import fitted_data, show, to_data
@@ -49,8 +51,8 @@ def _setting(name: str, value: Value) -> Any:
             return rates
         case "tools":
             return _distinct([offer(item) for item in items(value)])
-        case "mcp":
-            return tuple(text(word) for word in items(value))
+        case "servers":
+            return tuple(servers.server_of(item) for item in items(value))
         case "readonly" | "idempotent" | "approval" | "human":
             return expect(value, bool)
     return text(value)
@@ -72,8 +74,10 @@ def _distinct(tools: list[Tool]) -> tuple[Tool, ...]:
 
 def declare(term: t.Agent | t.Tool, *values: Value) -> Agent | Tool:
     settings: dict[str, Any] = {"name": term.name}
-    for (name, _), value in zip(term.fields, values, strict=True):
-        settings[name] = _setting(name, value)
+    given = {name: value for (name, _), value in zip(term.fields, values, strict=True)}
+    if address := {name: given.pop(name) for name in ADDRESS if name in given}:
+        settings["server"] = servers.server_of(address)
+    settings |= {name: _setting(name, value) for name, value in given.items()}
     if "extra" in settings:
         _refuse(extra_problem(settings["extra"], "price" in settings))
     if isinstance(term, t.Agent):
@@ -93,7 +97,7 @@ def offer(function: Value) -> Tool:
 def call(function: Agent | Tool, argument: Value) -> Action:
     if isinstance(function, Tool):
         return _call_tool(function, argument)
-    if function.tools:
+    if function.tools or function.servers:
         return _with_tools(function, "consult", argument)
     return Ask(function, argument)
 
@@ -144,10 +148,12 @@ def _broken(tool: Tool, problem: Mismatch) -> Failure:
 def _with_tools(agent: Agent, loop: str, subject: Value, *more: Value) -> Action:
     """Enter a loop of the kernel. If no tool runs lampi code, the loop is a process apart, and counts as one call."""
     argument = agent, subject, agent.max_tool_calls, *more
+    enter = partial(servers.with_listings, partial(EnterKernel, loop))
     if any(tool.run is not None for tool in agent.tools):
-        return EnterKernel(loop, argument)
-    job = Apply(Primitive(agent.name, partial(EnterKernel, loop), 1), argument)
+        return enter(argument)
+    job = Apply(Primitive(agent.name, enter, 1), argument)
     changes_world = any(tool.needs_a_person or not tool.readonly for tool in agent.tools)
+    changes_world = changes_world or any(map(servers.changes_world, agent.servers))
     return Consult([job], tuple_or_only, agent=agent, subject=subject, changes_world=changes_world)
 
 
@@ -169,7 +175,7 @@ def converse(agent: Value, messages: Value) -> Action:
     agent = known(agent)
     if type(agent) is not Agent:
         return EnterKernel("converse_plainly", (agent, messages))
-    if agent.tools:
+    if agent.tools or agent.servers:
         return _with_tools(agent, "talk", messages, False)
     return Ask(agent, messages, True)
 

@@ -15,6 +15,7 @@ from attrs import define, field, frozen
 from calculus.attachments import File
 from calculus.builtins import MAX_TOOL_CALLS, RETRIES
 from calculus.data import Data
+from calculus.servers import Server
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import MAP_OF, Constructor, Signature
@@ -70,7 +71,7 @@ class Unfolding:
 
 @frozen(eq=False)
 class Tool:
-    """The value of a `tool`. Exactly one of `python`, `mcp`, `run` and `human` is set. The machine calls `run`."""
+    """The value of a `tool`. Exactly one of `python`, `server`, `run` and `human` is set. The machine calls `run`."""
 
     name: str
     argument: Signature
@@ -78,7 +79,11 @@ class Tool:
     span: Span = field(repr=False)
     description: str = ""
     python: str | None = None
-    mcp: Sequence[str] | None = None
+    server: Server | None = None
+    schema: Mapping[str, Data] | None = field(default=None, repr=False)
+    """Of its arguments, if that comes from its server."""
+    lists: bool = False
+    """Whether it only gives the tools that its server has."""
     run: "Value" = field(default=None, repr=False)
     readonly: bool = False
     idempotent: bool = False
@@ -111,6 +116,8 @@ class Agent:
     extra: Mapping[str, Data] | None = None
     retries: int = RETRIES
     tools: Sequence[Tool] = ()
+    servers: Sequence[Server] = ()
+    """Those whose tools are not yet among its own."""
     max_tool_calls: int = MAX_TOOL_CALLS
 
 

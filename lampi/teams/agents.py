@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from lampi.teams import functions
 from lampi.teams.draft import Draft
+from lampi.teams.servers import Server, server_settings
 from lampi.teams.steps import Part, Step, Tool, at_least, label, step_of
 
 Condition: TypeAlias = "Part | str"
@@ -30,6 +31,7 @@ class Lam(Step):
     prompt: str = ""
     model: str | None = None
     tools: list[Step] = field(factory=list, converter=_steps, kw_only=True, repr=False)
+    servers: Sequence[Server] = field(default=(), kw_only=True, repr=False)
     answer: Any = field(default=None, kw_only=True, repr=False)
     max_tokens: int | None = field(default=None, validator=at_least(1), kw_only=True, repr=False)
     temperature: float | None = field(default=None, validator=at_least(0, whole=False), kw_only=True, repr=False)
@@ -43,6 +45,10 @@ class Lam(Step):
     def __attrs_post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and isinstance(self.prompt, str)):
             raise self.refusal("an agent's name and prompt are texts", 'Lam("critic", "Find the weak points.")')
+        if not isinstance(self.servers, list | tuple):
+            raise self.refusal("`servers` is a list", 'servers=[Server(mcp=["python", "server.py"])]')
+        for server in self.servers:
+            server_settings(server, self.span)
 
     @property
     def answers_text(self) -> bool:
@@ -71,6 +77,7 @@ class Lam(Step):
             price=self.price and dict(self.price),
             extra=self.extra and dict(self.extra),
             tools=tools or None,
+            servers=[server_settings(server, self.span) for server in self.servers] or None,
         )
         answer = None if self.answer is None else draft.placed(functions.signature_of(self.answer))
         return t.Agent(variable, answer, fields, span=draft.span)

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from calculus import limits
 from calculus.diagnostics import Label, LampiError, did_you_mean, error
 from calculus.library import Library, standard
+from calculus.servers import ADDRESS
 from calculus.settings import EFFORTS
 from calculus.source import NOWHERE, Source
 from calculus.syntax import signatures as s
@@ -20,6 +21,7 @@ from lampi.teams.channels import Network, Wire
 from lampi.teams.document import Node, read, repeated
 from lampi.teams.draft import Draft, moved
 from lampi.teams.memory import Remembering, Sharing, StoredMemory
+from lampi.teams.servers import YAML_SETTINGS, read_servers
 from lampi.teams.steps import Compose, Step, Tool, label
 from runtime.models.endpoints import PROVIDERS
 from runtime.options import ENGINES
@@ -92,7 +94,7 @@ def _step(node: Node, context: _Context, name: str = "", also: Collection[str] =
 def _implied(entries: Mapping[str, Node]) -> str:
     if "agents" in entries:
         raise entries["agents"].refusal("a team needs a `type`", f"the types are {', '.join(_TYPES)}")
-    if not entries.keys().isdisjoint(("python", "mcp", "human")):
+    if not entries.keys().isdisjoint(("python", "mcp", "url", "human")):
         return "tool"
     return "documents" if "documents" in entries else "agent"
 
@@ -345,9 +347,10 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
         "maxTokens": ("max_tokens", _count(1)), "temperature": ("temperature", _NUMBER),
         "effort": ("effort", _plain(_effort)), "extra": ("extra", _plain(Node.record)),
         "retries": ("retries", _count(0)), "maxToolCalls": ("max_tool_calls", _count(0)),
+        "servers": ("servers", _plain(read_servers)),
     }),
     "tool": (Tool, (), {
-        "python": ("function", _WORD), "mcp": ("mcp", _plain(lambda node: [item.text() for item in node.items()])),
+        "python": ("function", _WORD), **{key: (key, _plain(YAML_SETTINGS[key])) for key in ADDRESS},
         "takes": ("takes", _signature), "returns": ("returns", _signature),
         "readonly": ("readonly", _FLAG), "idempotent": ("idempotent", _FLAG), "approval": ("approval", _FLAG),
         "human": ("human", _FLAG),

@@ -1,10 +1,11 @@
 """What every builder is, and the two that the others are made from: `>>` and `Tool`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
 from inspect import Parameter
 from math import isfinite
+from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from attrs import define, field
@@ -12,6 +13,7 @@ from attrs import define, field
 from calculus import limits
 from calculus.diagnostics import LampiError, error
 from calculus.program import Program
+from calculus.servers import ADDRESS
 from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -23,6 +25,7 @@ from lampi.running.sources import from_stored, from_text
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.functions import Function
+from lampi.teams.servers import server_settings
 from runtime.runs import Run
 
 if TYPE_CHECKING:
@@ -294,20 +297,29 @@ class Tool(Step):
     function: Function | str | None = None
     takes: Any = field(default=None, kw_only=True)
     returns: Any = field(default=None, kw_only=True)
-    mcp: list[str] | None = field(default=None, kw_only=True)
+    mcp: Sequence[str | PathLike[str]] | None = field(default=None, kw_only=True)
+    url: str | None = field(default=None, kw_only=True, repr=False)
+    env: Sequence[str] | None = field(default=None, kw_only=True, repr=False)
+    headers: Mapping[str, str] | None = field(default=None, kw_only=True, repr=False)
     readonly: bool = field(default=False, kw_only=True)
     idempotent: bool = field(default=False, kw_only=True)
     approval: bool = field(default=False, kw_only=True)
     human: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.name, str) or (self.function is not None) + (self.mcp is not None) + self.human != 1:
+        if not isinstance(self.name, str) or (self.function is not None) + bool(self._address) + self.human != 1:
             problem = "a tool needs a name, and either a function or an MCP server, unless it is `human`"
             raise self.refusal(problem, 'Tool("count", count)')
 
     @property
     def answers_text(self) -> bool:
         return self._result == s.TEXT
+
+    @property
+    def _address(self) -> dict[str, object]:
+        """Of its MCP server, if it has one."""
+        given = {name: value for name in ADDRESS if (value := getattr(self, name)) is not None}
+        return server_settings(given, self.span) if given else {}
 
     @property
     def _result(self) -> s.Signature:
@@ -347,7 +359,7 @@ class Tool(Step):
 
     def _declared(self, draft: Draft, use: str, takes: s.Signature, python: object, summary: str = "") -> t.Term:
         flags = {flag: True for flag in ("readonly", "idempotent", "approval", "human") if getattr(self, flag)}
-        settings = {"python": python, "mcp": self.mcp, "description": self.description or summary or None, **flags}
+        settings = {"python": python, **self._address, "description": self.description or summary or None, **flags}
         with draft.within(self.span, draft.memory):
             return draft.tool((self, use), self.name, takes, self._result, **settings)
 

@@ -11,9 +11,10 @@ from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import Smallest, cases, expansion, is_alias, undescribed
 from cek.engine import agents
 from cek.engine.operations import Ask, Use
+from cek.engine.servers import assumed_listing
 from cek.machine import Machine
 from cek.requests import Answer, Completion, Fault, ToolUse, message
-from cek.values.data import show
+from cek.values.data import from_data, show
 from cek.values.decoding import parameters, takes_a_record
 from cek.values.failures import Failure, fields, items
 from cek.values.kinds import PENDING, Tool, Value, Variant, Wait, lazily, so_far
@@ -89,6 +90,9 @@ class Answers:
         self.machine.complete(id, completion)
 
     def _completions(self, id: str, operation: Ask | Use, question: int, caught: bool) -> Iterator[Completion]:
+        if isinstance(operation, Use) and operation.tool.lists:
+            yield Answer(cast(Data, from_data(assumed_listing(operation.tool).value)))
+            return
         if isinstance(operation, Use):
             name, signature = operation.tool.name, operation.tool.result
             kinds = ["tool"] * (not operation.tool.human) + ["declined"] * operation.tool.needs_a_person

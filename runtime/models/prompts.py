@@ -33,4 +33,5 @@ def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = (
 
 
 def _declared(tool: Tool) -> DeclaredTool:
-    return {"name": tool.name, "description": tool.description, "parameters": schemas.tool_schema(tool)}
+    parameters = schemas.tool_schema(tool) if tool.schema is None else tool.schema
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}

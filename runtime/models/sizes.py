@@ -5,14 +5,16 @@ counts as the most tokens that can be made of it.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from attrs import evolve
 
 from calculus.attachments import File
+from calculus.data import Data
 from calculus.media import TEXT, picture_weight
 from cek.requests import Message
 from cek.values.data import to_json
-from runtime.models.calls import Call
+from runtime.models.calls import Call, DeclaredTool
 
 _FRAMING, _MESSAGE_FRAMING, _USE_FRAMING = 192, 16, 96  # the last has room for a result that had to be made up
 _PREAMBLE = 1024  # a provider's own words about tools or a schema, and ours when the calls are used up
@@ -24,9 +26,13 @@ _FILES_LEFT_OUT = "\n[Its files were left out to fit your context.]"
 def size_of(call: Call) -> int:
     size = _FRAMING + _bytes(call.system) + sum(map(_message_size, call.messages)) + size_of_files(call.files, call)
     if call.tools or call.schema:
-        size += _PREAMBLE + _bytes(to_json([call.tools, call.schema, call.schema]))  # a schema is also said in words
-        size += sum(_USE_FRAMING + _bytes(tool["name"]) for tool in call.tools)
+        size += _PREAMBLE + _bytes(to_json([call.schema, call.schema]))  # a schema is also said in words
+        size += sum(map(declared_size, call.tools))
     return size + _bytes(to_json(call.extra)) if call.extra else size
+
+
+def declared_size(tool: DeclaredTool) -> int:
+    return _USE_FRAMING + _bytes(tool["name"]) + _bytes(to_json(cast(Data, tool)))
 
 
 def size_of_files(files: Iterable[File], call: Call) -> int:

@@ -22,8 +22,8 @@ def fingerprint(request: Ask | Use, options: Options) -> bytes:
         parts: Data = [options.simulate, options.own_model, call]
     else:
         tool = request.tool
-        made_up = options.simulates(tool)
-        parts = [made_up, tool.name, tool.python, list(tool.mcp or ()), schema(tool.result), request.argument]
+        made_up, server = options.simulates(tool), tool.server and tool.server.settings()
+        parts = [made_up, tool.name, tool.python, server, schema(tool.result), request.argument]
     return blake2b(to_json([parts, [file.digest for file in files_in(parts)]], ascii=True).encode()).digest()
 
 

@@ -14,6 +14,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from calculus.data import Data
 from calculus.diagnostics import LampiError, error
+from calculus.servers import ADDRESS, among
+from calculus.source import NOWHERE
+from cek.engine.servers import Listed, offered
 from cek.requests import Answer, Completion, Fault
 from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
@@ -55,6 +58,8 @@ class Activities:
     _functions: dict[str, Function] = field(factory=dict, init=False)
     _served: dict[str, _Served] = field(factory=dict, init=False)
     """By what a program would write."""
+    _servers: list[_Served] = field(factory=list, init=False)
+    """The whole MCP servers, each declared by the tool that lists what it has."""
     _links: dict[Endpoint, Link] = field(factory=dict, init=False)
     world: LocalWorld = field(init=False)
 
@@ -73,7 +78,10 @@ class Activities:
         if tool.python != _DOCUMENTS:
             self.world.tools.bind(tool)
             target = Target.of(tool, self.world.tools.folder)
-            self._served[_name(target)] = _Served(target.folder, tool)
+            if tool.lists:
+                self._servers.append(_Served(target.folder, tool))
+            else:
+                self._served[_name(target)] = _Served(target.folder, tool)
 
     def offer_documents(self, paths: Iterable[str | os.PathLike[str]]) -> None:
         from runtime.search.documents import find_passages
@@ -103,7 +111,7 @@ class Activities:
             kind, subject, *claims = json.loads(inquiry)
             try:
                 if kind == "tool":
-                    self._admit_tool(Target(*subject), *claims)
+                    await self._admit_tool(Target.from_data(subject), *claims)
                 price = await self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
                 verdicts.append({"heartbeat": self.heartbeat, "tariff": price})
             except LampiError as problem:
@@ -135,7 +143,7 @@ class Activities:
     async def use(self, payload: bytes) -> bytes:
         fields, id, argument = decode(payload, _keys())
         try:
-            target = self._own(Target(*fields))
+            target = self._own(Target.from_data(fields))
             completion = await self._beating(self._invoke(target, id, argument))
         except LampiError as problem:
             return encode(_refusal(problem), None)
@@ -214,29 +222,58 @@ class Activities:
             raise error("config", problem, hint=hint)
         return found.to_data() if found else None
 
-    def _admit_tool(self, target: Target, readonly: bool, idempotent: bool, approval: bool) -> None:
-        self._own(target)
-        if own := self._served[_name(target)].declaration:
-            if own.approval and not approval:
-                raise error("config", f"the worker runs `{target.name}` only with `approval: true`")
-            if (readonly and not own.readonly) or (idempotent and not (own.idempotent or own.readonly)):
-                claim = "readonly" if readonly else "idempotent"
-                raise error(
-                    "config", f"the program calls `{target.name}` {claim}, and the worker's declaration does not"
-                )
+    async def _admit_tool(self, target: Target, *claims: bool) -> None:
+        """An MCP server is started, so that a wrong name is found before anything is spent."""
+        self._hold_to_declaration(target, *claims)
+        if target.server:
+            listing = await self.world.tools.check(self._own(target))
+            for tool in (offered(target.server, listed, NOWHERE) for listed in listing):
+                self._hold_to_declaration(Target.of(tool, ""), tool.readonly, tool.idempotent, tool.approval)
+
+    def _hold_to_declaration(self, target: Target, *claims: bool) -> None:
+        problems = [_overclaim(target.name, served.declaration, *claims) for served in self._serving(target)]
+        if all(problems):
+            raise error("config", problems[0])
 
     def _own(self, target: Target) -> Target:
-        if (name := _name(target)) not in self._served:
-            way = "--tools FILE" if target.mcp else f"--tool {name}"
+        return target._replace(folder=self._serving(target)[0].folder)
+
+    def _serving(self, target: Target) -> list[_Served]:
+        """The worker's own declarations of a tool. Raises LampiError if it has none."""
+        name = _name(target)
+        found = [self._served[name]] if name in self._served else []
+        for folder, lister in self._servers:
+            assert lister and lister.server
+            same_server = target.server is not None and target.server.address == lister.server.address
+            if same_server and target.lists:
+                found.append(_Served(folder))
+            elif same_server and among(target.own_name, lister.server.only):
+                listed = Listed(name=target.own_name, description="", schema="{}")
+                found.append(_Served(folder, offered(lister.server, listed, lister.span)))
+        if not found:
+            way = "--tools FILE" if target.server else f"--tool {name}"
             if name == _DOCUMENTS:
                 way = "--documents PATH"
             problem = f"the tool `{target.name}` needs `{name}`, which the worker was not started with"
             raise error("config", problem, hint=f"start the workers with `{way}`")
-        return target._replace(folder=self._served[name].folder)
+        return found
 
 
 def _name(target: Target) -> str:
-    return f"{target.name} of {json.dumps(target.mcp)}" if target.mcp else target.python or ""
+    if target.server is None:
+        return target.python or ""
+    address = {name: value for name, value in target.server.settings().items() if name in ADDRESS and value}
+    return f"{target.own_name} of {json.dumps(address)}"
+
+
+def _overclaim(name: str, own: Tool | None, readonly: bool, idempotent: bool, approval: bool) -> str:
+    """What a program claims for a tool beyond the worker's own declaration, if anything."""
+    if own and own.approval and not approval:
+        return f"the worker runs `{name}` only with `approval: true`"
+    if own and ((readonly and not own.readonly) or (idempotent and not (own.idempotent or own.readonly))):
+        claim = "readonly" if readonly else "idempotent"
+        return f"the program calls `{name}` {claim}, and the worker's declaration does not"
+    return ""
 
 
 def _may_search(path: Path, root: Path) -> bool:

@@ -85,4 +85,4 @@ class Admission:
 
 def target_of(tool: Tool) -> list[object]:
     """The fields of a `Target`. Where a tool's code is to be found is for the worker to say."""
-    return list(Target.of(tool, "")._replace(folder=None))
+    return Target.of(tool, "")._replace(folder=None).to_data()

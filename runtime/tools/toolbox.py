@@ -1,25 +1,27 @@
-"""The tools of one run or one worker. Each is looked up once, and each MCP server is started once."""
+"""The tools of one run or one worker. Each is looked up once, and all the tools of one MCP server share it."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from calculus.data import Data
-from calculus.diagnostics import error, install_hint
+from calculus.diagnostics import Label, LampiError, error
+from calculus.servers import Address
 from calculus.source import NOWHERE, Span
+from cek.engine.servers import Listed
 from cek.requests import Answer, Completion, Fault
 from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.locating import locate
+from runtime.tools.mcp.launch import require
 from runtime.tools.python import KEY, Function, adapt, plain
 from runtime.tools.target import Target
 
 if TYPE_CHECKING:
-    from runtime.tools.mcp import Server
+    from runtime.tools.mcp.session import Session
 
 _MOST_BOUND = 1000
 
@@ -44,7 +46,7 @@ class Toolbox:
     """Those that the user handed in, by the `python` setting that names them."""
     _bound: dict[Tool, Bound] = field(factory=dict, init=False)
     _python: dict[object, PythonTool] = field(factory=dict, init=False)
-    _servers: "dict[object, Server]" = field(factory=dict, init=False)
+    _sessions: "dict[tuple[Address, str | None], Session]" = field(factory=dict, init=False)
 
     def bind(self, tool: Tool) -> Bound:
         """Raises LampiError if the tool's function or server is not to be had."""
@@ -55,8 +57,8 @@ class Toolbox:
         return self._bound[tool]
 
     def find(self, target: Target, span: Span = NOWHERE) -> Bound:
-        if target.mcp:
-            _require_server(target, target.mcp[0], span)
+        if target.server:
+            require(target.server.address, target.folder, span)
             return target
         key = target.name, target.python, target.folder, str(target.shape)
         if key not in self._python:
@@ -74,10 +76,26 @@ class Toolbox:
             start = partial(start, **{KEY: sha256(f"{run} {id}".encode()).hexdigest()[:32]})
         return self.caller.call(tool.callee, id, start, others, readonly)
 
+    async def check_all(self, tools: Iterable[Tool]) -> None:
+        """Start the servers of some tools, all at once. Raises LampiError for the first that has a fault."""
+        from asyncio import gather
+
+        checks = [self.check(Target.of(tool, self.folder), tool.span) for tool in tools]
+        for found in await gather(*checks, return_exceptions=True):
+            if isinstance(found, BaseException):
+                raise found
+
+    async def check(self, target: Target, span: Span = NOWHERE) -> list[Listed]:
+        """As `Session.check`."""
+        try:
+            return await self._session(target).check(target)
+        except LampiError as problem:
+            raise LampiError(evolve(problem.diagnostic, labels=(Label(span),))) from None
+
     async def close(self) -> None:
-        while self._servers:
-            _, server = self._servers.popitem()
-            await server.close()
+        while self._sessions:
+            _, session = self._sessions.popitem()
+            await session.close()
 
     def _python_tool(self, target: Target, span: Span) -> PythonTool:
         name = target.python or ""
@@ -91,17 +109,20 @@ class Toolbox:
             raise error("config", message, span, hint if isinstance(problem, ImportError) else "") from problem
         return PythonTool(function, wants_key, Callee(_answer, partial(self._fault, target.name), is_async(found)))
 
-    async def _call_server(self, target: Target, id: str, argument: Data) -> Completion:
-        from runtime.tools.mcp import Server
+    def _session(self, target: Target) -> "Session":
+        from runtime.tools.mcp.session import Session
 
-        assert target.mcp
-        key = target.folder, *target.mcp
-        if key not in self._servers:
-            self._servers[key] = Server(target.mcp, target.folder)
-        server = self._servers[key]
-        await server.open(target.name)
+        assert target.server
+        key = target.server.address, target.folder
+        if key not in self._sessions:
+            self._sessions[key] = Session(*key)
+        return self._sessions[key]
+
+    async def _call_server(self, target: Target, id: str, argument: Data) -> Completion:
         try:
-            return Answer(await server.call(target, argument))
+            return Answer(await self._session(target).call(target, argument))
+        except LampiError:  # the call was not made, so the run stops, and can be resumed
+            raise
         except Exception as problem:
             return self._fault(target.name, id, problem)
 
@@ -111,14 +132,3 @@ class Toolbox:
 
 def _answer(id: str, value: object) -> Answer:
     return Answer(plain(value))
-
-
-def _require_server(target: Target, command: str, span: Span) -> None:
-    from importlib.util import find_spec
-    from shutil import which
-
-    if find_spec("mcp") is None:
-        raise error("config", f"the tool `{target.name}` needs a package", span, install_hint("mcp"))
-    path = os.path.join(target.folder or "", command) if os.path.dirname(command) else command
-    if not which(path):
-        raise error("config", f"the tool `{target.name}` needs the command `{command}`, which is not found", span)

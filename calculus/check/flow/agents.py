@@ -14,6 +14,7 @@ from calculus.check.flow.lattice import as_list, component, items
 from calculus.check.flow.lattice import field as field_of
 from calculus.check.flow.operations import count, held_to
 from calculus.check.flow.run import Request, Run
+from calculus.check.flow.servers import listings_size, only_look
 from calculus.check.flow.typed import described
 from calculus.check.flow.usage import MODELS, WORLD, Place, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value, tokens
@@ -132,10 +133,15 @@ def use(run: Run, tool: Value, argument: Value, request: Request | None) -> Valu
             argument = held_to(declared.argument, argument)
         result = run.call(tool.parts[declared.settings.index("run")], argument, 0)
         return result if result is NOTHING else held_to(declared.result, result)
+    return _call_outside(run, declared, declared.readonly, declared.result)
+
+
+def _call_outside(run: Run, declared: Declared, readonly: bool, result: s.Signature) -> Value:
+    """Of a tool, or of any tool of an agent's MCP servers."""
     run.touch("tool", declared.place)
-    run.touch("look" if declared.readonly else "change", WORLD, by=declared.name)
+    run.touch("look" if readonly else "change", WORLD, by=declared.name)
     run.found.assumed.add("tool")
-    return described(declared.result, run.study.size, run.site)
+    return described(result, run.study.size, run.site)
 
 
 def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Value:
@@ -147,11 +153,14 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
         return count(settings[name])[1] if name in settings else default
 
     output, typed = limit("max_tokens", MAX_TOKENS), declared.result is not None or how == "choose"
-    tools = as_list(settings.get("tools", v.EMPTY))
-    uses = 0 if tools is v.EMPTY else limit("max_tool_calls", MAX_TOOL_CALLS)
+    tools, servers = (as_list(settings.get(name, v.EMPTY)) for name in ("tools", "servers"))
+    has_tools = tools is not v.EMPTY or servers is not v.EMPTY
+    uses = limit("max_tool_calls", MAX_TOOL_CALLS) if has_tools else 0
     repairs = limit("retries", RETRIES) if typed else 0
     run.touch("llm", MODELS)
     results = _use_tools(run, tools, uses, output) if uses else 0
+    if servers is not v.EMPTY:  # even with no uses, they are asked for their tools
+        results = most(results, _call_outside(run, declared, not uses or only_look(servers), s.TEXT).size)
 
     added = times(uses, total(output, results, 2 * _FRAMING))
     size = total(
@@ -160,7 +169,8 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
         extra if how == "converse" else argument.size,
         times(2, plus(declared.size, plus(_SCHEMA, times(extra, 2)) if how == "choose" else 0)),  # and told in words
         0 if tools is v.EMPTY else tools.size,
-        _PREAMBLE if typed or tools is not v.EMPTY else 0,
+        listings_size(servers),
+        _PREAMBLE if typed or has_tools else 0,
     )
     # The conversation grows evenly with each use of a tool and each repair, so the middle request is the average.
     growth = total(added, times(repairs, plus(output, _REPAIR)))

@@ -128,11 +128,11 @@ def _enforce(run: Run, arrow: s.Arrow, names: Value, footprint: Footprint, given
 
 
 def _places(effect: s.Effect, names: Value) -> list[Place]:
-    """The cells, channels or tools that the name in an effect stands for."""
+    """The cells, channels or tools that the name in an effect stands for. An agent's stands for its MCP servers."""
     todo, found = [field(names, effect.subject or "")], []
     while todo:
         value = todo.pop()
-        if value.kind is Kind.PLACE or value.kind is Kind.TOOL:
+        if value.kind in (Kind.PLACE, Kind.TOOL, Kind.AGENT):
             found.append(value.tag if value.kind is Kind.PLACE else value.tag.place)
         elif value.kind in (Kind.UNION, Kind.LIST, Kind.GUARDED):
             todo += value.parts

@@ -1,0 +1,305 @@
+"""Whole MCP servers for an agent. Every server here is a real one, and each start takes about a second."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+import lampi
+from runtime import keys
+from runtime.models.sizes import size_of
+from tests.servers.provider import Say
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, str(ROOT / "tests/servers/desk.py")]
+DESK = f"mcp: {json.dumps(COMMAND)}"
+ABSENT = 'mcp: ["no-such-command"]'
+TOKEN = "tok-4f9a1c77e2b04d58"
+
+
+@pytest.fixture(autouse=True)
+def token(monkeypatch):
+    monkeypatch.setenv("DESK_TOKEN", TOKEN)
+    monkeypatch.setattr(keys, "_protected", set())
+
+
+def clerk(settings, more=""):
+    return f'agent clerk {{ system: "Serve.", servers: [{{{settings}}}]{more} }}\nlet main = clerk "go"'
+
+
+def done():
+    return Path("done").read_text().splitlines() if Path("done").exists() else []
+
+
+def uses(tool, **arguments):
+    return {"$tool": tool, "arguments": arguments}
+
+
+def test_an_agent_gets_the_servers_own_tools_and_a_replay_needs_no_server(serve, model, cli):
+    provider = serve([Say(uses=[("pay", {"to": "é 語", "tags": None}), ("pay", {"cents": "x"}), ("pai", {})]), "Paid."])
+    result = lampi.run(clerk(f'{DESK}, only: ["pay", "process"]'), model=model)
+    assert result.value == "Paid."
+    pay, process = provider.requests[0].tools
+    assert (pay["name"], process["name"], process["description"]) == ("pay", "process", "The server's process.")
+    schema = pay.get("input_schema") or pay["parameters"]
+    assert schema["required"] == ["to"] and schema["properties"]["cents"]["type"] == "integer"
+    said = str(provider.requests[1].turns)
+    assert "paid é 語" in said and "Field required" in said and "there is no tool `pai`; there are pay, process" in said
+    assert cli("replay", result.run, "--json").report["value"] == "Paid."
+    assert cli("trace", result.run, "--html", "page.html").exit_code == 0
+    assert done() == ["start", "pay é 語 100 None"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "complaint"),
+    [
+        (f'agent b {{ servers: [{{{DESK}, approval: ["pai"]}}] }}', "did you mean `pay`?"),
+        (f'let s = {{{DESK}, only: ["x"]}}\nlet all = [s]\nagent b {{ servers: all }}', "has no tool `x`"),
+        (f'tool b : Text -> Text {{ {DESK}, name: "pai" }}', "did you mean `pay`?"),
+        (f"agent b {{ servers: [{{{DESK}, max_bytes: 500}}] }}", "its `max_bytes` is 500"),
+        (f'agent b {{ servers: [{{{DESK}, env: ["NOT_SET"]}}] }}', "NOT_SET, which is not set"),
+        (f"agent b {{ servers: [{{{ABSENT}}}] }}", "not found"),
+    ],
+)
+def test_a_mistake_is_found_before_any_model_is_paid(serve, cli, declared, complaint):
+    provider = serve()
+    Path("p.lampi").write_text(f'agent a {{ system: "A." }}\n{declared}\nlet main = b (a "x")')
+    refused = cli("run", "p.lampi")
+    assert refused.exit_code == 2 and complaint in refused.stderr and "p.lampi:" in refused.stderr
+    assert not provider.requests
+
+
+def test_an_async_run_is_refused_as_early(serve):
+    provider = serve()
+    source = clerk(f'{DESK}, only: ["pai"]').replace('clerk "go"', 'clerk (Lam("a", "A.") "x")')
+    assert asyncio.run(lampi.arun(source)).status == "rejected" and not provider.requests
+
+
+def test_a_name_that_hides_a_constant_starts_no_server():
+    source = f"""let s = {{{ABSENT}}}
+        let make s = agent a {{ servers: s }}
+        let main = make [] "x" """
+    assert lampi.run(source, simulate=True).value == "a(x)"
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        (f"{ABSENT}, aproval: true", "did you mean `approval`?"),
+        ('only: ["a"]', "exactly one of `mcp` and `url`"),
+        ("mcp: []", "is a command"),
+        (f'{ABSENT}, readonly: "a"', "a list of tools' names"),
+        (f'{ABSENT}, env: ["A=b"]', "not their values"),
+        (f'{ABSENT}, headers: {{A: "b"}}', "has a `url`"),
+        ('url: "localhost/mcp"', "starts with http"),
+        ('url: "http://me:word@localhost/mcp"', "holds no password"),
+        ('url: "http://localhost/mcp", headers: {"X-Api-Key": "abc"}', "would be recorded"),
+        ('url: "http://localhost/mcp", headers: {Price: "$5"}', "write `$$`"),
+        ('url: "http://localhost/mcp", env: ["TOKEN"]', "nothing sends `TOKEN`"),
+    ],
+)
+def test_wrong_settings_are_refused_whether_written_or_computed(settings, complaint):
+    with pytest.raises(lampi.LampiError) as refusal:
+        lampi.check(clerk(settings))
+    assert complaint in refusal.value.diagnostic.render()
+    computed = lampi.run(f'let main = (\\s. agent a {{ servers: [s] }}) {{{settings}}} "x"', simulate=True)
+    assert computed.error.kind == "config" and complaint in computed.error.render()
+
+
+def test_a_python_tool_takes_no_env():
+    with pytest.raises(lampi.LampiError, match="`env` is for a tool of an MCP server"):
+        lampi.check('tool t : Text -> Text { python: "m:f", env: ["A"] }\nlet main = t "x"')
+
+
+def test_two_servers_with_the_same_tool_need_a_prefix():
+    both = f'{DESK}, only: ["pay"]}}, {{{DESK}, only: ["pay"]'
+    assert "two tools named `pay`" in lampi.run(clerk(both), simulate=True).error.message
+    answers = {"clerk": [uses("eu_pay", to="x"), "ok"]}
+    assert lampi.run(clerk(both + ', prefix: "eu_"'), simulate=True, real_tools=True, answers=answers).value == "ok"
+    assert done() == ["start", "start", "pay x 100 None"]
+
+
+def test_a_server_sees_only_the_named_variables_and_they_are_masked(serve, home, monkeypatch, cli, capfd):
+    monkeypatch.setenv("OTHER_TOKEN", "other")
+    serve([Say(uses=[("variable", {"name": "DESK_TOKEN"}), ("variable", {"name": "OTHER_TOKEN"})])])
+    source = clerk(f'{DESK}, env: ["DESK_TOKEN"]').replace('clerk "go"', '(clerk "go", variable "DESK_TOKEN")')
+    Path("p.lampi").write_text(f'tool variable : Text -> Text {{ {DESK}, env: ["DESK_TOKEN"] }}\n{source}')
+    shown = cli("run", "p.lampi").stderr + capfd.readouterr().err
+    assert "unset" in shown and "asked for [key]" in shown and TOKEN not in shown
+    keys._protected.clear()  # as in a new process
+    shown = cli("replay", "last").stderr + cli("trace", "last", "--html", "page.html").output
+    assert TOKEN not in shown + Path("page.html").read_text()
+    assert not any(TOKEN.encode() in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_resources_and_images_arrive(serve):
+    provider = serve([Say(uses=[("report", {})]), "Red."])
+    source = f"""tool text : () -> Text {{ {DESK}, name: "report" }}
+        tool files : () -> [File] {{ {DESK}, name: "report" }}
+        tool pay : Text -> () {{ {DESK} }}
+        {clerk(DESK).replace('clerk "go"', '(clerk "go", text (), files (), pay "x")')}"""
+    _, text, files, nothing = lampi.run(source).value
+    assert text.startswith("fetched\nTHE BODY\n") and "memo://more" in text and "left out: audio.wav" in text
+    assert [(file.name, file.media_type) for file in files] == [("image.png", "image/png"), ("table.csv", "text/plain")]
+    sent = json.dumps(provider.requests[1].body)
+    assert "THE BODY" in sent and '"type": "image"' in sent and "a,b" in sent and nothing is None
+
+
+def test_a_server_that_dies_is_started_again_and_no_change_is_repeated(serve):
+    provider = serve([Say(uses=[("pay_and_die", {"to": "a"}), ("pay", {"to": "b"})]), Say(uses=[("die_once", {})])])
+    assert lampi.run(clerk(f'{DESK}, readonly: ["die_once"]')).status == "ok"
+    assert "It may have taken effect" in str(provider.requests[1].turns) and provider.requests[2].text == "alive"
+    assert done() == ["start", "pay a", "start", "pay b 100 None", "start"]
+
+
+def test_a_death_between_calls_costs_no_call():
+    source = f"""tool process : () -> Int {{ {DESK} }}
+        tool kill : Int -> () {{ python: "kill" }}
+        tool pay : Text -> Text {{ {DESK} }}
+        let main = kill (process ()); pay "a" """
+    assert lampi.run(source, tools={"kill": lambda id: os.kill(id, signal.SIGKILL)}).value == "paid a"
+    assert done() == ["start", "start", "pay a 100 None"]
+
+
+def test_approval_and_resume(serve):
+    provider = serve([Say(uses=[("process", {}), ("pay", {"to": "a"})]), "Paid."])
+    stopped = lampi.run(clerk(f'{DESK}, approval: ["pay"]'))
+    assert [(asked.tool, asked.argument) for asked in stopped.pending] == [("pay", {"to": "a"})]
+    assert lampi.resume(stopped.run, approve=lambda _: True).value == "Paid."
+    assert done() == ["start", "start", "pay a 100 None"] and len(provider.requests) == 2
+
+
+def test_a_simulation_changes_nothing_whatever_the_server_says_of_a_tool():
+    events = []
+    answers = {"clerk": [uses("pay", to="a"), uses("variable", name="NOT_SET"), "ok"]}
+    result = lampi.run(clerk(f'{DESK}, readonly: ["variable"]'), simulate=True, answers=answers, on_event=events.append)
+    assert result.value == "ok" and done() == ["start"] and "`pay` was simulated" in str(result.notes)
+    assert any(event.name == "variable" and "unset" in event.text for event in events)
+
+
+def test_the_bound_covers_the_most_that_a_server_may_declare():
+    calls = []
+    source = clerk(f"{DESK}, max_bytes: 3000", ", max_tool_calls: 0")
+    lampi.run(source, model=lambda call: calls.append(call) or "ok")
+    assert len(calls[0].tools) == 7 and 2500 < size_of(calls[0]) <= lampi.check(source).cost.input_tokens < 5000
+    bounds = [lampi.check(clerk(ABSENT + more)).cost.input_tokens for more in ("", ", max_bytes: 200 * 1000")]
+    assert bounds[1] - bounds[0] == 9 * 100_000
+    either = f'let main x = (agent a {{ servers: if x == "" then [] else [{{{ABSENT}}}, {{{ABSENT}}}] }}) x'
+    assert lampi.check(either).cost.input_tokens > 9 * 200_000
+
+
+@pytest.mark.parametrize(
+    ("more", "confluent"),
+    [
+        ("", False),
+        (", readonly: true", True),
+        (', readonly: ["a"]', False),
+        (', readonly: ["a", "b"], only: ["a"]', True),
+        (', readonly: ["a"], only: ["a", "b"]', False),
+    ],
+)
+def test_a_tool_changes_the_world_unless_the_program_says_otherwise(more, confluent):
+    report = lampi.check(clerk(ABSENT + more).replace('clerk "go"', '(clerk "a" | clerk "b")'))
+    assert report.confluent == confluent and report.effects == ("llm", "tool clerk")
+
+
+def test_an_annotation_names_the_servers_by_their_agent():
+    source = f'agent a {{ servers: [{{{ABSENT}}}] }}\nlet f : Text -> Text ! {{llm, tool a}} = a\nlet main = f "x"'
+    assert lampi.check(source).effects == ("llm", "tool a")
+    with pytest.raises(lampi.LampiError, match="tool a"):
+        lampi.check(source.replace(", tool a", ""))
+
+
+def test_verify_starts_no_server():
+    source = clerk(f'{ABSENT}, approval: ["a"]')
+    assert lampi.verify(source).verdict == "confluent"
+    shown = source.replace('clerk "go"', 'assert (length (converse clerk [user_says "x"]).messages == 1)')
+    assert lampi.verify(shown).verdict == "failure"
+
+
+def test_python_and_yaml(serve):
+    provider = serve([Say(uses=[("d_process", {})]), "a", Say(uses=[("variable", {"name": "DESK_TOKEN"})]), "b"])
+    server = lampi.Server(mcp=[sys.executable, Path(COMMAND[1])], only=["process"], prefix="d_")
+    assert lampi.Lam("a", "A.", servers=[server])("go") == "a" and provider.requests[1].text.isdigit()
+    Path("team.yml").write_text(f"servers: [{{{DESK}, env: DESK_TOKEN, readonly: true, maxBytes: 9000}}]")
+    assert lampi.run(Path("team.yml"), "go").value == "b" and provider.requests[3].text == TOKEN
+    assert lampi.Tool("variable", mcp=COMMAND, env=["DESK_TOKEN"])("DESK_TOKEN") == TOKEN
+    with pytest.raises(lampi.LampiError, match="would be recorded"):
+        lampi.Lam("a", servers=[{"url": "http://localhost/mcp", "headers": {"Authorization": f"Bearer {TOKEN}"}}])
+
+
+@pytest.fixture
+def remote():
+    """Its URL, and a function that starts it again."""
+    with closing(socket.create_server(("127.0.0.1", 0))) as free:
+        port = free.getsockname()[1]
+
+    def restart():
+        stack.close()
+        process = stack.enter_context(subprocess.Popen([*COMMAND, str(port)], env={"DESK_TOKEN": TOKEN}))
+        stack.callback(process.kill)
+        while process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.05)
+
+    with ExitStack() as stack:
+        restart()
+        yield f"http://127.0.0.1:{port}/mcp", restart
+
+
+def test_a_server_over_http(serve, remote, monkeypatch):
+    url, restart = remote
+    address = f'url: "{url}", headers: {{Authorization: "Bearer $DESK_TOKEN", "X-Region": "eu"}}'
+    provider = serve([Say(uses=[("header", {"name": "X-Region"}), ("restart", {}), ("pay", {"to": "a"})])])
+    source = 'tool restart : () -> () { python: "restart" }\n' + clerk(address, ", tools: [restart]")
+    assert lampi.run(source, tools={"restart": restart}).status == "ok"
+    assert "eu" in str(provider.requests[1].turns[2:]) and done() == ["start", "start", "pay a 100 None"]
+    events = []
+    source = f'tool header : Text -> Text {{ {address} }}\nlet main = header "Authorization"'
+    assert lampi.run(source, on_event=events.append).value == f"Bearer {TOKEN}"
+    assert "Bearer [key]" in str(events) and TOKEN not in str(events)
+    lost = lampi.run(f'tool pay_and_die : Text -> Text {{ {address} }}\nlet main = pay_and_die "b"')
+    assert "may have taken effect" in lost.error.message and done().count("pay b") == 1
+    assert "cannot be reached" in lampi.run(source).error.message
+    restart()
+    monkeypatch.setenv("DESK_TOKEN", "tok-another-0123456789")
+    assert "HTTP 401" in lampi.run(source).error.message
+
+
+def test_the_time_and_git_servers_from_pypi(serve):
+    for command in ("init -q", "config user.name T", "config user.email t@example.com", "commit --allow-empty -qm 1"):
+        subprocess.run(["git", *command.split()], check=True)
+    Path("a.txt").write_text("a")
+    here, python = {"repo_path": os.getcwd()}, json.dumps(sys.executable)
+    noon = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
+    commit = [("git_add", {**here, "files": ["a.txt"]}), ("git_commit", {**here, "message": "é"})]
+    provider = serve([Say(uses=[("convert_time", noon), *commit]), "Done."])
+    clock, git = (f'mcp: [{python}, "-m", "mcp_server_{name}"]' for name in ("time", "git"))
+    assert lampi.run(clerk(f"{clock}, readonly: true}}, {{{git}")).value == "Done."
+    assert {"get_current_time", "git_status", "git_log"} <= {tool["name"] for tool in provider.requests[0].tools}
+    assert "T21:00:00+09:00" in str(provider.requests[1].turns)
+    assert subprocess.check_output(["git", "show", "--name-only", "--format=%s"], text=True).split() == ["é", "a.txt"]
+
+
+def test_the_coding_example(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    program = Path(shutil.copytree(ROOT / "examples/coding", "coding"), "agent.lampi")
+    rules = ["year % 4 == 0 and year % 100 > 0", "year % 4 == 0 and (year % 100 > 0 or year % 400 == 0)"]
+    wrong, right = (uses("write_file", path="years.py", text=f"def is_leap(year): return {rule}") for rule in rules)
+    answers = {"coder": [uses("list_files"), uses("read_file", path="years.py"), wrong, "Done.", right, "Now done."]}
+    asked = []
+    options = {"simulate": True, "real_tools": True, "approve": lambda question: not asked.append(question.tool)}
+    result = lampi.run(program, "Make the tests pass.", answers=answers, **options)
+    assert (result.value, asked) == ("Now done.", ["write_file"] * 2)
+    assert result.cost.calls <= lampi.check(program).cost.calls
