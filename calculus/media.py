@@ -29,6 +29,7 @@ _NEVER_TEXT = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 _PICTURE = 6500
 """Tokens for an image of any size that the provider scales down, with room for a model that has no published rule."""
 _PIXELS_A_TOKEN = 500  # where it is not scaled down
+HEAVIEST = 8
 _PDFIUM = Lock()  # it may be used by one thread at a time
 
 
@@ -67,7 +68,7 @@ def picture_weight(model: str) -> int:
 
     gpt-4o-mini bills up to 48,169 for an image, so that it costs what it does on gpt-4o.
     """
-    return 8 if "gpt-4o-mini" in model else 1
+    return HEAVIEST if "gpt-4o-mini" in model else 1
 
 
 def _text(data: bytes) -> str:

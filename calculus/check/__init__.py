@@ -129,10 +129,12 @@ def check(
     conflicts: bool = True,
     prices: "Prices | None" = None,
     assumed_tokens: int = ASSUMED_TOKENS,
+    model: str | None = None,
 ) -> "Report":
     """`admit`, and a report. A function is judged as applied to the `input`, or else to any.
 
-    Without `conflicts`, a race is a reason to withhold the certificate, and not to refuse the program.
+    Without `conflicts`, a race is a reason to withhold the certificate, and not to refuse the program. `model` is
+    for the agents that name none.
     """
     from calculus.check import report
 
@@ -145,7 +147,7 @@ def check(
         with suppress(LampiError):  # the input need have no type, but if it has one, that of the result says more
             found = Inference().program(program, subject)
     shown = namer.show(found) + namer.conditions()
-    analysis = _follow(typed.inference, subject, inputs, conflicts, assumed_tokens, prices)
+    analysis = _follow(typed.inference, subject, inputs, conflicts, assumed_tokens, prices, model=model)
     if analysis is None:
         reasons = (_too_much(subject),)
         return report.Report(shown, namer.signature(found), ("unknown",), reasons, report.Bound(unbounded=reasons))
@@ -206,11 +208,12 @@ def _follow(
     size: int,
     prices: "Prices | None",
     verdict_only: bool = False,
+    model: str | None = None,
 ) -> "Analysis | None":
     """Analyse a term, and raise the first fault that is found."""
     from calculus.check.flow.analysis import analyse
 
-    analysis = analyse(inference.bindings, term, inputs, size, prices, verdict_only)
+    analysis = analyse(inference.bindings, term, inputs, size, prices, verdict_only, model=model)
     if analysis is None:
         if _needs_flow(inference, conflicts):
             raise LampiError(_too_much(term))

@@ -3,16 +3,21 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import click
 
+from calculus.attachments import File
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, error, quotes_hint
 from calculus.source import Source, Span
 from cek.values.data import to_json
 from lampi.terminal import output, say
+
+if TYPE_CHECKING:
+    from calculus.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
 EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
@@ -41,6 +46,20 @@ def price_option(help: str) -> Callable[[F], F]:
 
 
 input_json_option = click.option("--input-json", type=TEXT, metavar="TEXT", help="Any JSON, as the input.")
+
+
+attach_option = click.option(
+    "--attach", metavar="FILE", multiple=True, help="Add an image, a PDF or a text file to the input. May be repeated."
+)
+
+
+def attached(program: "Program", input: object, paths: Sequence[str], untyped: bool = False) -> object:
+    """The input, with the files of `--attach`."""
+    if not paths:
+        return input
+    from cek.inputs import with_attachments
+
+    return with_attachments(program, cast(Data, input), [File(path) for path in paths], untyped)
 
 
 def input_of(text: str | None, as_json: str | None) -> object:

@@ -10,7 +10,16 @@ from calculus.files import read_source
 from calculus.program import Program
 from lampi import api
 from lampi.commands.cluster import cluster_options
-from lampi.commands.common import TEXT, finish, input_json_option, input_of, read_json, reporting
+from lampi.commands.common import (
+    TEXT,
+    attach_option,
+    attached,
+    finish,
+    input_json_option,
+    input_of,
+    read_json,
+    reporting,
+)
 from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
@@ -29,6 +38,7 @@ if TYPE_CHECKING:
 @click.argument("file")
 @click.argument("text", metavar="[INPUT]", type=TEXT, required=False)
 @input_json_option
+@attach_option
 @click.option("--input-file", metavar="FILE", help="Read the input from a file, or from standard input with -.")
 @click.option("--inputs", metavar="FILE", help="Run a batch: a JSON Lines file of inputs, or - for standard input.")
 @click.option("--simulate", is_flag=True, help="Call no model, and no tool that may change the world.")
@@ -49,6 +59,7 @@ def command(
     file: str,
     text: str | None,
     input_json: str | None,
+    attach: tuple[str, ...],
     input_file: str | None,
     inputs: str | None,
     answers: str | None,
@@ -72,24 +83,25 @@ def command(
         if inputs is not None:
             from lampi.commands.batch import run_batch
 
-            if input is not None or input_file is not None:
+            if input is not None or input_file is not None or attach:
                 raise error("config", "give one input or --inputs, not both")
             run_batch(_load(file, options), inputs, cluster, quiet, options | {"answers": _script(answers)})
         if story is not None:
             from lampi.verifying import follow
 
-            if input is not None or input_file is not None:
+            if input is not None or input_file is not None or attach:
                 raise error("config", "a story has its own input", hint="leave INPUT out")
             report(follow(api.load(file), story), as_json)
         if input_file is not None:
             if input is not None:
                 raise error("config", "give an input or --input-file, not both")
             input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text
-        simulated = given["simulate"]
+        simulated, program = given["simulate"], _load(file, options)
+        input = attached(program, input, attach, given["untyped"])
         if cluster:
-            _run_on(cluster, file, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
+            _run_on(cluster, program, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
-            run = runs.start(_load(file, options), input, {**options, **watchers, "answers": _script(answers)}, rebuild)
+            run = runs.start(program, input, {**options, **watchers, "answers": _script(answers)}, rebuild)
             result = runs.finish(run)
         simulator = run.policy.simulator
         for name in run.options.answers or ():
@@ -99,7 +111,7 @@ def command(
 
 
 def _run_on(
-    cluster: "Temporal", file: str, input: object, options: RunOptions, detach: bool, quiet: bool, as_json: bool
+    cluster: "Temporal", program: Program, input: object, options: RunOptions, detach: bool, quiet: bool, as_json: bool
 ) -> NoReturn:
     from lampi.running.interrupts import blocking
 
@@ -108,13 +120,13 @@ def _run_on(
             say(f"started run {run}; `lampi resume {run} --temporal {cluster.address}` waits for it", err=True)
 
     if detach:
-        run = cluster.start(_load(file, options), input, **options)
+        run = cluster.start(program, input, **options)
         tell(run)
         if not as_json:
             say(run)
         finish("ok", {"status": "running", **BLANK, "error": None, "run": run} if as_json else None)
     with watching(quiet=True, simulated=False) as watchers:
-        result = blocking(cluster.running(_load(file, options), input, {**options, **watchers}, tell))
+        result = blocking(cluster.running(program, input, {**options, **watchers}, tell))
     report(result, as_json)
 
 

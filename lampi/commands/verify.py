@@ -11,7 +11,16 @@ from typing import Any
 import click
 
 from calculus.diagnostics import error
-from lampi.commands.common import TEXT, finish, input_json_option, input_of, json_option, reporting
+from lampi.commands.common import (
+    TEXT,
+    attach_option,
+    attached,
+    finish,
+    input_json_option,
+    input_of,
+    json_option,
+    reporting,
+)
 from lampi.files import open_file
 from lampi.terminal import say
 from lampi.verifying import verify
@@ -25,6 +34,7 @@ _COUNT = click.IntRange(min=1)
 @click.argument("file")
 @click.argument("text", metavar="[INPUT]", type=TEXT, required=False)
 @input_json_option
+@attach_option
 @click.option("--all", "everything", is_flag=True, help="List every outcome, and take no shortcut.")
 @click.option("--save", metavar="FILE", help="Where to save the story of a fault.  [default: in lampi's own folder]")
 @click.option("--seconds", type=click.FloatRange(min=0), default=MAX_SECONDS, show_default=True, help="Time allowed.")
@@ -33,11 +43,19 @@ _COUNT = click.IntRange(min=1)
 @click.option("--untyped", is_flag=True, help="Skip the static checks.")
 @json_option
 def command(
-    file: str, text: str | None, input_json: str | None, save: str | None, as_json: bool, **options: Any
+    file: str,
+    text: str | None,
+    input_json: str | None,
+    attach: tuple[str, ...],
+    save: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Explore every schedule and every answer. With no INPUT, every input too."""
     with reporting(as_json, verdict=None, executions=0, outcomes=[]):
-        found = verify(open_file(file).program, input_of(text, input_json), progress=_progress(), **options)
+        program = open_file(file).program
+        input = attached(program, input_of(text, input_json), attach, options["untyped"])
+        found = verify(program, input, progress=_progress(), **options)
         if sys.stderr.isatty():
             click.echo("\r\x1b[K", err=True, nl=False)
         if not as_json:

@@ -46,7 +46,8 @@ def check(
 ) -> "Report":
     options = Options(input=as_data(input, "the input"), model=model, base_url=base_url, price=price)
     prices = cache(partial(rates, options))
-    return checker.check(program, input=options.input_term(program), prices=prices, assumed_tokens=assume_tokens)
+    given = options.input_term(program)
+    return checker.check(program, input=given, prices=prices, assumed_tokens=assume_tokens, model=model)
 
 
 def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) -> Run:

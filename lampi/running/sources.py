@@ -4,12 +4,16 @@ import os
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from calculus import limits
+from calculus.attachments import File
 from calculus.diagnostics import error
-from calculus.program import Program, load
+from calculus.program import Program, beside, load
+from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
+from calculus.syntax.embedding import FILE
+from calculus.syntax.walk import rewrite
 from runtime.journal.header import StoredProgram
 
 _SUFFIXES_OF_TEAMS = (".yml", ".yaml")
@@ -52,10 +56,21 @@ def stored_form(program: Program) -> StoredProgram:
     return StoredProgram.of(files, program, None if origin.team is None else printed(origin.team))
 
 
+@limits.deep()
 def printed_form(program: Program) -> StoredProgram:
     """The whole program as one file of lampi."""
     name = program.sources[0].name
-    return StoredProgram.of([(f"{name}.lampi" if is_team(name) else name, printed(program.declarations))], program)
+    files: dict[str, File] = {}
+
+    def by_digest(part: s.Node) -> s.Node:
+        """Two files may have one name."""
+        if not (isinstance(part, t.Lit) and isinstance(file := part.value, File)):
+            return part
+        files[beside(name, file.digest)] = file
+        return t.App(t.Var(FILE), t.Lit(file.digest))
+
+    text = printed([rewrite(declaration, by_digest) for declaration in program.declarations])
+    return StoredProgram.of([(f"{name}.lampi" if is_team(name) else name, text)], evolve(program, files=files))
 
 
 @limits.deep()

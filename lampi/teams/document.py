@@ -11,6 +11,8 @@ from ruamel.yaml.error import YAMLError
 
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label, LampiError, did_you_mean, error, quotes_hint
+from calculus.files import read_source
+from calculus.program import beside
 from calculus.source import Source, Span
 
 CHARACTERS = 1_000_000
@@ -52,6 +54,13 @@ class Node:
         if not isinstance(self.value, str) or self.is_null:
             raise self.mismatch("a text", "put quotes around a text that has `: ` or starts with a bracket")
         return self.value
+
+    def prompt(self) -> str:
+        """A text, or `{file: path}` for what a text file holds."""
+        if not (isinstance(self.value, dict) and "file" in self.value):
+            return self.text()
+        path = self.keyed(["file"], "a prompt from a file")["file"]
+        return read_source(beside(self.span.source.name, path.word()), path.span).text
 
     def word(self) -> str:
         if not self.text().strip():

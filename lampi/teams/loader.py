@@ -343,7 +343,7 @@ _ASSISTED = {
 # For each type: its builder, the keys that it must have, and for each key the builder's parameter and its reader.
 _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple[str, Reader]]]] = {
     "agent": (Lam, (), {
-        "systemPrompt": ("prompt", _TEXT), "tools": ("tools", _tools), "answer": ("answer", _signature),
+        "systemPrompt": ("prompt", _plain(Node.prompt)), "tools": ("tools", _tools), "answer": ("answer", _signature),
         "maxTokens": ("max_tokens", _count(1)), "temperature": ("temperature", _NUMBER),
         "effort": ("effort", _plain(_effort)), "extra": ("extra", _plain(Node.record)),
         "retries": ("retries", _count(0)), "maxToolCalls": ("max_tool_calls", _count(0)),

@@ -1,14 +1,17 @@
 """The events of a run, laid out as a sequence diagram: a lane for each process, and time going down."""
 
 import json
+import re
+from base64 import b64encode
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from heapq import merge
 
 from attrs import astuple, define
 
+from calculus.attachments import File, files_in
 from calculus.data import Data
-from cek.requests import FREE, Answer, Ask, Request, Timer, Use
+from cek.requests import FREE, Answer, Ask, Timer, Use
 from cek.scheduler.processes import BLOCKED, Process
 from cek.values.data import to_json
 from cek.values.kinds import Channel
@@ -16,6 +19,9 @@ from lampi.costs import money, spend
 from lampi.viewer.timeline import Delivery, Event, runs_apart
 from lampi.viewer.views import Viewer
 from runtime.identity import name_of
+
+_BASE_64 = re.compile(r"[\w+/=-]{2000,}", re.ASCII)
+_EXCERPT = 2000  # characters of a text file
 
 
 @define
@@ -50,6 +56,7 @@ class Lanes:
         self._cards: list[_Card] = []
         self._lines = [_Line("life", 0, "main", -1, "main")]
         self._calls: list[dict[str, Data]] = []
+        self._files: dict[File, int] = {}
         self._lives: dict[Process, _Line] = {}
         self._out: dict[str, tuple[int, _Line]] = {}
         self._sent: dict[Channel, deque[tuple[Event, _Card]]] = defaultdict(deque)
@@ -116,17 +123,29 @@ class Lanes:
         card.to_lane = name
         self._lines.append(_Line("message", event.position, send.process.name, card.row, name, row))
 
-    def _request(self, request: Request) -> dict[str, Data]:
-        said = []
+    def _request(self, request: Ask | Use) -> dict[str, Data]:
+        said: list[tuple[str, str]] = []
         if isinstance(request, Ask):
+            files = [*files_in(request.system), *[file for one in request.messages for file in one.get("files", ())]]
             said = [("system", request.system)] * bool(request.system)
             for message in request.messages:
                 uses = [f"{use['name']} {use['arguments']}" for use in message["uses"]]
                 said.append((message["role"], "\n".join(filter(None, [message["text"], *uses]))))
-        elif isinstance(request, Use):
-            said = [("argument", to_json(request.argument))]
+        else:
+            said, files = [("argument", to_json(request.argument))], list(files_in(request.argument))
         where = f"{request.span} · request {request.id}"
-        return {"name": name_of(request), "where": where, "said": [self._note(part) for part in said], "bodies": []}
+        noted = [self._note(part) for part in said]
+        return {"name": name_of(request), "where": where, "said": noted, "files": self._shown(files), "bodies": []}
+
+    def _shown(self, files: Iterable[File]) -> list[int]:
+        """Each file is in the page once: an image whole, a text by its start, and a PDF by its name."""
+        for file in (files := dict.fromkeys(files)):
+            if file not in self._files:
+                facts = f"{file.name} · {file.media_type} · {len(file.data):,} bytes"
+                is_image = file.media_type.startswith("image/")
+                picture = f"data:{file.media_type};base64,{b64encode(file.data).decode()}" if is_image else ""
+                self._files[file] = self._note((facts, picture, (file.text or "")[:_EXCERPT]))
+        return [self._files[file] for file in files]
 
     def _answer(self, event: Event, delivery: Delivery) -> None:
         completion, cost, (index, wait) = delivery.completion, delivery.completion.cost, self._out.pop(event.subject.id)
@@ -140,16 +159,21 @@ class Lanes:
         else:
             answer = f"{completion.kind}: {completion.message}"
         spent = f"{spend(cost)}, {cost.seconds:.2f} s" if real else "nothing" if cost == FREE else spend(cost, True)
-        bodies = [self._body(body) for body in delivery.origin.bodies()]
+        bodies = [self._body(body, bool(self._calls[index]["files"])) for body in delivery.origin.bodies()]
         self._calls[index] |= {"answer": answer, "origin": delivery.origin.label, "cost": spent, "bodies": bodies}
+        if isinstance(completion, Answer):
+            self._calls[index]["gave"] = self._shown(files_in(completion.value))
         if delivery.origin.thinking:
             self._calls[index]["thinking"] = delivery.origin.thinking
 
-    def _body(self, body: Data) -> Data:
+    def _body(self, body: Data, has_files: bool) -> Data:
         """A conversation repeats its messages in every request, so each is noted once. Gives their field too."""
         assert isinstance(body, dict)
         field = next(name for name in ("messages", "input", "contents") if name in body)
-        return [field, {**body, field: [self._note(json.dumps(message)) for message in body[field]]}]
+        messages = [json.dumps(message) for message in body[field]]
+        if has_files:
+            messages = [_BASE_64.sub(lambda found: f"{found[0][:40]}… (a file, left out)", one) for one in messages]
+        return [field, {**body, field: [self._note(message) for message in messages]}]
 
     def _end(self) -> None:
         viewer, timeline = self._viewer, self._viewer.timeline

@@ -179,13 +179,20 @@ function showCall() {
     const title = attempt ? `Repair ${attempt}, as the provider got it` : "The request as the provider got it";
     return make("details", {}, make("summary", {}, title), pre(JSON.stringify(whole, null, 2), "body"));
   });
+  const file = (index) => {
+    const [facts, picture, text] = pool[index];
+    const content = picture ? make("img", { src: picture, alt: facts }) : pre(text, "faint");
+    return part("file", pre(facts, "file"), content);
+  };
   $("call").replaceChildren(
     make("button", { className: "close", onclick: close, ariaLabel: "Close" }, "×"),
     make("h2", {}, call.name),
     pre(call.where, "faint"),
     ...call.said.flatMap((index) => part(pool[index][0], pre(pool[index][1]))),
+    ...call.files.flatMap(file),
     ...(call.thinking ? part("thinking", pre(call.thinking, "faint")) : []),
     ...(call.origin ? part(`answer (${call.origin})`, pre(call.answer, "answer")) : part("no answer")),
+    ...(call.gave ?? []).flatMap(file),
     ...(call.origin ? part("cost", pre(call.cost)) : []),
     ...bodies,
   );

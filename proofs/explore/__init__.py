@@ -11,7 +11,7 @@ from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
 from calculus.syntax import terms as t
 from calculus.syntax.datatypes import is_number, is_text, plain, undescribed
-from calculus.syntax.signatures import TEXT, Signature
+from calculus.syntax.signatures import FILE, TEXT, Signature
 from cek.inputs import input_term
 from proofs.explore.answers import INPUT
 from proofs.explore.findings import Findings
@@ -89,10 +89,12 @@ def _unknown_input(program: Program, untyped: bool) -> Signature | None:
     if untyped:
         return TEXT if isinstance(program.main.value, t.Lam) else None
     for signature in argument_types(program):
-        if is_text(signature) or is_number(plain(signature)):
+        if is_text(signature) or is_number(plain(signature)) or plain(signature) == FILE:
             return undescribed(signature)
         hint = "give an input with `--input-json`, or let `lampi test` draw some"
-        raise error("config", "`main` takes something other than a text or a number", program.main.pattern.span, hint)
+        raise error(
+            "config", "`main` takes something other than a text, a number or a file", program.main.pattern.span, hint
+        )
     return None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import frozen
 from hypothesis import strategies as st
 
+from calculus.attachments import File
 from calculus.program import Program, link
 from calculus.source import Source
 from calculus.syntax.hoisting import with_their_types
@@ -16,6 +17,9 @@ from proofs.generate.author import Author
 from proofs.generate.vocabulary import DECLARATIONS, NUMBER, NUMBERS, SAFE, TEXT, Features, Scope, Sharing
 
 EVERYTHING = Features()
+
+_MEMO = File.from_bytes(b"memo " * 400, "memo")
+"""What any `file` stands for."""
 
 
 @frozen(eq=False, repr=False)
@@ -57,4 +61,4 @@ def programs(
         used |= set(re.findall(r"\w+", line)) if name in used else set()
     lines = dict.fromkeys(line for name, line in DECLARATIONS.items() if name in used)
     source = Source("generated.lampi", "\n".join([*lines, text]))
-    return Sample(link(parse(source), source), author.sharing)
+    return Sample(link(parse(source), source, fetch=lambda path, _: _MEMO), author.sharing)

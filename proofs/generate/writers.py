@@ -91,7 +91,8 @@ class _Loops:
 
     def text(self, size: int) -> str:
         computed = 'f"{<<text>>} and {<<list>>}"', "terse <<text>>", 'join "," (map show <<list>>)', "take 5 <<text>>"
-        return self.choice(size, "t", 't ++ "some more"', "t ++ terse t", *computed * (size > 0))
+        carried = 'f"{<<text>>} {file "memo"}"', "trim <<text>>", 'show (to_json (to_map [("k", <<text>>)]))'
+        return self.choice(size, "t", 't ++ "some more"', "t ++ terse t", *(computed + carried) * (size > 0))
 
     def test(self, size: int) -> str:
         return self.choice(size, "vote n", "<<number>> < <<number>>", "<<number>> == <<number>>", "n < 30", "xs == []")

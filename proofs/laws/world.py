@@ -51,7 +51,8 @@ class World:
         random = Random(f"{self.seed} {subject}")
         calls = random.choice([1, 1 + agent.retries]) if request.answer else 1
         tokens = calls * random.choice([1, agent.max_tokens or MAX_TOKENS])
-        read = calls * len(request.system + subject)  # a token for each character, which is the worst case
+        attached = sum(len(file.data) for said in request.messages for file in said.get("files", ()))
+        read = calls * (len(request.system + subject) + attached)  # a token for each character, which is the worst case
         cost = Cost(calls, read, tokens, read * RATES[0] + tokens * RATES[1], 0.5)
         if request.may_use_tools and random.random() < 0.8:
             tool, number = random.choice(agent.tools), random.randrange(3)

@@ -9,18 +9,20 @@ import json
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import field, frozen
 
+from calculus.attachments import File
 from calculus.diagnostics import error
 from calculus.library import Library, library_of, read_modules
 from calculus.program import Program, load
 from calculus.source import Source, Span
 from runtime.options import Options
 
+T = TypeVar("T")
 _DEFAULT_MODEL_OF_0_1_0 = "claude-haiku-5-5"
 
 
@@ -32,11 +34,13 @@ class StoredProgram:
     """The library's modules that it needs, compressed. None stands for the library of 0.1.0."""
     translation: str | None = field(default=None, repr=False)
     """If the main file is a YAML team, the lampi source that it stood for. 0.1.0 did not record this."""
+    attachments: tuple[tuple[str, File], ...] = ()
+    """What it names with `file`, each with its path."""
 
     @staticmethod
     def of(files: Iterable[tuple[str, str]], like: Program, translation: str | None = None) -> "StoredProgram":
-        """Some files, with the library of the program that they make."""
-        return StoredProgram(tuple(files), _packed(like.library, like.modules), translation)
+        """Some files, with the library and the attachments of the program that they make."""
+        return StoredProgram(tuple(files), _packed(like.library, like.modules), translation, tuple(like.files.items()))
 
     @property
     def name(self) -> str:
@@ -49,16 +53,17 @@ class StoredProgram:
         return library_of(self.library_texts())
 
     def load(self) -> Program:
-        """From its lampi source. An import can name only a recorded file, never one of this machine."""
+        """From its lampi source. An import or a `file` can name only a recorded file, never one of this machine."""
         sources = {name: Source(name, text) for name, text in self.files}
 
-        def read(path: str, wanted_at: Span) -> Source:
-            if path not in sources:
-                raise error("config", f"{path} was not recorded with the program", wanted_at)
-            return sources[path]
-
         main = sources[self.name] if self.translation is None else Source(f"{self.name}.lampi", self.translation)
-        return load(main, read, library=self.library())
+        return load(main, partial(_recorded, sources), None, self.library(), partial(_recorded, dict(self.attachments)))
+
+
+def _recorded(files: Mapping[str, T], path: str, wanted_at: Span) -> T:
+    if path not in files:
+        raise error("config", f"{path} was not recorded with the program", wanted_at)
+    return files[path]
 
 
 @lru_cache(maxsize=64)
@@ -112,6 +117,7 @@ class Header:
         optional = {
             "library": self.program.packed_library,
             "translation": self.program.translation,
+            "attachments": [list(entry) for entry in self.program.attachments],
             "fork": self.fork,
             "temporal": self.temporal,
             "namespace": self.namespace,
@@ -129,8 +135,9 @@ class Header:
     @staticmethod
     def from_data(data: Mapping[str, Any]) -> "Header":
         files = tuple((name, text) for name, text in data["sources"])
+        attachments = tuple((path, file) for path, file in data.get("attachments", ()))
         return Header(
-            StoredProgram(files, data.get("library"), data.get("translation")),
+            StoredProgram(files, data.get("library"), data.get("translation"), attachments),
             {
                 "real_tools": True,
                 **data["options"],

@@ -8,6 +8,7 @@ from attrs import define, field
 
 from calculus.attachments import File
 from calculus.data import Data
+from calculus.media import TEXT
 from cek.requests import Message, ToolUse
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import Usage
@@ -77,6 +78,11 @@ class Call:
     def files(self) -> list[File]:
         """Those that are attached to any of its messages."""
         return [file for said in self.messages for file in said.get("files", ())]
+
+    @property
+    def pictures(self) -> list[File]:
+        """Its images and PDFs, which not every model takes."""
+        return [file for file in self.files if file.media_type != TEXT]
 
     def effort_to_ask(self, without: Collection[str]) -> str | None:
         """The agent's own effort, or else `none` where room is short. None leaves it to the model."""

@@ -7,6 +7,7 @@ from cek.values.data import to_json
 from runtime.models import answers
 from runtime.models.calls import ROOM_TO_THINK, Call, Feature, Reply
 from runtime.models.prompts import MALFORMED
+from runtime.models.sizes import size_of_files
 
 _BYTES_A_TOKEN = 10  # more than any tokeniser makes of a long text
 _SLACK = 8000  # bytes
@@ -25,6 +26,9 @@ def judge(ask: Ask, call: Call, reply: Reply, cost: Cost) -> Completion:
         raise answers.Unreadable(MALFORMED)
     if reply.stop != "end":
         hint = "send it less, or use a model with a larger context" if reply.stop == "too_long" else ""
+        if reply.stop == "error" and call.pictures:
+            names = ", ".join(dict.fromkeys(file.name for file in call.pictures))
+            hint = f"it was sent {names[:200]}; if `{call.endpoint.model}` cannot take that, choose a model that can"
         return Fault("provider", f"the model of `{name}` failed: {text}", cost, hint)
     if reply.uses:
         if not call.may_use_tools:
@@ -61,7 +65,8 @@ def notes_on(ask: Ask, call: Call, size: int, reply: Reply) -> Iterator[str]:
         thinking = "" if agent.effort else ", so it was asked to think as little as it can"
         yield f"the budget left {who} fewer than {ROOM_TO_THINK:,} tokens for a reply{thinking}"
     read = reply.usage.all_input * _BYTES_A_TOKEN if reply.usage else 0
-    if call.endpoint.is_ollama and 0 < read < size - _SLACK:  # it drops what does not fit, and says nothing
+    if call.endpoint.is_ollama and 0 < read < size - _SLACK - size_of_files(call.pictures, call):
+        # It drops what does not fit, and says nothing.
         yield f"Ollama seems to have read only a part of what {who} was sent; raise its OLLAMA_CONTEXT_LENGTH"
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import lampi
 from lampi.trace import Trace
+from tests.servers.documents import image
 from tests.servers.provider import KEY, Say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -110,3 +111,18 @@ def test_a_long_conversation_is_not_repeated_in_each_request(serve):
     source = 'agent a {{}}\nlet main = length (fold (\\past n. past ++ (converse a past).messages ++ [user_says "on"]) [user_says "go"] (range 0 {}))'  # noqa: E501
     short, long = (len(Trace(lampi.run(source.format(turns), budget=99)).html()) for turns in (15, 30))
     assert long < 2.3 * short
+
+
+@pytest.mark.browser
+def test_a_call_shows_its_files(serve, visit):
+    serve()
+    files = [lampi.File.from_bytes(image(60, 50), "a.png"), lampi.File.from_bytes(MARKUP.encode(), "<b>.txt")]
+    Path("run.html").write_text(Trace(lampi.run("agent a {}\nlet main x = a x", files)).html(), encoding="utf-8")
+    tab = visit("run.html")
+    tab.locator(".card.ask").click()
+    assert [facts.split(" · ")[:2] for facts in tab.locator("#call .file").all_inner_texts()] == [
+        ["a.png", "image/png"],
+        ["<b>.txt", "text/plain"],
+    ]
+    assert tab.locator("#call img").evaluate("picture => picture.decode().then(() => picture.naturalWidth)") == 60
+    assert MARKUP in tab.locator("#call").text_content() and "a file, left out" in tab.locator(".body").text_content()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from base64 import b64encode
 from decimal import Decimal
 from unittest.mock import ANY
 
@@ -16,6 +17,7 @@ import pytest
 import lampi
 from lampi.temporal.cluster import Temporal
 from runtime.models.endpoints import PROVIDERS
+from tests.servers.documents import image, pdf
 from tests.servers.provider import KEY, FakeProvider, Refuse, Say, echo
 from tests.temporal import support
 from tests.temporal.conftest import CALCULATOR, DECLARED
@@ -364,3 +366,14 @@ def test_masking_changes_no_value(serve_here, monkeypatch):
     assert result.value == lampi.replay(result.run).value == [said, len(said), True]
     stored = support.history_bytes(cluster, result.run)
     assert b"anything else? [" in stored and KEY.encode() not in stored
+
+
+def test_files_travel_with_a_run(cluster, keyed, tmp_path):
+    (tmp_path / "a.png").write_bytes(picture := image(700, 700))
+    (tmp_path / "p.lampi").write_text(AGENT + 'let main x = (a (x, file "a.png"), x)')
+    program, scan = lampi.load(tmp_path / "p.lampi"), lampi.File.from_bytes(pdf("Total: 12"), "b.pdf")
+    (tmp_path / "a.png").unlink()
+    assert cluster.run(program, scan).value == [ANY, scan]
+    assert all(b64encode(data).decode() in str(keyed.requests[0].body) for data in (picture, scan.data))
+    too_large = cluster.run(AGENT + "let main x = a x", lampi.File.from_bytes(image(1400, 1400), "big.png"))
+    assert "fit on Temporal" in too_large.error.message and len(keyed.requests) == 1

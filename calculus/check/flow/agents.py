@@ -18,6 +18,7 @@ from calculus.check.flow.servers import listings_size, only_look
 from calculus.check.flow.typed import described
 from calculus.check.flow.usage import MODELS, WORLD, Place, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value, tokens
+from calculus.media import HEAVIEST, picture_weight
 from calculus.source import NOWHERE, Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -223,6 +224,9 @@ def _charge(run: Run, agent: Declared, settings: dict[str, Value], calls: Amount
     if size == inf:
         size = WINDOW
         run.found.assumed.add("window")
+    elif run.study.has_pictures:  # descriptions do not say which of a request's tokens are those of a picture
+        models = v.texts(settings["model"]) if "model" in settings else [run.study.model or ""]
+        size = times(size, max(map(picture_weight, models or ()), default=HEAVIEST))
     rates = [inf, inf, 0]
     if _billed_past_its_limit(run, agent, settings):
         output = inf

@@ -37,6 +37,7 @@ def analyse(
     prices: Prices | None = None,
     verdict_only: bool = False,
     callers: Sequence[t.Term] | None = None,
+    model: str | None = None,
 ) -> Analysis | None:
     """Of a term that is applied to any inputs of some types. None if there is too much to follow in any detail.
 
@@ -62,7 +63,8 @@ def analyse(
     def first(details: Sequence[Detail], trying: bool) -> Analysis | None:
         for detail in details:
             tank = Tank(_FUEL + _FUEL_PER_TERM * syntax.terms)
-            run, token = Interpreter(Study(detail, tank, size, prices, callers is not None), syntax), TANK.set(tank)
+            run = Interpreter(Study(detail, tank, size, prices, callers is not None, model), syntax)
+            token = TANK.set(tank)
             run.heap.store(FAILURES, v.text(size))
             try:
                 while True:

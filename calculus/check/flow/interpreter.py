@@ -10,6 +10,7 @@ from math import inf
 from typing import assert_never
 
 from calculus import core
+from calculus.attachments import files_in
 from calculus.check.annotations import effects_in
 from calculus.check.flow import agents, loops, operations
 from calculus.check.flow import values as v
@@ -25,6 +26,7 @@ from calculus.check.flow.run import Request, Run, Study
 from calculus.check.flow.usage import Place, Usage
 from calculus.check.flow.values import NOTHING, UNIT, UNKNOWN, Kind, Value
 from calculus.library import prelude
+from calculus.media import TEXT
 from calculus.source import Span
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -66,7 +68,7 @@ class Interpreter(Run):
                 self.site = site
                 return result
             case core.Const(_, constant):
-                return self._literals.get(id(term)) or self._literals.setdefault(id(term), v.constant(constant))
+                return self._literals.get(id(term)) or self._literals.setdefault(id(term), self._constant(constant))
             case core.Lam():
                 return self._closure(term, scope)
             case core.Prim(source, operands):
@@ -148,6 +150,10 @@ class Interpreter(Run):
         if constructor is s.MAP_OF:
             return operations.map_of(held)
         return v.variant(constructor, self._annotated(held, constructor.holds, {}))
+
+    def _constant(self, constant: t.Constant) -> Value:
+        self.study.has_pictures |= any(file.media_type != TEXT for file in files_in(constant))
+        return v.constant(constant)
 
     def _share(self, form: t.Shared, value: Value, scope: Scope) -> Value:
         cell = self.allocate(form.name, form.span, id(form), shared=True)

@@ -79,6 +79,10 @@ class Study:
     """The tokens taken to be enough for the input, or for a tool's result."""
     prices: Prices | None
     watches_choices: bool = False
+    model: str | None = None
+    """For agents that name none, if it is known."""
+    has_pictures: bool = False
+    """Whether an image or a PDF has been met."""
     heap: Heap = field(factory=Heap)
     paths: dict[tuple[int, Hashable], int] = field(factory=dict)
     places: dict[Hashable, Place] = field(factory=dict)

@@ -23,6 +23,7 @@ from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from calculus.media import PDF
 from calculus.settings import EFFORTS
 from runtime.models.calls import Call, Feature, Reply
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint
@@ -147,7 +148,8 @@ class LibraryRoute:
                 exchange.without.add(Feature.CHAT)
             elif not self._only_responses and Feature.CHAT not in exchange.without and not call.effort:
                 exchange.without.add(Feature.THINKING)
-        if self._only_responses:
+        only_there = self._endpoint.provider == "azure" and any(file.media_type == PDF for file in call.files)
+        if self._only_responses or only_there:
             exchange.without.add(Feature.CHAT)
         return not exchange.uses(Feature.CHAT)
 

@@ -24,7 +24,7 @@ from runtime.models.providers.exchange import CURRENT, Body, Exchange, Route, To
 from runtime.models.providers.failures import lower_limit, refusal, refused_feature
 from runtime.models.providers.network import Tell, kept, on_network, wait_for_network
 from runtime.models.providers.pace import Pace
-from runtime.models.sizes import less_room, size_of
+from runtime.models.sizes import less_room, size_of, size_of_files
 from runtime.models.thinking import Speech, template_may_open
 
 DEADLINE, SECONDS_A_TOKEN = 600.0, 0.2
@@ -88,7 +88,8 @@ class Link:
                 counted = await self._route.count(Exchange(call, self._known_to_be_refused(call)))
         except Exception:  # whatever the cause, the call's bytes still bound its tokens
             return None
-        return counted + len(to_json(call.extra, ascii=True)) if counted and counted > 0 else None
+        unseen = 0 if call.endpoint.is_official else size_of_files(call.pictures, call)  # a gateway may count only text
+        return counted + unseen + len(to_json(call.extra, ascii=True)) if counted and counted > 0 else None
 
     async def _send(self, asked: Call, tell: Tell | None) -> Reply:
         began, start = time(), monotonic()
