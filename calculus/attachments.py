@@ -143,6 +143,9 @@ def made_from(text: str, sources: Iterable[str]) -> str:
 
 def with_files(text: str, *files: File) -> str:
     """A text that goes on to name some files, and has them attached."""
+    for file in files:
+        if not isinstance(file, File):
+            raise TypeError(f"each file must be a `lampi.File`, not a `{type(file).__name__}`")
     return attach("\n\n".join([part for part in (text, *map(str, files)) if part]), [*attached_to(text), *files])
 
 

@@ -157,6 +157,11 @@ def test_the_bytes_tell_the_kind(format):
     assert File.from_bytes(image(format=format), "picture.png").media_type == f"image/{format.lower()}"
 
 
+def test_a_path_is_no_file():
+    with pytest.raises(TypeError, match="not a `str`"):
+        lampi.with_files("Why?", "a.png")
+
+
 def test_a_text_is_the_same_however_it_was_saved():
     assert File.from_bytes(b"\xef\xbb\xbfBe brief.\r\n", "notes.txt") == File("notes.txt")
 
