@@ -101,6 +101,9 @@ class Options:
             return False
         return not (tool.readonly or tool.human or tool.span.source.library or tool.python in self.own_tools)
 
+    def changes_the_world(self, tool: Tool) -> bool:
+        return not (tool.readonly or tool.human or self.simulates(tool))
+
     def changed(self, changes: Mapping[str, Any]) -> "Options":
         return evolve(self, **changes)
 

@@ -24,6 +24,10 @@ class Question(NamedTuple):
     """The same, as a JSON Schema."""
     problem: str = ""
     """What was wrong with the last answer, if it was refused."""
+    made_by: str = ""
+    """The id of the run that began the call before, if that is another of the same family of forks."""
+    finished: bool = False
+    """Whether that run is known to have finished it."""
 
     @property
     def again(self) -> bool:
@@ -38,6 +42,10 @@ class Question(NamedTuple):
         match self.reason:
             case "approval":
                 return f"the call of {call} needs approval"
+            case "unknown" if self.finished:
+                return f"the call of {call} would repeat a change that run {self.made_by} has made"
+            case "unknown" if self.made_by:
+                return f"outcome unknown: the call of {call} was started by run {self.made_by}, and may have finished"
             case "unknown":
                 return f"outcome unknown: the call of {call} was started and did not finish"
             case "question":

@@ -27,7 +27,6 @@ from runtime.options import Options
 from runtime.policy.routes import endpoint_of, tariff_of
 from runtime.policy.standard import StandardPolicy
 from runtime.replay.deciding import Ruling
-from runtime.replay.forking import Reuse
 from runtime.replay.recording import Recording
 from runtime.replay.resuming import take_up
 from runtime.world import LiveObjects, LocalWorld
@@ -52,8 +51,9 @@ class Run:
         live: LiveObjects,
         folder: str,
         history: History,
-        fork: Recording | None,
+        family: str | None,
     ) -> None:
+        """`family` is the id of the first run in its line of forks. One that is no fork and has no id has none."""
         self.id = id
         """In the journal, if it is recorded."""
         self.program, self.options, self.folder = program, options, folder
@@ -62,8 +62,12 @@ class Run:
         ledger = live.ledger or options.ledger()
         ledger.spent += self.log.cost.usd
         prepare = partial(self.world.prepare, options)
-        reuse = Reuse(fork, options) if fork else None
-        self.policy = StandardPolicy(options, ledger, self.log, history, self.world.run, prepare, reuse)
+        member = None
+        if family:
+            from runtime.replay.forking import Member
+
+            member = Member(self.world.run, family, options, self.log, history, self._version_of)
+        self.policy = StandardPolicy(options, ledger, self.log, history, self.world.run, prepare, member)
         self._journal: Journal | None = None
         self._unchecked: list[Tool] = []  # those whose MCP servers are to be started before the first step
 
@@ -77,17 +81,22 @@ class Run:
         line: Line | None = None,
     ) -> "Run":
         """With the program's `stored` form, the run is journalled."""
+        history, family = History(), fork.family if fork else None
+        if fork:
+            from runtime.replay.inheriting import inherit
+
+            history.inherited = inherit(fork)
         if stored is None:
-            run = Run(None, program, options, live, os.getcwd(), History(), fork)
-            run._begin()
+            run = Run(None, program, options, live, os.getcwd(), history, family)
+            run._begin(is_a_fork=fork is not None)
             return run
         from runtime.journal.store import Journal, new_id
 
         id = new_id()
-        run = Run(id, program, options, live, os.getcwd(), History(), fork)
-        run._begin()
+        run = Run(id, program, options, live, os.getcwd(), history, family or id)
+        run._begin(is_a_fork=fork is not None)
         header = Header(stored, options.to_data(), run.folder, fork.id if fork else None, line=line)
-        run._record_in(Journal.create(id, header))
+        run._record_in(Journal.create(id, header, family, history.inherited))
         return run
 
     @staticmethod
@@ -97,12 +106,16 @@ class Run:
         live: LiveObjects,
         changes: Mapping[str, object],
         ruling: Ruling | None,
-        fork: Recording | None,
     ) -> "Run":
         """`ruling` is for the calls that the run stopped at."""
+        from runtime.replay.inheriting import inherit_late
+
+        records = inherit_late(earlier)
         options = earlier.options.changed(changes)
-        run = Run(journal.id, earlier.program, options, live, earlier.folder, earlier.history, fork)
+        run = Run(journal.id, earlier.program, options, live, earlier.folder, earlier.history, earlier.family)
         run._record_in(journal)
+        for record in records:
+            run.log.write(record)
         follower = take_up(run.program, run.policy, changes, ruling)
         run.machine = follower.machine
         run.driver = Driver(run.machine, run.policy, run.world, follower.out.values())
@@ -145,7 +158,7 @@ class Run:
         """What a Python function raised, if that ended the run."""
         return self.world.caller.causes.get(ending.request) if ending.request else None
 
-    def _begin(self) -> None:
+    def _begin(self, is_a_fork: bool) -> None:
         """Raises LampiError for a setting that would stop the run later."""
         options = self.options
         for found in preflight.declared(self.program):
@@ -155,7 +168,7 @@ class Run:
                     self._unchecked.append(found)
             elif not options.simulate:
                 tariff_of(found, options)
-                if not (options.own_model or self.policy.fork):
+                if not (options.own_model or is_a_fork):
                     self.world.link(endpoint_of(found, options), found.span)
         self.machine = options.machine(self.program)
         self.driver = Driver(self.machine, self.policy, self.world)
@@ -165,6 +178,11 @@ class Run:
             await self.world.tools.check_all(self._unchecked)
         except LampiError as problem:
             self.driver.refuse(problem)
+
+    def _version_of(self, tool: Tool) -> str:
+        from runtime.tools.versions import version_of
+
+        return version_of(self.world.tools.bind(tool))
 
     def _record_in(self, journal: "Journal") -> None:
         self._journal = journal

@@ -33,6 +33,13 @@ def open_recording(run: str | None, rebuild: Rebuild, with_keys: bool = False) -
 
 
 def recording_of(id: str, header: Header, history: History, rebuild: Rebuild) -> Recording:
+    from runtime.journal import store
+
+    def forked_from() -> Recording | None:
+        return open_recording(header.fork, rebuild, with_keys=True) if store.exists(header.fork or "") else None
+
     program = rebuild(header.program)
     options = recount(program, header.options(history.changes), history)
-    return Recording(id, program, options, history, header.folder)
+    released_fork = header.fork and history.released
+    family = store.family_of(id, header)
+    return Recording(id, program, options, history, header.folder, family, forked_from if released_fork else None)

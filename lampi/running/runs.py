@@ -64,7 +64,7 @@ def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) 
 
 
 def reopen(run: str | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
-    from runtime.journal.store import Journal, exists
+    from runtime.journal.store import Journal
 
     ruling, given = ruling_of(given)
     journal, header, history = Journal.reopen(find(run))
@@ -77,11 +77,8 @@ def reopen(run: str | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
             changes["own_model"] = True
         if header.in_batch:
             changes["lent"] = False
-        fork = None
-        if header.fork and exists(header.fork):
-            fork = open_recording(header.fork, rebuild, with_keys=True)
         earlier = recording_of(journal.id, header, history, rebuild)
-        return Run.resume(earlier, journal, live_objects(given), changes, ruling, fork)
+        return Run.resume(earlier, journal, live_objects(given), changes, ruling)
     except BaseException:
         journal.close()
         raise

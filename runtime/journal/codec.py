@@ -1,4 +1,4 @@
-"""Records as format 1 stores them. Runs on disk and on Temporal are in this form, so it may only grow.
+"""Records as they are stored. Runs on disk and on Temporal are in this form, so it may only grow.
 
 A stored record is a list that starts with its kind:
 
@@ -9,7 +9,9 @@ A stored record is a list that starts with its kind:
     decided  id, decision                 end      status, error, cost, steps
     begun    id                           unbegun  id
     thought  id, text                     fitted   id, repairs, max tokens, features, room
-    cut      id, max tokens               note     text
+    cut      id, max tokens               note     text, name
+    version  tool, version                heir     run, id, call, completion, of a tool, version, notes
+    matched  id, run, id there            diverged
 
 A completion is `[value]`, `[value, message]` or, for a fault, `[kind, message, hint]`. A decision is true, false or
 `[result]`. A cost is `[calls, input tokens, output tokens, dollars, seconds]`.
@@ -53,8 +55,8 @@ def encode(record: r.Record) -> Stored:
             return ["fitted", id, repairs, max_tokens, [str(feature) for feature in without], room]
         case r.CutOff(id, max_tokens):
             return ["cut", id, max_tokens]
-        case r.Noted(text):
-            return ["note", text]
+        case r.Noted(text, about):
+            return ["note", text, about]
         case r.Asked(id):
             return ["asked", id]
         case r.Decided(id, decision):
@@ -63,6 +65,14 @@ def encode(record: r.Record) -> Stored:
             return ["rewind", count, list(again)]
         case r.Resumed(changes):
             return ["options", dict(changes)]
+        case r.Version(tool, version):
+            return ["version", tool, version]
+        case r.Inherited(origin, call, completion, of_a_tool, version, notes):
+            return ["heir", *origin, call, encode_completion(completion), of_a_tool, version, list(notes)]
+        case r.Matched(id, origin):
+            return ["matched", id, *origin]
+        case r.Diverged():
+            return ["diverged"]
         case r.End(status, error, cost, steps):
             return ["end", status, error, encode_cost(cost), steps]
     assert_never(record)
@@ -91,8 +101,8 @@ def decode(stored: Stored) -> r.Record:
             return r.Fitted(id, repairs, max_tokens, without, room)
         case ["cut", id, max_tokens]:
             return r.CutOff(id, max_tokens)
-        case ["note", text]:
-            return r.Noted(text)
+        case ["note", text, about]:
+            return r.Noted(text, about)
         case ["asked", id]:
             return r.Asked(id)
         case ["decided", id, [result]]:
@@ -103,6 +113,14 @@ def decode(stored: Stored) -> r.Record:
             return r.Rewind(count, again)
         case ["options", changes]:
             return r.Resumed(changes)
+        case ["version", tool, version]:
+            return r.Version(tool, version)
+        case ["heir", run, id, call, completion, of_a_tool, version, notes]:
+            return r.Inherited(r.Origin(run, id), call, decode_completion(completion), of_a_tool, version, notes)
+        case ["matched", id, run, there]:
+            return r.Matched(id, r.Origin(run, there))
+        case ["diverged"]:
+            return r.Diverged()
         case ["end", status, error, cost, steps]:
             return r.End(status, error, decode_cost(cost), steps)
     raise ValueError(f"a record of the unknown kind {stored[:1]}")

@@ -1,6 +1,6 @@
 """Where a run stands, once its records have been added up in order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar, assert_never
 
 from attrs import define, field
@@ -22,7 +22,7 @@ class Released(NamedTuple):
 
 @define
 class History:
-    """Every table but the notes is keyed by the id of a request."""
+    """A table is keyed by the id of a request, unless it says otherwise."""
 
     dones: list[r.Done] = field(factory=list)
     """What the machine was given, in order."""
@@ -46,7 +46,18 @@ class History:
     cut_off: dict[str, int] = field(factory=dict)
     """The tokens that were too few for a reply."""
     notes: list[str] = field(factory=list)
+    notes_about: dict[str, list[str]] = field(factory=dict)
+    """By the name of an agent or a tool."""
     released: Released | None = None
+    versions: Mapping[str, str] = field(factory=dict)
+    """The latest of each tool."""
+    completions: list[tuple[r.Completed, Mapping[str, str]]] = field(factory=list)
+    """All that ever arrived, each with the versions of the time."""
+    abandoned: list[list[r.Done]] = field(factory=list)
+    """What `dones` was before each rewind."""
+    inherited: list[r.Inherited] = field(factory=list)
+    matched: dict[str, r.Origin] = field(factory=dict)
+    diverged: bool = False
     _repairs: dict[str, list[tuple[str, str]]] = field(factory=dict)
     _before_attempt: dict[str, Cost] = field(factory=dict)
     """What a request had cost before its open attempt was sent."""
@@ -72,6 +83,7 @@ class History:
             case r.Done():
                 self.spares.pop(record.id, None)
                 self.dones.append(self._with_cost(record))
+                self.completions.append((record, self.versions))
             case r.Paid(id, cost):
                 before = self._before_attempt.pop(id, self.costs.get(id, FREE))
                 self.costs[id] = before + cost
@@ -80,6 +92,7 @@ class History:
                 self.costs[id] = before + Cost(usd=reserved)
             case r.Spare(id):
                 self.spares[id] = self._with_cost(record)
+                self.completions.append((record, self.versions))
             case r.Repair(id, reply, why):
                 self._repairs.setdefault(id, []).append((reply, why))
             case r.Thought(id, text):
@@ -88,8 +101,9 @@ class History:
                 self.fits.setdefault(id, {})[repairs] = record
             case r.CutOff(id, max_tokens):
                 self.cut_off[id] = max_tokens
-            case r.Noted(text):
+            case r.Noted(text, about):
                 self.notes.append(text)
+                self.notes_about.setdefault(about, []).append(text)
             case r.Asked(id):
                 self.asked.add(id)
             case r.Decided(id, decision):
@@ -101,6 +115,7 @@ class History:
             case r.NotBegun(id):
                 self.begun.discard(id)
             case r.Rewind(count, again):
+                self.abandoned.append(list(self.dones))
                 self.spares |= {done.id: done for done in self.dones[count:]}
                 del self.dones[count:]
                 for id in again:
@@ -108,6 +123,14 @@ class History:
             case r.Resumed(changes):
                 self.changes |= changes
                 self._before_attempt.clear()  # the attempts that were open keep their reservations
+            case r.Version(tool, version):
+                self.versions = {**self.versions, tool: version}
+            case r.Inherited():
+                self.inherited.append(record)
+            case r.Matched(id, origin):
+                self.matched[id] = origin
+            case r.Diverged():
+                self.diverged = True
             case r.End():
                 self.end = record
             case _:

@@ -6,7 +6,7 @@ a request by its id, which is the request's place in the tree of processes.
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from zlib import crc32
 
 from attrs import define
@@ -78,6 +78,8 @@ class Noted:
     """Something that the user should know of the run, although it is no failure."""
 
     text: str
+    about: str = ""
+    """The agent or tool whose call it concerns. A fork that reuses its results gets the note too."""
 
 
 @define
@@ -161,6 +163,66 @@ class Resumed:
 
 
 @define
+class Version:
+    """The results of a tool that follow come from this version of its function."""
+
+    tool: str
+    version: str
+
+
+class Origin(NamedTuple):
+    """Where a call was really made. As a text, it is what an idempotency key is made from."""
+
+    run: str
+    request: str
+
+    def __str__(self) -> str:
+        return f"{self.run} {self.request}"
+
+
+class Change(NamedTuple):
+    """A call that changes the world.
+
+    Two are the same if their arguments are, and any one of the rest. So renaming a tool hides nothing.
+    """
+
+    argument: str
+    """A digest."""
+    name: str
+    function: str | None
+    """The tool's `python` setting."""
+    version: str | None
+    """That of its Python function."""
+
+
+@define
+class Inherited:
+    """A result that a fork has from an earlier run."""
+
+    origin: Origin
+    call: str
+    """The fingerprint of its request."""
+    completion: Completion
+    of_a_tool: bool
+    version: str | None
+    """Of the tool's function, if that was recorded."""
+    notes: Sequence[str]
+
+
+@define
+class Matched:
+    """This request stands for a call that another run of the family made."""
+
+    id: str
+    origin: Origin
+
+
+@define
+class Diverged:
+    """A fork has changed the world itself, so the results of tools that it inherited may no longer hold."""
+
+
+@define
 class End:
     """The run ended or stopped. A resume adds more records after this one."""
 
@@ -177,7 +239,7 @@ class End:
 
 Record: TypeAlias = (
     Sent | Paid | Repair | Thought | Fitted | CutOff | Noted | Asked | Decided | Begun | NotBegun | Done | Spare
-    | Rewind | Resumed | End
+    | Rewind | Resumed | Version | Inherited | Matched | Diverged | End
 )  # fmt: skip
 
 

@@ -18,7 +18,9 @@ from runtime.journal.header import Line
 
 tables(
     """create table if not exists runs (
-        number integer primary key, id text not null unique, batch text, line integer, migrated integer not null)""",
+        number integer primary key, id text not null unique, batch text, line integer,
+        family text, migrated integer not null)""",
+    "create index if not exists forks on runs (family) where family is not null",
     "create unique index if not exists lines on runs (batch, line) where batch is not null",
     "create table if not exists entries (key integer primary key, checksum integer not null, data blob not null)",
     "create table if not exists libraries (digest text primary key, packed text not null)",
@@ -60,7 +62,9 @@ class Rows:
     ) -> "Rows":
         """`connection` is in a transaction."""
         [number] = connection.execute(_NEXT_NUMBER).fetchone()
-        connection.execute("insert into runs values (?, ?, ?, ?, ?)", (number, id, *(line or (None, None)), migrated))
+        connection.execute(
+            "insert into runs values (?, ?, ?, ?, null, ?)", (number, id, *(line or (None, None)), migrated)
+        )
         return Rows(database, number, migrated)
 
     @staticmethod
@@ -84,6 +88,14 @@ class Rows:
     def delete_within(self, connection: sqlite3.Connection) -> None:
         connection.execute("delete from entries where key between ? and ?", self._keys)
         connection.execute("delete from runs where number = ?", (self._run,))
+
+    def family(self) -> str | None:
+        """None for a run that is no fork, or one of format 1 that has yet to `join_within`."""
+        [[family]] = self.database.query("select family from runs where number = ?", (self._run,))
+        return None if family is None else str(family)
+
+    def join_within(self, connection: sqlite3.Connection, family: str) -> None:
+        connection.execute("update runs set family = ? where number = ?", (family, self._run))
 
     def _keyed(self, row: Row) -> tuple[int, int, bytes]:
         return self._first_key + row.number, row.checksum, row.data

@@ -10,14 +10,14 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from calculus.diagnostics import Diagnostic, LampiError, error
 from cek.requests import Cost
-from runtime.journal import codec, released
-from runtime.journal.database import database, explained, home, still_going_on
+from runtime.journal import codec, families, released
+from runtime.journal.database import Database, database, explained, home, still_going_on
 from runtime.journal.header import Header
 from runtime.journal.history import History, Released
 from runtime.journal.log import Unsaved
@@ -129,6 +129,20 @@ def header_of(id: str) -> Header:
     return header
 
 
+def family_of(id: str, header: Header) -> str:
+    """The id of the first run in a line of forks. For a fork of format 1, it is found and kept now."""
+    if header.fork is None:
+        return id
+    with explained(f"run {id}"):
+        rows = _rows_of(id)
+        family = rows.family()
+        if family is None:
+            family = family_of(header.fork, header_of(header.fork)) if exists(header.fork) else header.fork
+            with database().transaction() as connection:
+                rows.join_within(connection, family)
+    return family
+
+
 def _header_and_last_row(id: str) -> tuple[Header, Row]:
     match _rows_of(id).first_and_last():
         case [first, last] if first.number == 0:
@@ -156,15 +170,20 @@ class Journal:
         self._open = True
 
     @staticmethod
-    def create(id: str, header: Header) -> "Journal":
-        with explained("a new run"), _taken(id), database().transaction() as connection:
-            rows = Rows.create(database(), connection, id, header.line)
+    def create(id: str, header: Header, family: str | None = None, inherited: Sequence[Record] = ()) -> "Journal":
+        """A fork has the `family` of its earlier run, and is never without what it `inherited`."""
+        with explained("a new run"), _taken(id) as opened, opened.transaction() as connection:
+            rows = Rows.create(opened, connection, id, header.line)
             journal = Journal(id, rows, Packer(), 0)
             data = header.to_data()
             if header.program.packed_library:
                 del data["library"]
                 data["library_digest"] = keep_library(connection, header.program.packed_library)
             rows.add_within(connection, [journal._next_row(data)])
+            if family:
+                rows.join_within(connection, family)
+            if inherited:
+                rows.add_within(connection, [journal._next_row(codec.encode_row(inherited))])
         return journal
 
     @staticmethod
@@ -209,15 +228,15 @@ class Journal:
 
 
 @contextmanager
-def _taken(id: str) -> Iterator[None]:
+def _taken(id: str) -> Iterator[Database]:
     """Take a run's lock, and keep it if the block ends well."""
-    locks = database().locks
-    if not locks.take(id):
+    opened = database()
+    if not opened.locks.take(id):
         raise still_going_on(f"run {id}")
     try:
-        yield
+        yield opened
     except BaseException:
-        locks.release(id)
+        opened.locks.release(id)
         raise
 
 
@@ -256,7 +275,7 @@ def _summary(id: str) -> Summary:
 
 
 def delete(*ids: str) -> None:
-    """Nothing of them is left in the files."""
+    """Nothing of them is left in the files, but what their forks have inherited and their families have claimed."""
     for id in ids:
         with explained(f"run {id}"):
             _delete(id)
@@ -270,6 +289,8 @@ def _delete(id: str) -> None:
             with released.then_removed(home() / id):
                 pass
         if rows := Rows.find(database(), id):
+            family = rows.family() or id
             with database().transaction() as connection:
                 rows.delete_within(connection)
+                families.forget_within(connection, family)
     database().locks.release(id)

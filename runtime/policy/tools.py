@@ -1,18 +1,19 @@
 """The rules for a call of a tool: a person first, and no change to the world twice without asking.
 
 A tool that is neither `readonly` nor `idempotent` is recorded as begun before it starts. If a resume meets such a call
-again, its outcome is unknown, and only a person can say what is to happen. A person also approves a guarded tool, and
-gives the result of a `human` one. All three are a `Question`, and what the person says is a `Decision`.
+again, its outcome is unknown, and only a person can say what is to happen. So it is where another run of the same
+family of forks has begun the call. A person also approves a guarded tool, and gives the result of a `human` one. Each
+of these is a `Question`, and what the person says is a `Decision`.
 """
 
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from attrs import define
 
 from calculus.data import Data
 from calculus.diagnostics import LampiError
-from cek.requests import Answer, Completion, Fault, Use
+from cek.requests import Answer, Ask, Completion, Fault, Use
 from cek.values.decoding import Mismatch, decode
 from cek.values.failures import Failure
 from cek.values.kinds import Tool
@@ -20,7 +21,7 @@ from cek.values.sizes import fit
 from runtime.effects import CallTool, Effect, Routine, Withdrawn
 from runtime.journal.history import History
 from runtime.journal.log import Log
-from runtime.journal.records import Asked, Assume, Begun, Decided, Decision, NotBegun
+from runtime.journal.records import Asked, Assume, Begun, Decided, Decision, NotBegun, Origin
 from runtime.models.schemas import schema
 from runtime.models.simulator import Simulator
 from runtime.options import Options
@@ -33,6 +34,35 @@ _DECLINED = {
     "unknown": "was cut off, its outcome is unknown, and it was not run again",
     "question": "was declined: no answer was given",
 }
+_MADE_BEFORE = "had been started by an earlier run, and was not run again"
+
+
+class Earlier(NamedTuple):
+    """The same change to the world, by another run of the family."""
+
+    origin: Origin
+    finished: bool
+    """Whether that is known."""
+    result: Completion | None
+    """If it is known, and the function has not been edited since."""
+
+
+class Family(Protocol):
+    """A run with all its forks, as one of them sees it. `runtime.replay.forking` has the rules."""
+
+    def recall(self, request: Ask | Use) -> Completion | None:
+        """A result that this run inherited, and may reuse. Each is given out once."""
+
+    def earlier(self, use: Use) -> Earlier | None: ...
+
+    def claim(self, use: Use) -> None:
+        """From now on, `earlier` gives the same for this call, and other runs find this one."""
+
+    def give_up(self, use: Use) -> None:
+        """The call that was claimed did not start."""
+
+    def diverge(self) -> None:
+        """This run is about to change the world."""
 
 
 @define
@@ -41,8 +71,7 @@ class ToolPolicy:
     log: Log
     history: History
     prepare: Callable[[Use], object]
-    begun_before_fork: Callable[[Use], bool]
-    """Whether the run that this one is a fork of started the very same call, and left its outcome unknown."""
+    family: Family | None
     simulator: Simulator | None
 
     def question(self, use: Use) -> Question | None:
@@ -53,41 +82,68 @@ class ToolPolicy:
 
             wanted = show_signature(tool.result), schema(tool.result, all_fields=False)
             return Question(use.id, tool.name, use.argument, "question", *wanted)
-        if self._only_once(tool) and (use.id in self.history.begun or self.begun_before_fork(use)):
+        if self._only_once(tool) and use.id in self.history.begun:
             return Question(use.id, tool.name, use.argument, "unknown")
+        if self._only_once(tool) and self.family and (earlier := self.family.earlier(use)):
+            return Question(
+                use.id, tool.name, use.argument, "unknown", made_by=earlier.origin.run, finished=earlier.finished
+            )
         return Question(use.id, tool.name, use.argument, "approval") if tool.approval else None
 
     def routine(self, use: Use) -> Routine:
-        tool, log = use.tool, self.log
         self.prepare(use)
+        if self.family and (known := self.family.recall(use)):
+            return known
+        family = self.family if self.options.changes_the_world(use.tool) else None
+        if family is None:
+            return (yield from self._call(use, None))
+        family.claim(use)
+        try:
+            completion = yield from self._call(use, family)
+        except (Withdrawn, LampiError) as problem:
+            if not _had_started(problem):
+                family.give_up(use)
+            raise
+        if isinstance(completion, Fault) and completion.kind == "declined":
+            family.give_up(use)
+        return completion
+
+    def _call(self, use: Use, family: Family | None) -> Routine:
+        """With `family`, the call is a change to the world, which has been claimed."""
+        tool, log = use.tool, self.log
         simulator = self.simulator if self.options.simulates(tool) else None
         if simulator:
             log.note(f"the tool `{tool.name}` was simulated, because it may change the world", use)
+        earlier = family.earlier(use) if family else None
         question = self.question(use)
         if question:
             decision = yield from self._decision(use, question)
             if isinstance(decision, Assume):
                 return Answer(decision.result)
+            if not decision and earlier and earlier.result and question.made_by:
+                return earlier.result
             if not decision:
-                return Fault("declined", f"the call of `{tool.name}` {_DECLINED[question.reason]}")
+                why = _MADE_BEFORE if question.made_by else _DECLINED[question.reason]
+                return Fault("declined", f"the call of `{tool.name}` {why}")
         if log.on_event:
             log.tell("tool", use, data=use.argument)
         if simulator:
             return simulator.answer(use)
+        if family:
+            family.diverge()
         only_once = self._only_once(tool)
         if only_once and log.store:
             log.write(Begun(use.id))
         try:
             completion: Completion = yield CallTool(use)
         except (Withdrawn, LampiError) as problem:
-            started = isinstance(problem, Withdrawn) and problem.started
-            if only_once and not started and not (question and question.again):
+            if only_once and not _had_started(problem) and use.id not in self.history.begun:
                 log.write(NotBegun(use.id))
             raise
         return completion
 
     def _only_once(self, tool: Tool) -> bool:
-        return not (tool.readonly or tool.idempotent or self.options.simulates(tool))
+        return self.options.changes_the_world(tool) and not tool.idempotent
 
     def _decision(self, use: Use, question: Question) -> Generator[Effect, Any, Decision]:
         """The one that a resume recorded, or else that of whoever is there. The program sees no wrong answer."""
@@ -104,6 +160,10 @@ class ToolPolicy:
             return decision
         self.log.write(Asked(use.id))
         raise Unanswered(question, use.span)
+
+
+def _had_started(problem: Withdrawn | LampiError) -> bool:
+    return isinstance(problem, Withdrawn) and problem.started
 
 
 def misfit(tool: Tool, result: Data) -> str | None:

@@ -6,13 +6,15 @@ from calculus.attachments import files_in
 from calculus.data import Data
 from cek.requests import Ask, Request, Timer, Use
 from cek.values.data import to_json
+from cek.values.kinds import Tool
+from runtime.journal.records import Change
 from runtime.models.prompts import call_of
 from runtime.models.schemas import schema
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of
 
 
-def fingerprint(request: Ask | Use, options: Options) -> bytes:
+def fingerprint(request: Ask | Use, options: Options) -> str:
     """A digest of all that an answer depends on, and not of the request's place in the program.
 
     For a model, that is who answers and the whole call. A simulated answer never stands for a real one.
@@ -24,7 +26,23 @@ def fingerprint(request: Ask | Use, options: Options) -> bytes:
         tool = request.tool
         made_up, server = options.simulates(tool), tool.server and tool.server.settings()
         parts = [made_up, tool.name, tool.python, server, schema(tool.result), request.argument]
-    return blake2b(to_json([parts, [file.digest for file in files_in(parts)]], ascii=True).encode()).digest()
+    return _digest(parts)
+
+
+def change_of(use: Use, version: str | None) -> Change:
+    """What makes two calls the same change to the world. It is less than `fingerprint`, so no edit hides a repeat."""
+    tool = use.tool
+    return Change(_digest(use.argument, sort=True), tool.name, tool.python, version if tool.python else None)
+
+
+def key_of(tool: Tool) -> str:
+    """Under this name a run records a tool's version."""
+    return f"{tool.name} {tool.python}"
+
+
+def _digest(data: Data, sort: bool = False) -> str:
+    whole = to_json([data, [file.digest for file in files_in(data)]], ascii=True, sort=sort)
+    return blake2b(whole.encode(), digest_size=16).hexdigest()
 
 
 def is_same_call(one: Request, other: Request) -> bool:

@@ -30,8 +30,8 @@ class Exchange(NamedTuple):
 
 
 class Follower:
-    def __init__(self, machine: Machine, history: History) -> None:
-        self.machine, self._history = machine, history
+    def __init__(self, machine: Machine, history: History, on_request: Callable[[Request], None] | None = None) -> None:
+        self.machine, self._history, self._on_request = machine, history, on_request
         self.out: dict[str, Request] = {}
         """The requests that are open."""
         self.held: dict[str, Done] = {}
@@ -82,6 +82,8 @@ class Follower:
     def _advance(self) -> None:
         for request in self.machine.advance():
             self.out[request.id] = request
+            if self._on_request:
+                self._on_request(request)
         for id in self.machine.take_withdrawn():
             self.out.pop(id, None)
 

@@ -1,63 +1,126 @@
-"""A fork: the answers of an earlier run, for the calls of an edited program that ask exactly the same.
+"""A run among its family, which is a run with all its forks: what it may reuse, and what it must not repeat.
 
-Each answer is used once. After a tool has changed the world anew, no tool's earlier result is believed.
+Every call that was really made has an `Origin`: the run and the request that made it. A request of this run may be
+matched with one origin, and an origin with one request, so a program that makes the same call twice gets two answers.
+
+An inherited result is reused for a request that asks exactly the same. That of a tool also needs the tool's function to
+be unchanged, and the world to be as the earlier run saw it. So it is not reused once this run has made a change itself.
+
+A change to the world that is not reused is claimed in the journal. If another run of the family has begun the same
+change, the request is matched with that one instead, and the policy does not repeat it unasked.
 """
 
-from attrs import evolve
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import chain
 
-from cek.requests import FREE, Answer, Ask, Completion, Request, Timer, Use
-from runtime.journal.history import costing
-from runtime.journal.records import is_worth_retrying
+from cek.requests import Ask, Completion, Use
+from cek.values.kinds import Tool
+from runtime.journal import records as r
+from runtime.journal.families import Claims
+from runtime.journal.history import History
+from runtime.journal.log import Log
 from runtime.options import Options
-from runtime.replay.fingerprint import fingerprint
-from runtime.replay.follower import Follower
-from runtime.replay.recording import Recording
+from runtime.policy.tools import Earlier
+from runtime.replay.fingerprint import change_of, fingerprint, key_of
 
 
-class Reuse:
-    def __init__(self, earlier: Recording, options: Options) -> None:
-        """`options` are those of the new run."""
-        self._options = options
-        self._answers: dict[bytes, dict[str, Completion]] = {}  # by fingerprint, and then by the id in the earlier run
-        self._unknown: set[bytes] = set()  # the tool calls that it began and did not finish
-        self._world_changed = False
-        self._learn_from(earlier)
+class Member:
+    def __init__(
+        self, run: str, family: str, options: Options, log: Log, history: History, version_of: Callable[[Tool], str]
+    ) -> None:
+        self._run, self._claims = run, Claims(family)
+        self._options, self._log, self._history, self._version_of = options, log, history, version_of
+        self._inherited = {each.origin: each for each in history.inherited}
+        self._used = set(history.matched.values())
+        self._unused: defaultdict[str, dict[r.Origin, r.Inherited]] = defaultdict(dict)  # by the call's fingerprint
+        self._by_request: defaultdict[str, list[r.Origin]] = defaultdict(list)
+        for origin, each in self._inherited.items():
+            if origin not in self._used:
+                self._unused[each.call][origin] = each
+                self._by_request[origin.request].append(origin)
+        self._versions: dict[str, str] = {}  # of the tools as they are now
+        self._claimed: dict[str, bool] = {}  # by request: whether the claim is new since this run was taken up
 
-    def recall(self, request: Request) -> Completion | None:
-        if isinstance(request, Timer) or (isinstance(request, Use) and self._world_changed):
+    def recall(self, request: Ask | Use) -> Completion | None:
+        if isinstance(request, Use):
+            self._version(request.tool)
+        if not self._unused or request.id in self._history.matched:
             return None
-        if answers := self._answers.get(fingerprint(request, self._options)):
-            return answers.pop(request.id if request.id in answers else next(iter(answers)))
-        if _changes_world(request):
-            self._world_changed = True
+        if isinstance(request, Use) and (self._history.diverged or request.id in self._history.begun):
+            return None
+        alike = self._unused.get(fingerprint(request, self._options), {})
+        in_its_place = [alike[origin] for origin in self._by_request.get(request.id, ()) if origin in alike]
+        for each in chain(in_its_place, alike.values()):
+            if isinstance(request, Ask) or self._is_of_this_version(each, request.tool):
+                self._match(request, each.origin)
+                self._pass_on_notes(each, request)
+                return each.completion
         return None
 
-    def left_unknown(self, use: Use) -> bool:
-        return bool(self._unknown) and fingerprint(use, self._options) in self._unknown
+    def earlier(self, use: Use) -> Earlier | None:
+        origin = self._history.matched.get(use.id)
+        if origin is None and use.id not in self._claimed:
+            origin = self._claims.earlier(self._change(use), r.Origin(self._run, use.id), self._used)
+        if origin is None:
+            return None
+        known = self._inherited.get(origin)
+        if known and known.call == fingerprint(use, self._options) and self._is_of_this_version(known, use.tool):
+            return Earlier(origin, True, known.completion)
+        return Earlier(origin, known is not None, None)
 
-    def _learn_from(self, earlier: Recording) -> None:
-        history = earlier.history
-        follower = Follower(evolve(earlier.options, max_steps=None).machine(earlier.program), history)
-        ended_well = history.end is not None and history.end.status == "ok"
-        failed: list[Request] = []
-        for request, completion, _ in follower.exchanges():
-            if is_worth_retrying(completion):
-                failed.append(request)
-            if not isinstance(request, Timer) and _is_reusable(request, completion, ended_well):
-                answers = self._answers.setdefault(fingerprint(request, earlier.options), {})
-                answers[request.id] = costing(completion, FREE)
-        if not ended_well:
-            for request in [*failed, *follower.out.values()]:
-                if isinstance(request, Use) and request.id in history.begun:
-                    self._unknown.add(fingerprint(request, earlier.options))
+    def claim(self, use: Use) -> None:
+        if use.id in self._history.matched:
+            return
+        own = r.Origin(self._run, use.id)
+        found = self._claims.claim(self._change(use), own, self._used)
+        if found and found != own:
+            self._match(use, found)
+        else:
+            self._claimed[use.id] = found is not None and use.id not in self._history.begun
+
+    def give_up(self, use: Use) -> None:
+        if self._claimed.pop(use.id, False):
+            self._claims.give_up(self._change(use), r.Origin(self._run, use.id))
+
+    def diverge(self) -> None:
+        if self._inherited and not self._history.diverged:
+            self._log.write(r.Diverged())
+            self._history.diverged = True
+
+    def _match(self, request: Ask | Use, origin: r.Origin) -> None:
+        self._log.write(r.Matched(request.id, origin))
+        self._history.matched[request.id] = origin
+        self._used.add(origin)
+        if known := self._inherited.get(origin):
+            del self._unused[known.call][origin]
+
+    def _change(self, use: Use) -> r.Change:
+        return change_of(use, self._version(use.tool))
+
+    def _version(self, tool: Tool) -> str:
+        """It is recorded before the tool's first result, and again whenever a resume finds another."""
+        key = key_of(tool)
+        if key not in self._versions:
+            has_no_code = tool.human or self._options.simulates(tool)
+            version = self._versions[key] = "" if has_no_code else self._version_of(tool)
+            if self._history.versions.get(key) != version:
+                self._log.write(r.Version(key, version))
+        return self._versions[key]
+
+    def _is_of_this_version(self, result: r.Inherited, tool: Tool) -> bool:
+        """Where no version was recorded, a function of the user's is run again if that does no harm."""
+        if result.version is None:
+            return not (tool.readonly and _is_the_users(tool))
+        return result.version == self._version(tool)
+
+    def _pass_on_notes(self, result: r.Inherited, request: Ask | Use) -> None:
+        for note in result.notes:
+            self._log.note(note, request)
+        if isinstance(request, Use) and result.version is None and _is_the_users(request.tool):
+            unsure = "the earlier run did not record its code, so an edit would not be noticed"
+            self._log.note(f"a result of `{request.tool.name}` was reused, but {unsure}", request)
 
 
-def _is_reusable(request: Ask | Use, completion: Completion, ended_well: bool) -> bool:
-    """A failure that the run got over is a tool's result too. Trying again would repeat every later effect."""
-    if isinstance(completion, Answer):
-        return True
-    return ended_well and _changes_world(request) and is_worth_retrying(completion)
-
-
-def _changes_world(request: Request) -> bool:
-    return isinstance(request, Use) and not request.tool.readonly
+def _is_the_users(tool: Tool) -> bool:
+    return tool.python is not None and not tool.span.source.library

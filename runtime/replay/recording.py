@@ -1,6 +1,6 @@
 """A recorded run, as `lampi.recording` gives it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from attrs import evolve, field, frozen
 
@@ -31,6 +31,10 @@ class Recording:
     history: History = field(repr=False)
     folder: str
     """Where the run began."""
+    family: str = field(repr=False)
+    """The id of the first run in its line of forks, which may be its own."""
+    forked_from: "Callable[[], Recording | None] | None" = field(default=None, repr=False)
+    """Only for a fork made by lampi 0.1.0. It gives the earlier run, unless that has been deleted."""
 
     def machine(self) -> Machine:
         """A new machine, at the start of the run.

@@ -45,8 +45,6 @@ def _failures_to_retry(follower: Follower, policy: StandardPolicy) -> list[str]:
     failed: set[str] = set()
     uncaught: list[str] = []
     for request, completion, _ in filter(None, catch_up(follower, policy)):
-        if policy.fork:
-            policy.fork.recall(request)  # it has been used
         if r.is_worth_retrying(completion):
             failed.add(request.id)
             if not follower.machine.catches(request.id):

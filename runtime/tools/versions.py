@@ -29,23 +29,27 @@ from threading import Lock
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import NamedTuple
 
+from runtime.tools.target import Target
+from runtime.tools.toolbox import Bound
+
 _PLAIN = (str, bytes, int, float, complex, type(None), range, Decimal, Fraction, date, time, timedelta, PurePath, Enum)
 _MOST_REMEMBERED = 256
 _FIRST_SEEN: dict[int, tuple[object, bytes]] = {}  # by `id`; the object is kept, so that no other gets its number
 _MUTEX = Lock()
 
 
-def version_of(function: object) -> str:
+def version_of(tool: Bound) -> str:
     try:
-        return _Walk().digest(function).hex()
+        return _of_server(tool).hex() if isinstance(tool, Target) else _Walk().digest(tool.function).hex()
     except Exception:  # data that is too deep or changes just now, or an object with ways of its own
         return os.urandom(16).hex()
 
 
-def version_of_files(words: Iterable[str], folder: str) -> str:
-    """For a command that starts a server: of the files that its arguments name."""
-    paths = [os.path.join(folder, word) for word in words]
-    return _joined(_of_file(path) for path in paths if os.path.isfile(path)).hex()
+def _of_server(target: Target) -> bytes:
+    """By the files that its command's arguments name."""
+    arguments = target.server.address.mcp[1:] if target.server else ()
+    paths = [os.path.join(target.folder or "", word) for word in arguments]
+    return _joined(_of_file(path) for path in paths if os.path.isfile(path))
 
 
 class _Code(NamedTuple):

@@ -1,0 +1,92 @@
+"""Which edits to a tool's function a fork notices, and which it need not."""
+
+import sys
+
+import pytest
+
+import lampi
+
+SOURCE = 'tool f : Int -> Int { python: "f", readonly: true }\nlet main = f 1'
+MODULE = """
+import functools, re
+import helpers
+RATE, TABLE, PATTERN = 2, {"a": [1, {2}]}, re.compile("a+")
+calls = 0
+def helper(n):
+    return n + 10
+class Shop:
+    tax = 3
+    def __init__(self, fee):
+        self.fee = fee
+    def price(self, n):
+        return n * 4 + self.fee
+shop = Shop(5)
+def make(step):
+    return lambda n: n + step
+stepper, bound = make(6), functools.partial(pow, 7)
+@functools.cache
+def cached(n):
+    return n + 8
+def f(n, extra=9):
+    global calls
+    import late
+    calls += 1
+    open("calls", "a").write(".")
+    # a comment
+    used = RATE, TABLE, PATTERN, helper, shop, stepper, bound, cached, helpers.deep, late
+    return sum(1 for _ in used) + (n in {"x", "y", 0})
+def unused():
+    return 11
+"""
+
+
+@pytest.fixture
+def runs_again(write, tmp_path):
+    """Whether a fork calls `f` once more, after an edit."""
+
+    def run(old="", new="", **options):
+        sys.path.insert(0, str(tmp_path))
+        for name, text in ("helpers", "def deep():\n    return 12\n"), ("late", "LATE = 13\n"):
+            write(f"{name}.py", text.replace(old, new))
+            sys.modules.pop(name, None)
+        names = {"__name__": "shop"}
+        exec(compile(MODULE.replace(old, new), "shop.py", "exec"), names)
+        assert lampi.run(SOURCE, tools={"f": names["f"]}, **options).ok
+
+    def runs_again(old, new):
+        run()
+        run(old, new, fork="last")
+        return (tmp_path / "calls").read_text() == ".."
+
+    dont_write, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    yield runs_again
+    sys.dont_write_bytecode = dont_write
+    for name in ("helpers", "late"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize(
+    "old",
+    ["sum(1", "= 2", "{2", "+ 10", "tax = 3", "* 4", "Shop(5", "make(6", "pow, 7", "+ 8", "=9", "n 12", "= 13", '"a+'],
+)
+def test_an_edit_to_anything_that_the_function_uses_is_noticed(runs_again, old):
+    assert runs_again(old, old + "0")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("a comment", "another\n    # comment"), ("return 11", "return 0"), ("calls = 0", "\n\ncalls = 5")],
+)
+def test_comments_other_functions_and_its_own_state_are_no_edit(runs_again, old, new):
+    assert not runs_again(old, new)
+
+
+def test_a_version_is_the_same_in_another_process(spawn, write, tmp_path, monkeypatch):
+    write("shop.py", MODULE)
+    write("helpers.py", "def deep():\n    return 12\n")
+    write("late.py", "")
+    write("p.lampi", SOURCE.replace('"f"', '"shop:f"'))
+    for seed, more in enumerate([(), ("--fork", "last")]):
+        monkeypatch.setenv("PYTHONHASHSEED", str(seed))
+        assert spawn("run", "p.lampi", *more).communicate()[0] == "10\n"
+    assert (tmp_path / "calls").read_text() == "."
