@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import Attribute, asdict, evolve, field, frozen
 
@@ -17,6 +17,7 @@ from runtime.ledger import DEFAULT_BUDGET, DEFAULT_IN_FLIGHT, Ledger
 from runtime.models import endpoints
 from runtime.models.prices import Tariff, dollars
 
+M = TypeVar("M", bound=Machine)
 ENGINES = ("cek", "recursive", "adaptive")
 DEFAULT_ATTEMPTS = 4
 
@@ -120,6 +121,9 @@ class Options:
         return program.call_of_main(self.input_term(program))
 
     def machine(self, program: Program) -> Machine:
+        return self.machine_of(Machine, program)
+
+    def machine_of(self, kind: type[M], program: Program) -> M:
         choose = None
         if self.seed is not None:
             from random import Random
@@ -128,7 +132,7 @@ class Options:
         # A script is read in the order of the calls, which overlap would change.
         overlap = self.overlap and not self.untyped and self.engine != "recursive" and not self.answers
         term = program.around(self.main(program))
-        return Machine(term, self.engine, overlap, self.max_steps, choose, library=program.library)
+        return kind(term, self.engine, overlap, self.max_steps, choose, library=program.library)
 
     def ledger(self) -> Ledger:
         return Ledger(self.budget, self.max_in_flight)

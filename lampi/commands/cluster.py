@@ -15,16 +15,20 @@ def cluster_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--temporal", metavar="HOST:PORT", help="The Temporal server to use.")
     @click.option("--namespace", metavar="NAME", help="With --temporal.  [default: $TEMPORAL_NAMESPACE, or default]")
     @click.option("--task-queue", metavar="NAME", help="With --temporal.  [default: $TEMPORAL_TASK_QUEUE, or lampi]")
+    @click.option(
+        "--codec", metavar="MODULE:NAME", help="With --temporal: a payload codec.  [default: $LAMPI_TEMPORAL_CODEC]"
+    )
     @wraps(command)
-    def with_cluster(temporal: str | None, namespace: str | None, task_queue: str | None, **rest: Any) -> None:
+    def with_cluster(temporal: str | None, **rest: Any) -> None:
+        given = {name: value for name in ("namespace", "task_queue", "codec") if (value := rest.pop(name))}
         if temporal is None:
-            if namespace or task_queue:
-                raise click.UsageError("--namespace and --task-queue go with --temporal")
+            if given:
+                raise click.UsageError("--namespace, --task-queue and --codec go with --temporal")
             return command(cluster=None, **rest)
         from lampi.temporal.cluster import Temporal
 
         with reporting(rest.get("as_json", False)):
-            cluster = Temporal(temporal, namespace=namespace, **({"task_queue": task_queue} if task_queue else {}))
+            cluster = Temporal(temporal, **given)
         command(cluster=cluster, **rest)
 
     return with_cluster

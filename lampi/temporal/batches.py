@@ -53,19 +53,19 @@ class RemoteBatch:
             except LampiError as problem:
                 await self._look_for_an_outage()
                 refused = self._batch.refused(problem.diagnostic, id if used or found else None)
-                return evolve(refused, cost=remote.result(found).cost) if found else refused
+                return evolve(refused, cost=(await remote.result(found)).cost) if found else refused
             finally:
                 self._ledger.settle(share, used)
             spent += used
             if not found.report.stopped_for("budget") or remote.stop.is_set():
-                return await asyncio.to_thread(remote.result, found)  # its copy waits for the disk
+                return await remote.result(found)
             if not lent:
                 break
             share = await self._share(found.report.needs, spent)
             if share is None:
                 share, lent = await self._claim(self._ledger.budget, _ZERO), False
         assert found
-        return self._out_of_money(remote.result(found))
+        return self._out_of_money(await remote.result(found))
 
     async def _go_on(self, id: str, found: Found | None, options: Options, budget: Decimal, lent: bool) -> str:
         """Start a run or resume it, and give the execution to wait for."""

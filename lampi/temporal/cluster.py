@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from calculus.diagnostics import error, install_hint
 from lampi.files import Runnable, program_of
@@ -22,6 +22,8 @@ from runtime.journal import store
 from runtime.journal.header import Header
 
 if TYPE_CHECKING:
+    from temporalio.converter import PayloadCodec
+
     from lampi.temporal.remote import Remote
     from runtime.temporal.activities import Activities
     from runtime.temporal.client import Cluster
@@ -48,6 +50,8 @@ class Temporal:
     namespace: str | None = field(default=None, kw_only=True)
     """By default, that of Temporal's own variables and configuration file."""
     task_queue: str = field(factory=lambda: os.environ.get("TEMPORAL_TASK_QUEUE") or "lampi", kw_only=True)
+    codec: "PayloadCodec | str | None" = field(factory=lambda: os.environ.get("LAMPI_TEMPORAL_CODEC"), kw_only=True)
+    """It encodes all that goes to the server. `module:name` names a codec, or a class or function that makes one."""
 
     def __attrs_post_init__(self) -> None:
         if find_spec("temporalio") is None:
@@ -124,7 +128,7 @@ class Temporal:
         async def work(stop: asyncio.Event) -> Result:
             remote, id, execution = await self._start(source, input, given, stop)
             on_start(id)
-            return remote.result(await remote.follow(id, execution))
+            return await remote.result(await remote.follow(id, execution))
 
         return work
 
@@ -178,7 +182,7 @@ class Temporal:
     async def _connect(self) -> "Cluster":
         from runtime.temporal.client import Cluster
 
-        return await Cluster.connect(self.address, self.namespace, self.task_queue)
+        return await Cluster.connect(self.address, self.namespace, self.task_queue, self.codec)
 
     def _interrupted(self, stop: BaseException, result: Result) -> BaseException:
         return name_the_run(stop, result.run, f'lampi.Temporal("{self.address}")')
@@ -187,7 +191,10 @@ class Temporal:
 def home_of(run: str) -> Temporal | None:
     """The cluster that a run in the local journal lives on, if it is only a copy."""
     header = store.header_of(store.find(run))
-    return Temporal(header.temporal, namespace=header.namespace) if header.temporal else None
+    if header.temporal is None:
+        return None
+    cluster = Temporal(header.temporal, namespace=header.namespace)
+    return evolve(cluster, codec=header.codec) if header.codec else cluster
 
 
 def _whole(run: str | None) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from inspect import isawaitable
+from socket import gethostname
 
 from attrs import define, evolve, field
 
@@ -16,6 +17,7 @@ from lampi.running.result import Result
 from lampi.running.sources import is_team, printed_form, stored_form
 from runtime.ending import Ending
 from runtime.journal import store
+from runtime.journal.database import home
 from runtime.journal.header import StoredProgram
 from runtime.journal.log import Log
 from runtime.journal.records import Decided, Decision, End, Record
@@ -78,9 +80,9 @@ class Remote:
             if changes or ruling:
                 hint = "resume it with no change to wait for it; Ctrl-C then stops it"
                 raise error("config", f"the run {id} is still going on", hint=hint)
-            return self.result(await self.follow(id, found.execution))
+            return await self.result(await self.follow(id, found.execution))
         if _outgrown(found) or (report.status == "ok" and not ruling):
-            return self.result(found)
+            return await self.result(found)
         if header.in_batch:
             changes.setdefault("budget", 0)  # what it did not spend went back to the batch
             changes["lent"] = False
@@ -92,27 +94,42 @@ class Remote:
         policy.log.flush()
         await self.cluster.require_worker()
         execution = await self.cluster.resume(found, records)
-        return self.result(await self.follow(id, execution))
+        return await self.result(await self.follow(id, execution))
 
-    def result(self, found: Found) -> Result:
+    async def result(self, found: Found) -> Result:
         header, report = found.state.header, found.report
-        if self.given.get("journal") is not False:
-            self.copy(found)
         problem = report.error.within(header.program) if report.error else None
+        keeps_a_copy = self.given.get("journal") is not False
+        if keeps_a_copy:
+            await asyncio.to_thread(self.copy, found)  # it waits for the disk
+        if problem and _outgrown(found):
+            problem = evolve(problem, hint=await self._take_home(found) if keeps_a_copy else self._on_offer(found))
         ending = Ending(report.status, report.value, problem, pending=tuple(report.questions))
         program, options = program_in(header.program), header.options({})
         notes = dict.fromkeys([*report.notes, *found.state.keys.notes()])
         return Result.of(ending, report.store, report.cost, found.id, program, options, notes)
 
-    def copy(self, found: Found) -> None:
-        """Put a run in the local journal, for `trace`, `replay` and `runs`. It is marked as living elsewhere."""
+    async def _take_home(self, found: Found) -> str:
+        """Make the copy of an outgrown run the run itself, unless another client was first. Gives the user's hint."""
+        if store.header_of(found.id).temporal:
+            if other := await self.cluster.claim(found.id, f"{gethostname()}:{home().parent}"):
+                return f"the client at {other} has taken the run over, and only it can go on"
+            await asyncio.to_thread(self.copy, found, is_the_run=True)
+        return f"the run so far is kept, and `lampi resume {found.id}` goes on with it on this machine"
+
+    def _on_offer(self, found: Found) -> str:
+        return f"the run so far is kept, and `lampi resume {found.id} --temporal {self.cluster.address}` takes it over"
+
+    def copy(self, found: Found, is_the_run: bool = False) -> None:
+        """Put a run in the local journal, for `trace`, `replay` and `runs`. A mere copy says where the run lives."""
         if store.exists(found.id):
             if not store.header_of(found.id).temporal:
                 return  # it has gone on here
             store.delete(found.id)
         header, records = evolve(found.state.header, folder=os.getcwd()), found.state.records()
-        if not _outgrown(found):
-            header = evolve(header, temporal=self.cluster.address, namespace=self.cluster.client.namespace)
+        if not is_the_run:
+            cluster = self.cluster
+            header = evolve(header, temporal=cluster.address, namespace=cluster.client.namespace, codec=cluster.codec)
         if found.state.report is None:
             going = Diagnostic("interrupted", "it was still going on, on Temporal")
             records.append(End("running", going.to_json(), found.state.history().cost, 0))

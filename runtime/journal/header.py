@@ -99,6 +99,8 @@ class Header:
     temporal: str | None = None
     """If this is only a copy, the address of the cluster that the run lives on."""
     namespace: str | None = None
+    codec: str | None = None
+    """The payload codec of that cluster, as `module:name`."""
     in_batch: bool = False
     """Whether a batch on Temporal lent it its budget."""
     line: Line | None = None
@@ -121,6 +123,7 @@ class Header:
             "fork": self.fork,
             "temporal": self.temporal,
             "namespace": self.namespace,
+            "codec": self.codec,
             "batch": self.in_batch,
             "line": self.line and list(self.line),
         }
@@ -147,6 +150,7 @@ class Header:
             fork=data.get("fork"),
             temporal=data.get("temporal"),
             namespace=data.get("namespace"),
+            codec=data.get("codec"),
             in_batch=data.get("batch", False),
             line=Line(*data["line"]) if "line" in data else None,
         )

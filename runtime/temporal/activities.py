@@ -30,7 +30,8 @@ from runtime.models.prices import NO_CHARGE, Tariff
 from runtime.models.providers.links import Link, link_to
 from runtime.temporal import parcels
 from runtime.temporal.admission import Verdict
-from runtime.temporal.payloads import PAYLOAD, Refusal, decode, encode, too_large
+from runtime.temporal.payloads import LATER, PAYLOAD, Refusal, decode, encode, too_large
+from runtime.temporal.slots import Slots
 from runtime.tools.python import Function
 from runtime.tools.target import Target
 from runtime.world import LiveObjects, LocalWorld
@@ -62,6 +63,8 @@ class Activities:
     """The whole MCP servers, each declared by the tool that lists what it has."""
     _links: dict[Endpoint, Link] = field(factory=dict, init=False)
     world: LocalWorld = field(init=False)
+    slots: Slots = field(init=False)
+    """Set by the worker, once it has an event loop."""
 
     def __attrs_post_init__(self) -> None:
         self.world = LocalWorld(LiveObjects(tools=self._functions), Log(), os.getcwd(), self.trust)
@@ -144,7 +147,10 @@ class Activities:
         fields, id, argument = decode(payload, _keys())
         try:
             target = self._own(Target.from_data(fields))
-            completion = await self._beating(self._invoke(target, id, argument))
+            if not self.slots.has_room_for(_name(target)):
+                return encode(LATER, None)
+            with self.slots.calling(_name(target)):
+                completion = await self._beating(self._invoke(target, id, argument))
         except LampiError as problem:
             return encode(_refusal(problem), None)
         return _result(f"the result of `{target.name}`", encode_completion(completion))
@@ -169,7 +175,11 @@ class Activities:
         tools, run = self.world.tools, activity.info().workflow_id or ""
         pending = tools.call(tools.find(target), run, id, argument, OtherWork.CALLS, readonly=False)
         assert isinstance(pending, Await)  # since nothing may block here
-        completion = await pending()
+        call = asyncio.ensure_future(pending())
+        try:
+            completion = await asyncio.shield(call)
+        finally:
+            call.cancel()  # and do not wait for it: the function may swallow that, and hang on
         assert isinstance(completion, Answer | Fault)
         return completion
 

@@ -9,11 +9,11 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from attrs import define, field
-from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType, WorkflowQueryFailedError
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -21,6 +21,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from calculus.diagnostics import LampiError, error
 from runtime.journal.records import Record
 from runtime.temporal import parcels
+from runtime.temporal.codecs import converter_for, converter_with, decoded, message_of
 from runtime.temporal.execution import FIRST_TASK_TIMEOUT, RECORD
 from runtime.temporal.parcels import RUNNING, Parcel
 from runtime.temporal.payloads import too_large
@@ -58,16 +59,21 @@ class Cluster:
     client: Client
     address: str
     task_queue: str
+    codec: str | None
+    """Its name, if it was given by one."""
     _polled: dict[str, float] = field(factory=dict, init=False)
     """By task queue, the last time at which a worker is known to have polled it."""
 
     @staticmethod
-    async def connect(address: str, namespace: str | None, task_queue: str) -> "Cluster":
+    async def connect(address: str, namespace: str | None, task_queue: str, codec: object = None) -> "Cluster":
         """TLS, an API key and the namespace come from Temporal's usual variables and configuration file."""
+        converter = converter_with(codec)
         try:
             config: dict[str, Any] = {**ClientConfig.load_client_connect_config(), "target_host": address}
+            config["data_converter"] = converter
             config |= {"namespace": namespace} if namespace else {}
-            return Cluster(await asyncio.wait_for(Client.connect(**config), ANSWER_SECONDS), address, task_queue)
+            client = await asyncio.wait_for(Client.connect(**config), ANSWER_SECONDS)
+            return Cluster(client, address, task_queue, codec if isinstance(codec, str) else None)
         except (RuntimeError, ValueError, OSError) as problem:
             cause = "it does not answer" if isinstance(problem, TimeoutError) else str(problem)
             cause = "nothing listens there" if "ConnectionRefused" in cause else cause
@@ -124,6 +130,10 @@ class Cluster:
     async def resume(self, found: Found, records: list[Record]) -> str:
         """Add some records to a run that has ended or stopped, and let it go on. Gives the execution to wait for."""
         if not found.open:
+            with self._explained(found.id):
+                latest = await self.client.get_workflow_handle(found.id).describe(rpc_timeout=_timeout())
+            if latest.run_id != found.execution:
+                raise error("config", f"another client has just resumed the run {found.id}", hint="resume it again")
             found.state.chunks += chunked(records)
             return await self.start(found.state)
         parcel, pages = parcels.wrap(join(chunked(records)), os.urandom(8).hex())
@@ -132,6 +142,28 @@ class Cluster:
             handle = self.client.get_workflow_handle(found.id, run_id=found.execution)
             await handle.signal("resume", parcel, rpc_timeout=_timeout())
         return found.execution
+
+    async def claim(self, id: str, client: str) -> str | None:
+        """Take the right to go on with a run off the cluster. Gives the client that took it before, if one did.
+
+        The claim is a workflow that no worker runs. Temporal starts only one with its id, and keeps it after the run.
+        """
+        claim = f"{id}.taken"
+        with self._explained():
+            try:
+                await self.client.start_workflow(
+                    parcels.TAKEN,
+                    id=claim,
+                    task_queue=parcels.TAKEN,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    execution_timeout=_timeout(),
+                    memo={"by": client},
+                    rpc_timeout=_timeout(),
+                )
+            except WorkflowAlreadyStartedError:
+                about = await self.client.get_workflow_handle(claim).describe(rpc_timeout=_timeout())
+                return str(await about.memo_value("by"))
+        return None
 
     async def find(self, id: str, fresh: bool = False) -> Found:
         """A run as it stands. If it is going on, its records are up to date only with `fresh`, which asks a worker."""
@@ -145,8 +177,8 @@ class Cluster:
                 found = await self._closed(id, about.run_id)
                 return found if isinstance(found, Found) and not found.open else await self.find(id, fresh)
             events = handle.fetch_history_events()
-            first = await anext(events)
-            [parcel] = await self._decode(first.workflow_execution_started_event_attributes.input)
+            started = (await anext(events)).workflow_execution_started_event_attributes
+            [parcel] = await decoded(converter_for(self.client, id), started.input)
             state = await self._open(id, parcel, about.run_id, parcel.get("source"))
             idle = parcel["status"] != RUNNING
             while idle and (event := await anext(events, None)):
@@ -188,6 +220,7 @@ class Cluster:
         closing = WorkflowHistoryEventFilterType.CLOSE_EVENT
         handle = self.client.get_workflow_handle(id, run_id=execution)
         event = await anext(handle.fetch_history_events(wait_new_event=True, event_filter_type=closing))
+        converter = converter_for(self.client, id)
         new = event.workflow_execution_continued_as_new_event_attributes
         failure = event.workflow_execution_failed_event_attributes.failure
         for payloads in (
@@ -195,13 +228,13 @@ class Cluster:
             event.workflow_execution_completed_event_attributes.result,
             failure.application_failure_info.details,
         ):
-            for parcel in await self._decode(payloads):
+            for parcel in await decoded(converter, payloads):
                 if parcel["status"] == RUNNING:
                     return _Next(new.new_execution_run_id)
                 state = await self._open(id, parcel, execution)
                 return Found(id, new.new_execution_run_id or execution, state, bool(new.new_execution_run_id))
-        cause = failure.message or event.workflow_execution_terminated_event_attributes.reason or "no cause is given"
-        raise error("config", f"Temporal ended the run {id}: {cause}")
+        cause = await message_of(converter, failure) or event.workflow_execution_terminated_event_attributes.reason
+        raise error("config", f"Temporal ended the run {id}: {cause or 'no cause is given'}")
 
     async def _watch(self, id: str, stop: asyncio.Event) -> Found:
         """Raises LampiError once waiting has no point. The run itself stays where it is."""
@@ -226,8 +259,8 @@ class Cluster:
                 ) from None
             heard = time.monotonic()
             if pending.pending_workflow_task.attempt >= _TASK_ATTEMPTS:
-                hint = "one step may take over two seconds, or the workers' versions may differ; their logs say which"
-                raise error("limit", f"no worker can get past one step of the run {id}", hint=f"{hint}\n{later}")
+                hint = "the workers may have another codec, or another version of lampi; their logs say which"
+                raise error("config", f"no worker can go on with the run {id}", hint=f"{hint}\n{later}")
         with suppress(RPCError):  # it has just ended, or the server is gone
             await handle.signal("stop", rpc_timeout=_timeout())
         await asyncio.sleep(ANSWER_SECONDS)
@@ -241,9 +274,6 @@ class Cluster:
         if len(pages) < parcel["pages"]:
             raise error("config", f"the run {id} has not yet arrived in full")
         return State.from_bytes(id, parcels.unwrap(parcel, pages))
-
-    async def _decode(self, payloads: Payloads) -> list[Parcel]:
-        return await self.client.data_converter.decode(payloads.payloads)
 
     def _no_worker(self, queue: str) -> LampiError:
         problem = f"no worker serves the task queue `{queue}` of the namespace `{self.client.namespace}`"

@@ -1,8 +1,8 @@
 """One stretch of a run on Temporal: the usual driver, with pauses that keep it inside Temporal's limits.
 
-An execution makes the machine again from the records, and drives it until the run ends, stops, or fills the history.
-Temporal allows a workflow two seconds without yielding, and no clock to measure them. So all work is counted in steps
-of the machine, and the execution yields after every `_BETWEEN_YIELDS` of them.
+An execution makes the machine again from the records, and drives it until the run ends, stops, fills the history, or
+has used up its time (see `stopwatch`). A long computation ends its workflow task now and then, so that timers and
+signals get through.
 
 New records gather in `unsealed`, and move into the state's chunks as they grow. However `run` ends, they are all there.
 """
@@ -11,44 +11,42 @@ import asyncio
 from datetime import timedelta
 from decimal import Decimal
 
-from attrs import evolve
 from temporalio import workflow
 
 from calculus.diagnostics import Diagnostic, LampiError
-from cek.machine import Machine
 from runtime import preflight
 from runtime.driver import Driver
 from runtime.ending import Ending
 from runtime.journal.history import History
 from runtime.journal.log import Log
-from runtime.journal.records import End, Record
+from runtime.journal.records import Done, End, Record, Spare, is_worth_keeping
 from runtime.policy.standard import StandardPolicy
 from runtime.replay.follower import Follower
 from runtime.replay.resuming import catch_up
-from runtime.temporal.gate import BRIEF, end_task
-from runtime.temporal.parcels import KEEP
+from runtime.temporal.gate import Gate, end_task
 from runtime.temporal.payloads import too_large
-from runtime.temporal.policy import WorkflowPolicy, work_of_messages
+from runtime.temporal.policy import WorkflowPolicy
 from runtime.temporal.state import CHUNK, Problem, Report, State, chunked, program_in
+from runtime.temporal.stopwatch import Stopwatch, TimedMachine
 
 FIRST_TASK_TIMEOUT, LONGEST_TASK_TIMEOUT = timedelta(seconds=20), timedelta(seconds=120)
 RECORD = 10_000_000
 """Compressed bytes. A history holds the record as it came in, what was added, and the record as it goes out."""
-STEPS_A_SECOND = 800_000
-"""What a slow, busy worker can do. One that takes a run over must redo all its steps within one workflow task."""
 _BETWEEN_YIELDS = 200_000  # steps
+_HALTED_PAUSE = 2.0  # seconds between two looks at the calls that a halted run waits for
+_OVER = object()
 
 
 class Execution:
     def __init__(self, state: State) -> None:
         self.state = state
         self.unsealed: list[Record] = []
-        self._log = Log(self.unsealed.extend)
+        self._log = Log(self._keep)
         self._stopping = False
-        self._since_yield = 0
+        self._stopwatch = Stopwatch()
         # Each of these is None until the run has got far enough to have it.
         self._policy: WorkflowPolicy | None = None
-        self._machine: Machine | None = None
+        self._machine: TimedMachine | None = None
         self._driver: Driver | None = None
 
     def stop(self) -> None:
@@ -57,13 +55,12 @@ class Execution:
             self._driver.stop()
 
     def next_task_timeout(self) -> timedelta:
-        """Enough for the next execution to redo this one's work three times over."""
-        needed = timedelta(seconds=-(-3 * self._work() // STEPS_A_SECOND))
-        return min(max(needed, workflow.info().task_timeout), LONGEST_TASK_TIMEOUT)
+        """A short one lets another worker take over soon, so a run has the long one only once it has needed it."""
+        return LONGEST_TASK_TIMEOUT if self._halted else workflow.info().task_timeout
 
     async def run(self) -> None:
         """Afterwards the state has a report, unless the run is to go on in a new execution."""
-        history = await self._read_history()
+        history = self._read_history()
         self._log.cost, self._log.notes = history.cost, list(history.notes)
         try:
             ending = await self._go_on(history)
@@ -79,13 +76,8 @@ class Execution:
         if ending:
             self._report(ending)
 
-    async def _read_history(self) -> History:
-        history = History()
-        for chunk in self.state.chunks:
-            records = self.state.records_in(chunk)
-            for record in records:
-                history.add(record)
-            await self._yield_after(30 * len(records) + len(chunk) // 5)
+    def _read_history(self) -> History:
+        history = self.state.history()
         if self.state.keys.missing:  # requests may now differ by a key
             history.notes += self.state.keys.notes()
             for done in history.dones:
@@ -100,84 +92,87 @@ class Execution:
         standard.ledger.spent = history.cost.usd
         policy = self._policy = WorkflowPolicy(standard, self.state)
         await policy.admission.admit_all(preflight.declared(program))
-        machine = options.machine(program)
-        follower, counted = Follower(machine, history), 0
-        for exchange in catch_up(follower, standard):
-            work = machine.steps - counted + (100 + work_of_messages(exchange.request) if exchange else 0)
-            counted = machine.steps
-            await self._yield_after(work)
-        self._machine = machine
+        with self._stopwatch.running():
+            machine = self._machine = options.machine_of(TimedMachine, program)
+            machine.start(self._stopwatch)
+            follower = Follower(machine, history)
+            if any(machine.halted for _ in catch_up(follower, standard)) or machine.halted:
+                return self._out_of_time()
         self._driver = Driver(machine, policy, policy.world, follower.out.values())
         if self._stopping:
             self._driver.stop()
         return await self._drive(self._driver, machine, policy)
 
-    async def _yield_after(self, work: int) -> None:
-        """While nothing else goes on, a local activity is the cheapest way to yield."""
-        self._since_yield += work
-        if self._since_yield > _BETWEEN_YIELDS:
-            self._since_yield = 0
-            await workflow.execute_local_activity(KEEP, start_to_close_timeout=BRIEF)
-
-    async def _drive(self, driver: Driver, machine: Machine, policy: WorkflowPolicy) -> Ending | None:
+    async def _drive(self, driver: Driver, machine: TimedMachine, policy: WorkflowPolicy) -> Ending | None:
         try:
-            await self._take_turns(driver, machine, policy)
+            await self._take_turns(driver, machine, policy.gate)
             finished = driver.finished
         finally:
             policy.closing = True
-            open_timers = set(machine.timers)
+            if not machine.halted:
+                self.state.timers = {id: due for id, due in self.state.timers.items() if id in machine.timers}
             ending = driver.close()
-        self.state.timers = {id: due for id, due in self.state.timers.items() if id in open_timers}
         if finished or machine.outcome:
             return ending
-        if policy.gate.shut and workflow.info().task_timeout >= LONGEST_TASK_TIMEOUT:
-            problem = f"after {machine.steps:,} steps, the run has computed more than a worker could redo in time"
-            return Ending("stopped", error=Diagnostic("limit", problem))
-        return None
+        return self._out_of_time() if machine.halted else None
 
-    async def _take_turns(self, driver: Driver, machine: Machine, policy: WorkflowPolicy) -> None:
+    async def _take_turns(self, driver: Driver, machine: TimedMachine, gate: Gate) -> None:
         """Until the run is finished, or this execution has no room and no call is in flight."""
-        gate, world, info = policy.gate, policy.world, workflow.info()
-        allowed = info.task_timeout.total_seconds() * STEPS_A_SECOND
+        turns = driver.turns()
         task = 0  # the length of the history, which tells one workflow task from the next
-        effort = effort_at_yield = self._work()
-        encoding_at_seal = 0
-        for _ in driver.turns(burst=4):
-            if task != info.get_current_history_length():
-                task, effort_at_yield = info.get_current_history_length(), effort
-            effort = self._work() + world.effort
-            if self._work() > allowed:
-                gate.shut = True
-            if len(self.unsealed) >= CHUNK or world.effort - encoding_at_seal > _BETWEEN_YIELDS:
-                encoding_at_seal = world.effort
+        steps = steps_before_task = machine.steps
+        while True:
+            with self._stopwatch.running():
+                if next(turns, _OVER) is _OVER:
+                    return
+            if task != workflow.info().get_current_history_length():
+                task, steps_before_task = workflow.info().get_current_history_length(), steps
+            steps = machine.steps
+            if len(self.unsealed) >= CHUNK:
                 self._seal()
+            gate.shut = machine.halted
             if gate.full and not gate.flying:
                 return
             gate.release()
-            if gate.shut and machine.busy:
-                await driver.wait()
-                await asyncio.sleep(5)  # a computation slows down until the calls beside it have ended
-            elif effort - effort_at_yield > _BETWEEN_YIELDS:
+            await driver.wait()
+            if machine.halted:
+                await asyncio.sleep(_HALTED_PAUSE)
+            elif machine.busy and steps - steps_before_task > _BETWEEN_YIELDS:
                 await end_task()
-            else:
-                await driver.wait()
 
-    def _work(self) -> int:
-        """What it would take to make the machine again, in steps."""
-        return self._machine.steps + self.state.work if self._machine else 0
+    @property
+    def _halted(self) -> bool:
+        return self._machine is not None and self._machine.halted
+
+    def _out_of_time(self) -> Ending | None:
+        """None if a new execution, with longer tasks, can go on."""
+        if workflow.info().task_timeout < LONGEST_TASK_TIMEOUT:
+            return None
+        return Ending(
+            "stopped", error=Diagnostic("limit", "the run has computed more than a worker could redo in time")
+        )
+
+    def _keep(self, records: list[Record]) -> None:
+        """A completion that a halted machine did not take is kept for when its request is made again."""
+        ignored = self._machine.ignored if self._machine else ()
+        for record in records:
+            if not (isinstance(record, Done) and record.id in ignored):
+                self.unsealed.append(record)
+            elif is_worth_keeping(record.completion):
+                self.unsealed.append(Spare(record.id, record.mark, record.completion))
 
     def _report(self, ending: Ending) -> None:
         machine, policy, cost = self._machine, self._policy, self._log.cost
         status, problem = ending.status, ending.error
         if machine and problem and problem.kind == "limit" and (status == "stopped" or machine.outcome is None):
-            status, problem = "stopped", with_way_home(problem)
+            status = "stopped"
         self._log.write(End(status, problem.to_json() if problem else None, cost, machine.steps if machine else 0))
         self._seal()
         self.state.report = Report(
             status=status,
             value=ending.value,
             error=Problem.of(problem) if problem else None,
-            store=machine.store() if machine else {},
+            store=machine.store() if machine and not machine.halted else {},
             cost=cost,
             notes=self._log.notes,
             time=workflow.time(),
@@ -189,9 +184,3 @@ class Execution:
         self._log.flush()
         self.state.chunks += chunked(self.unsealed, self.state.keys)
         self.unsealed.clear()
-
-
-def with_way_home(limit: Diagnostic) -> Diagnostic:
-    """For a run that Temporal has no more room for."""
-    id = workflow.info().workflow_id
-    return evolve(limit, hint=f"the run so far is kept, and `lampi resume {id}` goes on with it on this machine")

@@ -31,7 +31,7 @@ class Gate:
         self.flying: set[str] = set()
         """Requests that are with a worker, or that wait to try again."""
         self.shut = False
-        """Set once the run has computed as much as one execution may."""
+        """Set once the run has used up the time of this execution."""
         self._width = min(max(_PENDING, max_in_flight), _MOST_PENDING)
         self._queue: deque[_Waiter] = deque()
         self._size_at_start = workflow.info().get_current_history_size()

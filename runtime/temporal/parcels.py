@@ -11,12 +11,14 @@ from typing import Any, TypeAlias
 from temporalio.client import Client
 
 from calculus.diagnostics import error
+from runtime.temporal.codecs import converter_for, converter_for_activity, decoded
 
 FORMAT = 1
 PAGE = 360_000
 """Bytes. In base 64 it stays under the size at which Temporal warns of a payload."""
 WORKFLOW, ADMIT, KEEP, CARRY = "lampi", "lampi.admit", "lampi.keep", "lampi.carry"
 ASK, COUNT, USE = "lampi.ask", "lampi.count", "lampi.use"
+TAKEN = "lampi.taken"
 RUNNING = "running"
 
 Parcel: TypeAlias = dict[str, Any]
@@ -42,10 +44,14 @@ async def gather(client: Client, id: str, execution: str, parcel: Parcel) -> dic
         async for event in client.get_workflow_handle(id, run_id=execution).fetch_history_events():
             signal = event.workflow_execution_signaled_event_attributes
             activity = event.activity_task_scheduled_event_attributes
-            if signal.signal_name == "page" or (activity.activity_type.name == KEEP and activity.input.payloads):
-                key, index, page = await client.data_converter.decode(signal.input.payloads or activity.input.payloads)
-                if key == parcel["key"]:
-                    pages[index] = page
+            if signal.signal_name == "page":
+                key, index, page = await decoded(converter_for(client, id), signal.input)
+            elif activity.activity_type.name == KEEP and activity.input.payloads:
+                key, index, page = await decoded(converter_for_activity(client, id, WORKFLOW, activity), activity.input)
+            else:
+                continue
+            if key == parcel["key"]:
+                pages[index] = page
     return pages
 
 

@@ -10,6 +10,8 @@ from runtime.keys import StandIns
 
 PAYLOAD = 1_500_000
 """Compressed bytes in one request or result. At 2 MiB Temporal refuses a payload."""
+LATER = "later"
+"""What a worker gives in place of a result, when it has no room for another call of a tool just now."""
 
 
 class Refusal(TypedDict):

@@ -24,9 +24,11 @@ from runtime.models.calls import Reply
 from runtime.policy.standard import StandardPolicy
 from runtime.temporal.admission import Admission, target_of
 from runtime.temporal.gate import Gate
-from runtime.temporal.payloads import PAYLOAD, Refusal, encode, too_large
+from runtime.temporal.payloads import LATER, PAYLOAD, Refusal, encode, too_large
 from runtime.temporal.state import State
 from runtime.temporal.world import WorkflowWorld
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0  # seconds before a call that was turned away is offered again
 
 
 class WorkflowPolicy:
@@ -49,7 +51,6 @@ class WorkflowPolicy:
             now = workflow.time()
             due = self._state.timers[request.id] = self._carried_timers.pop(request.id, now + request.seconds)
             return self._standard.routine(evolve(request, seconds=min(due - now, request.seconds)))
-        self._state.work += 300 + work_of_messages(request)
         if self._needs_no_worker(request):
             return self._standard.routine(request)
         return self._through_workers(request)
@@ -124,20 +125,29 @@ class WorkflowPolicy:
     ) -> Generator[Effect, Any, Stored | None]:
         """What the worker gave, or None if it was lost."""
         payload = encode(data, self._state.keys)
-        self.world.effort += len(payload) // 2
         if len(payload) > PAYLOAD:
             problem = too_large(f"the request of `{name_of(request)}`", len(payload)).diagnostic
             _give_up(inner, request, problem, started=False)
-        if turn := self.gate.enter(request.id, len(payload)):
-            try:
-                yield Await(lambda: turn)
-            except Withdrawn:
-                turn.cancel()
-                raise Withdrawn(started=False) from None
-        self.world.payloads[request.id] = payload
-        found: Stored | Refusal | None = yield effect
+        pause = _FIRST_PAUSE
+        while (found := (yield from self._offer(effect, request, payload))) == LATER:
+            self.gate.flying.discard(request.id)
+            yield from _queued(Sleep(pause).on_the_loop())
+            pause = min(2 * pause, _LONGEST_PAUSE)
+        assert not isinstance(found, str)
         if isinstance(found, dict):
             _give_up(inner, request, Diagnostic(found["kind"], found["message"], hint=found["hint"]), found["started"])
+        return found
+
+    def _offer(
+        self, effect: Effect, request: Ask | Use, payload: bytes
+    ) -> Generator[Effect, Any, Stored | Refusal | str | None]:
+        if turn := self.gate.enter(request.id, len(payload)):
+            try:
+                yield from _queued(Await(lambda: turn))
+            finally:
+                turn.cancel()
+        self.world.payloads[request.id] = payload
+        found: Stored | Refusal | str | None = yield effect
         return found
 
     def _as_after_a_crash(self, inner: Routine, use: Use) -> Routine:
@@ -153,9 +163,12 @@ class WorkflowPolicy:
             self.log.write(Decided(use.id, True))
 
 
-def work_of_messages(request: Request) -> int:
-    """The time that making a request's conversation takes, in steps."""
-    return 10 * len(request.messages) if isinstance(request, Ask) else 0
+def _queued(wait: Await) -> Generator[Effect, Any, None]:
+    """A wait before a call leaves."""
+    try:
+        yield wait
+    except Withdrawn:
+        raise Withdrawn(started=False) from None
 
 
 def _abandon(inner: Routine, started: bool) -> None:

@@ -24,7 +24,7 @@ from runtime.questions import Question, Reason
 from runtime.temporal.payloads import decode, encode
 
 SOURCE_CHARACTERS = 200_000
-"""A worker must be able to parse a program within the two seconds that a workflow may go without yielding."""
+"""A worker parses a program again for each execution, and all its other runs wait meanwhile."""
 CHUNK = 500  # records
 
 
@@ -133,8 +133,6 @@ class State:
     """When each open `timeout` expires."""
     failures: dict[str, int] = field(factory=dict)
     """The attempts that open requests have used."""
-    work: int = 0
-    """What its requests add to the machine's steps, as a measure of the time that making the machine again takes."""
     report: Report | None = None
     """None while the run goes on."""
     keys: StandIns = field(default=Factory(lambda self: StandIns(self.id), takes_self=True), init=False)
@@ -147,14 +145,14 @@ class State:
 
     def to_bytes(self) -> bytes:
         report = self.report.to_data() if self.report else None
-        rest = encode([self.timers, self.failures, self.work, report], self.keys)
+        rest = encode([self.timers, self.failures, report], self.keys)
         return join([self._encoded_header(), rest, *self.chunks])
 
     @staticmethod
     def from_bytes(id: str, blob: bytes) -> "State":
         header, rest, *chunks = split(blob)
         state = State(id, Header.from_data(decode(header, None)), chunks)
-        state.timers, state.failures, state.work, report = decode(rest, state.keys)
+        state.timers, state.failures, *_, report = decode(rest, state.keys)  # 0.1.0 had one more
         state.report = Report.from_data(report) if report else None
         state._header_bytes = header
         return state

@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 from calculus.diagnostics import LampiError, error
 from runtime.keys import Keys, mask
-from runtime.temporal.execution import Execution, with_way_home
+from runtime.temporal.execution import Execution
 from runtime.temporal.gate import BRIEF
 from runtime.temporal.parcels import CARRY, KEEP, RUNNING, WORKFLOW, Parcel, unwrap, wrap
 from runtime.temporal.payloads import PAYLOAD, too_large
@@ -120,7 +120,7 @@ async def _hand_on(state: State) -> Parcel:
     blob = state.to_bytes()
     room = _HISTORY - info.get_current_history_size()
     if state.report and len(blob) > room:
-        problem = Problem.of(with_way_home(too_large("the result", len(blob), room).diagnostic))
+        problem = Problem.of(too_large("the result", len(blob), room).diagnostic)
         state.report = evolve(state.report, status="stopped", value=None, store={}, error=problem)
         blob = state.to_bytes()
     out, pages = wrap(blob, info.run_id, **_label(state.report), source=info.run_id)

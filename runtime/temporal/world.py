@@ -30,8 +30,6 @@ class WorkflowWorld:
     def __init__(self, gate: Gate, admission: Admission, keys: StandIns) -> None:
         self.payloads: dict[str, bytes] = {}
         """By request. The policy encodes a call beforehand, since its size decides whether and when it may leave."""
-        self.effort = 0
-        """The time that encoding and decoding have taken, in steps."""
         self._gate, self._admission, self._keys = gate, admission, keys
 
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
@@ -59,5 +57,4 @@ class WorkflowWorld:
             )
         except ActivityError:
             return None
-        self.effort += len(result) // 2
         return decode(result, self._keys)

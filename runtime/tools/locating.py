@@ -12,7 +12,14 @@ from runtime.tools.python import Function
 
 
 def locate(name: str, folder: str | None) -> Function:
-    """The function `module:function`. A module beside the program comes first, whatever its name."""
+    found = locate_object(name, folder)
+    if not callable(found):
+        raise LookupError(f"`{name.partition(':')[2]}` is not a function")
+    return found
+
+
+def locate_object(name: str, folder: str | None) -> object:
+    """What `module:name` stands for. A module beside the program comes first, whatever its name."""
     module, _, path = name.partition(":")
     if not (module and path) or module.startswith("."):
         raise LookupError("write it as `module:function`, or pass a function under that name in `tools=`")
@@ -21,8 +28,6 @@ def locate(name: str, folder: str | None) -> Function:
         if not hasattr(found, part):
             raise LookupError(f"`{module}` has no `{part}`. {did_you_mean(part, dir(found))}".strip())
         found = getattr(found, part)
-    if not callable(found):
-        raise LookupError(f"`{path}` is not a function")
     return found
 
 

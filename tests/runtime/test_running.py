@@ -240,7 +240,7 @@ def test_people_see_speakers_and_spend_but_no_control_characters(serve, cli, wri
 
 def test_a_terminal_shows_the_stream_and_asks_for_approval(serve, write):
     release = threading.Event()
-    serve([Say("[bold]Streaming words", uses=[("send", {"to": "Ann"})], hold=release), "All done."])
+    serve([Say("[bold]Streaming words.", uses=[("send", {"to": "Ann"})], hold=release), "All done."])
     write("post.py", "def send(to): return 'sent to ' + to")
     source = """
     tool send : {to: Text} -> Text { python: "post:send", approval: true }

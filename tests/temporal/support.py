@@ -84,7 +84,7 @@ def executions(cluster, run, replay=True):
         while execution != "":
             handle = client.get_workflow_handle(run, run_id=execution)
             if replay:
-                await Replayer(workflows=[RunWorkflow]).replay_workflow(await handle.fetch_history())
+                await Replayer(workflows=[RunWorkflow], debug_mode=True).replay_workflow(await handle.fetch_history())
             first = await anext(handle.fetch_history_events(page_size=1))
             execution, found = first.workflow_execution_started_event_attributes.continued_execution_run_id, found + 1
         return found

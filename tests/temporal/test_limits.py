@@ -5,8 +5,8 @@ import json
 import random
 import subprocess
 import threading
-import time
 from collections import Counter
+from itertools import count
 
 import pytest
 
@@ -28,12 +28,6 @@ def noise(size, seed=0):
 def history(cluster, run, *more):
     command = [support.TEMPORAL, "workflow", "show", "--address", cluster.address, "-w", run, *more, "-o", "json"]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["events"]
-
-
-@pytest.fixture
-def limits(monkeypatch):
-    """Lowers a limit, for a worker in this process."""
-    return lambda name, value: monkeypatch.setattr(f"runtime.temporal.{name}", value)
 
 
 def test_a_chat_of_1000_turns_and_a_fan_out_of_5000_calls_complete(cluster, provider):
@@ -90,28 +84,6 @@ def test_a_long_computation_yields(cluster):
     assert result.value == 0 and str(history(cluster, result.run)).count("lampi.keep") >= 3
 
 
-def test_a_computation_too_long_to_redo_is_stopped(serve_here, limits):
-    limits("execution.STEPS_A_SECOND", 5_000)
-    cluster = serve_here()
-    result = cluster.run(AGENT + 'let rec f n = f (n + 1)\nlet main = f (length (a "x"))', overlap=False)
-    assert result.error.kind == "limit" and "more than a worker could redo" in result.error.message
-    assert result.cost.calls == 1 and support.executions(cluster, result.run) == 3
-
-
-def test_a_step_that_never_yields_is_reported(serve_here, limits):
-    limits("client._TASK_ATTEMPTS", 2)
-    limits("client._CHECK_SECONDS", 0.1)
-    limits("execution.program_in", lambda stored: [time.sleep(0.1) for _ in range(100)])
-    cluster = serve_here()
-    run = cluster.start("1 + 1")
-    with pytest.raises(lampi.LampiError, match="no worker can get past one step"):
-        cluster.resume(run)
-    command = [support.TEMPORAL, "workflow", "terminate", "--address", cluster.address, "-w", run, "--reason", "stuck"]
-    subprocess.run(command, check=True, capture_output=True)
-    with pytest.raises(lampi.LampiError, match=f"Temporal ended the run {run}: stuck"):
-        cluster.resume(run)
-
-
 def test_a_record_too_large_to_carry_is_stopped(serve_here, limits, keyed):
     limits("gate._EVENTS", 30)
     limits("execution.RECORD", 3000)
@@ -161,7 +133,8 @@ def test_an_approval_outlasts_a_full_history(serve_here, limits):
 
 
 def test_a_script_of_answers_keeps_its_place(serve_here, limits):
-    limits("execution.STEPS_A_SECOND", 100)
+    looks = count()
+    limits("stopwatch.Stopwatch.is_up", property(lambda _: next(looks) == 15))
     cluster, answers = serve_here(), [str(number) for number in range(20)]
     result = cluster.run(AGENT + "let main = map a (range 0 20)", simulate=True, answers={"a": answers})
     assert result.value == answers and support.executions(cluster, result.run) > 1
