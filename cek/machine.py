@@ -24,6 +24,7 @@ from cek.engine.recursive import Recursive
 from cek.engine.stepping import Cek
 from cek.requests import FREE, Completion, Request
 from cek.scheduler import calls, channels, forks, store
+from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import Process
 from cek.scheduler.state import Outcome, Scheduler
 from cek.values.data import to_data
@@ -32,7 +33,7 @@ from cek.values.kinds import PENDING, Value
 
 SLICE = 50_000
 """After this many steps the next process gets its turn."""
-SILENT = frozenset({op.Await, op.EnterTry, op.LeaveTry})
+SILENT = frozenset({op.Await, op.Assert, op.EnterTry, op.LeaveTry})
 """Operations that only keep overlap in order. They are no step, and no point at which schedules differ."""
 _NONE: Mapping[Any, Any] = MappingProxyType({})
 _SMALL = 200  # terms
@@ -70,6 +71,7 @@ class Machine(Scheduler):
         recursive = engine == "recursive" or (engine == "adaptive" and _small_and_sequential(term))
         chosen: Engine = Recursive(library) if recursive else Cek(library, fine)
         super().__init__(chosen, overlap and not recursive)
+        self.guards_wait = library.is_of_0_1_0
         self.max_steps = max_steps
         self.choose = choose
         self.steps = 0
@@ -99,9 +101,10 @@ class Machine(Scheduler):
                 continue
             if self.steps >= stop:
                 break
-            if self.steps == self.max_steps:
-                self._out_of_steps()
-                break
+            if self.max_steps is not None and self.steps >= self.max_steps + self.wasted:
+                if self.in_order(ready[0]):
+                    self._out_of_steps()
+                continue
             if operation is None:
                 self.compute(pause - self.steps)
             else:
@@ -159,8 +162,12 @@ class Machine(Scheduler):
         self.trail.keep(process)
         if self.unconfirmed > calls.WINDOW and not self.settled(process):
             return
+        if self.overlap:
+            self.trail.ahead_of = process.ahead_of
         process.state, process.operation, steps = self.engine.run(process.state, fuel)
         self.steps += steps
+        if self.max_steps is not None:
+            self._count_if_ahead(process, steps)
 
     def perform(self) -> None:
         """Carry out the operation that the moving process has reached."""
@@ -168,6 +175,8 @@ class Machine(Scheduler):
         kind = type(process.operation)
         self.trail.keep(process)
         self.steps += kind not in SILENT
+        if self.max_steps is not None:
+            self._count_if_ahead(process, kind not in SILENT)
         try:
             _RULES[kind](self, process, process.operation)
         except Failure as failure:
@@ -175,21 +184,28 @@ class Machine(Scheduler):
 
     def snapshot(self) -> Snapshot:
         """A point to `rewind` to, on the CEK engine. Rewinding spoils the snapshots taken after its own."""
-        scalars = self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.conflict
+        scalars = self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.wasted, self.conflict
         tables = self.cells.copy(), self.calls.copy(), self.timers.copy(), self.failing.copy()
         return Snapshot(self.trail.mark(), self.steps, scalars, tuple(self.ready), tables)
 
     def rewind(self, snapshot: Snapshot) -> None:
         self.trail.rewind(snapshot.mark)
         self.steps = snapshot.steps
-        self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.conflict = snapshot.scalars
+        self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.wasted, self.conflict = snapshot.scalars
         self.ready = deque(snapshot.ready)
         self.cells, self.calls, self.timers, self.failing = [table.copy() for table in snapshot.tables]
         self.issued, self.withdrawn = [], []
 
     def _turn_ends(self) -> int:
         end = self.steps - self.steps % SLICE + SLICE
-        return end if self.max_steps is None else min(end, self.max_steps)
+        return end if self.max_steps is None else min(end, self.max_steps + self.wasted)
+
+    def _count_if_ahead(self, process: Process, steps: int) -> None:
+        for effect in process.ahead_of:
+            if isinstance(effect, Effect) and tentative(effect):
+                self.trail.keep(effect)
+                effect.steps += steps
+                return
 
     def _end_turn(self) -> None:
         process = self.ready[0]
@@ -203,7 +219,9 @@ class Machine(Scheduler):
 
     def _out_of_steps(self) -> None:
         here = Label(self.engine.position(self.ready[0].state), "it had got this far")
-        error = Diagnostic("steps", f"stopped after {self.steps:,} steps", (here,), "raise `--max-steps` to go further")
+        error = Diagnostic(
+            "steps", f"stopped after {self.max_steps:,} steps", (here,), "raise `--max-steps` to go further"
+        )
         self.end(Outcome("stopped", None, error))
 
 
@@ -239,7 +257,7 @@ def _when_settled(rule: _Rule) -> _Rule:
     """Others would see the operation, so it waits for the calls before it."""
 
     def perform(machine: Machine, process: Process, operation: op.Operation) -> None:
-        if machine.settled(process):
+        if machine.in_order(process):
             rule(machine, process, operation)
 
     return perform
@@ -255,11 +273,12 @@ _RULES: dict[type, _Rule] = {
     op.Receive: _when_settled(_receive),
     op.Close: _when_settled(channels.close),
     op.Fork: forks.fork,
-    op.Consult: calls.consult,
+    op.Apart: calls.set_apart,
     op.Exit: forks.leave,
     op.Ask: calls.call,
     op.Use: calls.call,
     op.Await: _await,
+    op.Assert: calls.guard,
     op.EnterTry: calls.enter_try,
     op.LeaveTry: calls.leave_try,
 }

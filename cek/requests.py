@@ -10,6 +10,7 @@ from calculus.attachments import File
 from calculus.data import Data
 from calculus.source import Span
 from calculus.syntax.signatures import Signature
+from cek.lead import NO_LEAD, Lead
 from cek.values.kinds import Agent, Tool
 
 
@@ -54,6 +55,7 @@ class Ask:
     """The agent's own, or the options of a `choose`."""
     may_use_tools: bool = False
     """False with `agent.tools` means that the tools are still declared, but the model must now answer."""
+    lead: Lead = field(default=NO_LEAD, repr=False)
 
 
 @define(eq=False)
@@ -65,6 +67,9 @@ class Use:
     span: Span = field(repr=False)
     tool: Tool
     argument: Data
+    lead: Lead = field(default=NO_LEAD, repr=False)
+    branch: str = ""
+    """How the ids start in the innermost branch around it that has others beside it. Empty outside all such."""
 
 
 @define(eq=False)

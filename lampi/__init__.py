@@ -25,7 +25,9 @@ _MODULES = {
     "lampi.teams.coordinators": [
         "Chain", "FullyConnected", "Hierarchy", "Panel", "PhasedCoordinator", "SequentialCoordinator", "Star",
     ],
-    "lampi.teams.flow": ["AsyncPar", "Fst", "Guard", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole"],
+    "lampi.teams.flow": [
+        "AsyncPar", "Fst", "Guard", "Guardrail", "Handoff", "If", "Loop", "Pair", "Par", "Route", "Snd", "Whole",
+    ],
     "lampi.teams.memory": ["Memory", "SharedMemory"],
     "lampi.teams.servers": ["Server"],
     "lampi.teams.steps": ["Compose", "Tool"],
@@ -79,6 +81,7 @@ if TYPE_CHECKING:
         AsyncPar as AsyncPar,
         Fst as Fst,
         Guard as Guard,
+        Guardrail as Guardrail,
         Handoff as Handoff,
         If as If,
         Loop as Loop,

@@ -1,7 +1,7 @@
 """The driver: it takes requests from a machine, runs the policy's routine for each, and gives back the completions.
 
 `pump` does all the work that needs no waiting, and `wait` starts what must be awaited and sleeps until there is more to
-pump. So a run that never waits never imports asyncio, and nothing here reads a clock or starts a thread.
+pump. So a run that never waits never imports asyncio, and nothing here has a clock or a thread of its own.
 
 A request that is still wanted is in exactly one place:
 
@@ -9,6 +9,7 @@ A request that is still wanted is in exactly one place:
     `_held`     likewise, but it must not start, because the run is about to stop
     `_jobs`     its routine has started. The job is `waiting` for one thing, or else its result is in `_inbox`
     `_blocked`  its routine raised LampiError, as for want of money or an approval
+    `_refused`  likewise, but it ran ahead, and may yet be undone
 
 What always holds:
 
@@ -19,25 +20,34 @@ What always holds:
 - Every routine runs to its end. One that is no longer wanted has `Withdrawn` thrown into it, so it settles its claim.
 - While anything is blocked, nothing new starts except questions to a person, and the machine computes no further than a
   completion takes it. The run stops once the calls in flight have ended, so their answers are kept.
+- A plain function blocks this thread only when the calls that overlap has put beside it have been launched.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial
+from itertools import chain
+from math import inf
 from typing import TYPE_CHECKING, Protocol
 
-from attrs import define, evolve
+from attrs import evolve
 
 from calculus.diagnostics import Diagnostic, LampiError
-from cek.requests import Answer, Completion, Request, Timer
+from cek.lead import Doubt
+from cek.requests import Answer, Ask, Completion, Request, Timer, Use
 from cek.scheduler.state import Outcome
-from runtime.effects import Await, CallModel, Effect, OtherWork, Routine, Sleep, Withdrawn, WorldEffect
+from cek.values.kinds import Tool
+from runtime.clocks import Clock
+from runtime.effects import Await, Effect, OtherWork, Routine, Sleep, Turn, Withdrawn, WorldEffect
 from runtime.ending import Ending
+from runtime.jobs import Job
 from runtime.journal.log import Log
 from runtime.journal.records import Done, End, Spare, is_worth_keeping, mark
 from runtime.ledger import Claim, Ledger
 from runtime.loop import PrivateLoop
 from runtime.questions import Unanswered
+from runtime.queues import Succession, Ticket, steps_to
 
 if TYPE_CHECKING:
     import asyncio
@@ -45,6 +55,7 @@ if TYPE_CHECKING:
 GRACE = 10.0
 """Seconds that a run waits, after a call's failure has ended it, for the replies that a resume would need."""
 _BURST = 500  # routines moved by one `pump`, before others on the event loop get a turn
+_FRESH = 0.001  # seconds since the event loop last had a turn, within which plain functions follow one another
 
 
 class Drivable(Protocol):
@@ -80,21 +91,14 @@ class Policy(Protocol):
 class World(Protocol):
     """Makes it happen."""
 
+    def now(self) -> float:
+        """In seconds, from any origin."""
+
+    def is_plain(self, tool: Tool) -> bool:
+        """Whether it is a Python function that is not `async`."""
+
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         """The effect's result, or an `Await` for it. A result that is an exception is raised in the routine."""
-
-
-@define(eq=False)
-class _Job:
-    request: Request
-    routine: Routine
-    waiting: "Claim | Await | asyncio.Task[None] | None" = None
-    """An `Await` is yet to be started. None while the job moves, or its result is in the inbox."""
-    effect: Effect | None = None
-    """The latest that had to be awaited."""
-    started: bool = False
-    """Whether the effect that it waits for has reached the world."""
-    wanted: bool = True
 
 
 class Driver:
@@ -107,26 +111,39 @@ class Driver:
         self._queued: deque[Request] = deque()
         self._held: list[Request] = []
         self._unstarted: set[str] = set()  # the ids in `_queued` and `_held` that have not been withdrawn
-        self._jobs: dict[str, _Job] = {}
-        self._timers = 0  # how many of `_jobs` are timers, which alone do not keep a run going
+        self._jobs: dict[str, Job] = {}
+        self._clocks: dict[str, Clock] = {}  # of the timers among `_jobs`, which alone do not keep a run going
+        self._refused: dict[str, LampiError] = {}
+        self._stakes: set[Doubt] = set()  # the open ones on which this run may have staked money
+        self._succession = Succession()
+        self._to_block: dict[Ticket, None] = {}  # of the plain functions that are next to be called in this thread
+        self._loop_turned_at = -inf
         self._blocked: dict[str, LampiError] = {}
-        self._inbox: deque[tuple[_Job, object]] = deque()
-        self._to_launch: list[_Job] = []  # those that began to wait for an `Await` since the last `wait`
+        self._inbox: deque[tuple[Job, object]] = deque()
+        self._to_launch: list[Job] = []  # those that began to wait for an `Await` since the last `wait`
         self._cancelled: list[asyncio.Task[None]] = []  # they may still be cleaning up
         self._waker: asyncio.Future[None] | None = None  # what `wait` sleeps on
         self._before_first_step = out is None
         self._stopping = False
+        self._lets_tools_finish = False
         self._enqueue(out or ())
 
     @property
+    def stopping(self) -> bool:
+        return self._stopping
+
+    @property
     def finished(self) -> bool:
+        jobs = self._jobs.values()
         if self._stopping:
-            return True
-        if self._before_first_step or self._inbox or len(self._jobs) > self._timers:
+            return not (self._lets_tools_finish and any(job.is_changing_the_world for job in jobs))
+        if self._before_first_step or self._inbox or self._to_block:
             return False
         if self._machine.outcome is not None:
-            return True
-        return bool(self._blocked) and not self._queued
+            return len(jobs) == len(self._clocks)
+        if not self._blocked or self._queued:
+            return False
+        return all(type(job.request) is Timer or job.waits_for_earlier_calls for job in jobs)
 
     def turns(self, burst: int = _BURST) -> Iterator[None]:
         """Pump until the run is finished. Between two pumps it yields, for the caller to `wait`."""
@@ -151,23 +168,27 @@ class Driver:
         """Start what the last pump asked for, and wait until there is more to pump."""
         import asyncio
 
-        if self._stopping:
-            return
         loop = asyncio.get_running_loop()
+        if self._stopping:
+            self._waker = waker = loop.create_future()
+            if not self.finished and not any(job.wanted for job in self._jobs.values()):
+                await waker
+            return
         for job in self._to_launch:
             if isinstance(job.waiting, Await):
                 job.waiting = loop.create_task(self._await(job, job.waiting))
         self._to_launch.clear()
-        if self._inbox or self._queued or self._may_compute or not self._jobs:
+        if self._inbox or self._queued or self._to_block or self._may_compute or not self._jobs:
             await asyncio.sleep(0)
         else:
             self._waker = waker = loop.create_future()
             if not self._stopping:  # a signal may have come just now
                 await waker
+        self._loop_turned_at = inf  # the next pump reads the clock, if it matters
 
     def stop(self) -> None:
         """Start nothing more. For callers on the driver's own event loop."""
-        self._stopping = True
+        self._stopping, self._lets_tools_finish = True, False
         self._wake()
 
     def refuse(self, problem: LampiError) -> None:
@@ -176,19 +197,18 @@ class Driver:
         self.stop()
 
     def interrupt(self) -> None:
-        """`stop`, for a signal handler or another thread."""
-        self._stopping = True
+        """`stop`, for a signal handler or another thread. The first lets tools that are changing the world finish."""
+        self._stopping, self._lets_tools_finish = True, not self._stopping
         waker = self._waker
         if waker and not waker.get_loop().is_closed():
             waker.get_loop().call_soon_threadsafe(self._wake)
 
     def close(self) -> Ending:
         """End the run wherever it stands, keeping every answer that has arrived."""
-        self._stopping = True
-        self._withdraw(list(self._jobs))
-        while self._inbox:
-            job, result = self._inbox.popleft()
-            self._move(job, Withdrawn(started=True) if isinstance(result, BaseException) else result)
+        self._stopping, self._lets_tools_finish = True, False
+        self._let_go()
+        for doubt in self._stakes:
+            self._policy.ledger.write_off(doubt)
         ending = self._ending()
         error = ending.error.to_json() if ending.error else None
         self._log.write(End(ending.status, error, self._log.cost, self._machine.steps))
@@ -200,6 +220,13 @@ class Driver:
         import asyncio
 
         await asyncio.gather(*self._cancelled, return_exceptions=True)
+
+    def _let_go(self) -> None:
+        """The run is stopping. A result that has arrived, or that is waited for, is recorded as a spare."""
+        self._withdraw(list(self._jobs), spare=lambda job: self._lets_tools_finish and job.is_changing_the_world)
+        while self._inbox:
+            job, result = self._inbox.popleft()
+            self._move(job, Withdrawn(started=True) if isinstance(result, BaseException) else result)
 
     def _ending(self) -> Ending:
         if outcome := self._machine.outcome:
@@ -232,12 +259,23 @@ class Driver:
                 self._move(*inbox.popleft())
             elif queued:
                 self._start(queued.popleft())
+            elif self._to_block and self._may_block():
+                ticket, _ = self._to_block.popitem()
+                ticket.admit()
             else:
                 if self._may_compute:
                     self._log.flush()
                     self._advance()
                 break
+        if self._stopping and self._lets_tools_finish:
+            self._let_go()
+        self._log.release_guarded()
         self._log.flush()
+
+    def _may_block(self) -> bool:
+        now = self._world.now()
+        self._loop_turned_at = min(self._loop_turned_at, now)
+        return not self._to_launch and now - self._loop_turned_at < _FRESH
 
     def _advance(self) -> None:
         machine = self._machine
@@ -246,7 +284,7 @@ class Driver:
         if machine.outcome is not None:
             self._wind_down(machine.outcome)
         elif withdrawn := machine.take_withdrawn():
-            self._withdraw(withdrawn)
+            self._withdraw(withdrawn, spare=_is_still_running)
 
     def _enqueue(self, requests: Iterable[Request]) -> None:
         for request in requests:
@@ -260,24 +298,61 @@ class Driver:
             self._held.append(request)
             return
         self._unstarted.remove(request.id)
-        self._add_job(request, self._policy.routine(request))
+        if isinstance(request, Use) and (self._jobs or self._queued or self._cancelled or self._machine.busy):
+            plain = not request.tool.readonly or self._world.is_plain(request.tool)
+            return self._add_job(Job(request, self._in_turn(request, plain), plain=plain))
+        if isinstance(request, Ask) and (doubt := request.lead.tried) and doubt not in self._stakes:
+            self._stakes.add(doubt)
+            doubt.when_over(partial(self._write_off, doubt))
+        self._add_job(Job(request, self._policy.routine(request)))
 
-    def _add_job(self, request: Request, routine: Routine) -> None:
-        if type(request) is Timer:
-            self._timers += 1
-        job = self._jobs[request.id] = _Job(request, routine)
+    def _write_off(self, doubt: Doubt) -> None:
+        self._stakes.remove(doubt)
+        self._policy.ledger.write_off(doubt)
+
+    def _in_turn(self, use: Use, plain: bool) -> Routine:
+        """The routine of a tool that has other work beside it. One that changes the world is never ahead of a call."""
+        if plain:
+            queues = [self._succession.place(path, step) for path, step in steps_to(use.id)]
+        else:
+            queues = [self._policy.ledger.tool_slots.place(use.lead.calls)]
+        with ExitStack() as places:
+            for queue in queues:
+                if not (ticket := places.enter_context(queue)).admitted:
+                    yield ticket
+            if plain and self._other_work(use) is OtherWork.AHEAD:
+                self._to_block[ticket := Ticket()] = None
+                places.callback(self._to_block.pop, ticket, None)
+                yield ticket
+            return (yield from self._policy.routine(use))
+
+    def _add_job(self, job: Job) -> None:
+        id = job.request.id
+        if type(job.request) is Timer:
+            clock = self._clocks[id] = Clock(self._world.now)
+            job.routine = clock.timing(job.routine)
+        elif self._clocks:
+            forks = [path + step for path, step in steps_to(id)]
+            job.clocks = [self._clocks[fork] for fork in forks if fork in self._clocks]
+            for clock in job.clocks:
+                clock.count(under_way=1, queued=0)
+        self._jobs[id] = job
         self._move(job, None)
 
-    def _remove_job(self, job: _Job) -> None:
-        if type(job.request) is Timer:
-            self._timers -= 1
+    def _remove_job(self, job: Job) -> None:
+        for clock in job.clocks:
+            clock.count(under_way=-1, queued=0)
+        self._clocks.pop(job.request.id, None)
         del self._jobs[job.request.id]
 
     # From a routine to the world.
 
-    def _move(self, job: _Job, result: object) -> None:
+    def _move(self, job: Job, result: object) -> None:
         """Give a routine the result of its last effect, and carry out its next ones until one has to wait."""
         routine = job.routine
+        job.set_queued(False)
+        if isinstance(result, Ticket) and not job.wanted:
+            result = Withdrawn(started=False)
         while job.waiting is None:
             job.started = False
             try:
@@ -290,40 +365,52 @@ class Driver:
                 return self._give_up(job, problem)
             result = self._carry_out(job, effect) if job.wanted else Withdrawn(started=False)
 
-    def _carry_out(self, job: _Job, effect: Effect) -> object:
+    def _carry_out(self, job: Job, effect: Effect) -> object:
         """The effect's result, unless the job is left `waiting` for it."""
         if isinstance(effect, Claim):
             granted = self._policy.ledger.claim(effect)
             if granted is None:
                 job.waiting = effect
+                job.set_queued(True)
                 effect.decided = partial(self._deliver, job)
             return granted
+        if isinstance(effect, Ticket):
+            job.waiting = effect
+            job.set_queued(True)
+            effect.on_admit = partial(self._deliver, job, effect)
+            return None
         result = effect if isinstance(effect, Await) else self._perform(job, effect)
         if isinstance(result, Await):
             job.waiting, job.effect = result, effect
+            job.set_queued(isinstance(effect, Turn | Await))
             self._to_launch.append(job)
         return result
 
-    def _perform(self, job: _Job, effect: WorldEffect) -> object:
-        others = self._other_work()
+    def _perform(self, job: Job, effect: WorldEffect) -> object:
+        others = self._other_work(job.request)
         try:
-            if others is OtherWork.NONE:  # the world may block
+            if others is OtherWork.NONE or (others is OtherWork.AHEAD and job.plain):  # the world may block
                 self._log.flush()
             return self._world.perform(effect, others)
         except BaseException:  # as for Ctrl-C in a tool; `close` then lets the routine end
             self._inbox.append((job, Withdrawn(started=True)))
             raise
 
-    def _other_work(self) -> OtherWork:
-        if self._timers:
+    def _other_work(self, request: Request) -> OtherWork:
+        if self._clocks:
             return OtherWork.TIMERS
         if self._cancelled:
             self._cancelled = [task for task in self._cancelled if not task.done()]
-        if len(self._jobs) > 1 or self._queued or self._cancelled or self._machine.busy:
+        busy = self._machine.busy
+        if not (len(self._jobs) > 1 or self._queued or self._cancelled or busy):
+            return OtherWork.NONE
+        if not isinstance(request, Use):
             return OtherWork.CALLS
-        return OtherWork.NONE
+        open_ids = chain(self._jobs, (queued.id for queued in self._queued))
+        alone = not request.branch or (not busy and all(id.startswith(request.branch) for id in open_ids))
+        return OtherWork.AHEAD if alone else OtherWork.CALLS
 
-    async def _await(self, job: _Job, start: Await) -> None:
+    async def _await(self, job: Job, start: Await) -> None:
         job.started = True
         try:
             result = await start()
@@ -332,7 +419,7 @@ class Driver:
         if job.waiting is not None:  # a function may swallow its cancellation
             self._deliver(job, result)
 
-    def _deliver(self, job: _Job, result: object) -> None:
+    def _deliver(self, job: Job, result: object) -> None:
         job.waiting = None
         self._inbox.append((job, result))
         if self._waker:
@@ -345,7 +432,7 @@ class Driver:
 
     # From a routine that has ended, back to the machine.
 
-    def _complete(self, job: _Job, completion: Completion) -> None:
+    def _complete(self, job: Job, completion: Completion) -> None:
         request, log = job.request, self._log
         if isinstance(request, Timer):
             if job.wanted and self._blocked:
@@ -359,6 +446,7 @@ class Driver:
             log.write(Spare(request.id, mark(request), completion))
         if log.on_event:
             log.tell_end(request, completion)
+            log.release_guarded()
 
     def _give(self, request: Request, completion: Completion) -> None:
         machine = self._machine
@@ -373,27 +461,36 @@ class Driver:
         self._held.append(evolve(timer, seconds=0))
         self._withdraw([id for id in self._jobs if id.startswith(f"{timer.id}.")])
 
-    def _give_up(self, job: _Job, problem: BaseException) -> None:
+    def _give_up(self, job: Job, problem: BaseException) -> None:
         if isinstance(problem, Withdrawn):
             if not isinstance(job.request, Timer):
                 self._log.tell("withdrawn", job.request)
         elif not isinstance(problem, LampiError):
             raise problem
         elif job.wanted:
-            self._blocked[job.request.id] = problem
+            assert not isinstance(job.request, Timer)
+            self._refused[job.request.id] = problem
+            job.request.lead.calls.when_over(partial(self._block, job.request))
+
+    def _block(self, request: Ask | Use) -> None:
+        if request.id in self._refused and not request.lead.calls.is_undone:
+            self._blocked[request.id] = self._refused.pop(request.id)
 
     # Requests that are no longer wanted.
 
-    def _withdraw(self, ids: list[str]) -> None:
-        """All are marked first, since one claim that is given up may let the next be granted."""
+    def _withdraw(self, ids: list[str], spare: Callable[[Job], bool] = lambda job: False) -> None:
+        """The jobs that are to be spared run on. All are marked first, since a claim given up may let the next go."""
         jobs = [self._jobs[id] for id in ids if id in self._jobs]
         for job in jobs:
             job.wanted = False
         self._unstarted.difference_update(ids)
+        for id in ids if self._refused else ():
+            self._refused.pop(id, None)
         if self._blocked and not self._stopping:
             self._unblock(ids)
         for job in jobs:
-            self._cancel(job)
+            if not spare(job):
+                self._cancel(job)
 
     def _unblock(self, ids: list[str]) -> None:
         """If the program no longer wants any call that the run was to stop for, the run goes on."""
@@ -403,14 +500,17 @@ class Driver:
             self._queued += self._held
             self._held.clear()
 
-    def _cancel(self, job: _Job) -> None:
+    def _cancel(self, job: Job) -> None:
         waiting, job.waiting = job.waiting, None
         if waiting is None:
             return
         if isinstance(waiting, Claim):
             self._policy.ledger.abandon(waiting)
+        elif isinstance(waiting, Ticket):
+            waiting.on_admit = None
         elif not isinstance(waiting, Await):
             waiting.cancel()
+            self._loop_turned_at = -inf
             self._cancelled.append(waiting)
         self._inbox.append((job, Withdrawn(job.started)))
 
@@ -419,15 +519,19 @@ class Driver:
         self._queued.clear()
         jobs = self._jobs.values()
         flying = []
-        if outcome.request is not None and self._log.store is not None:
-            flying = [job for job in jobs if isinstance(job.effect, CallModel) and job.started and job.waiting]
-        for job in flying:
-            job.wanted = False
-        self._withdraw([job.request.id for job in jobs if job.wanted])
+        by_a_call = outcome.request is not None or (outcome.error is not None and outcome.error.kind == "provider")
+        if by_a_call and self._log.store is not None:
+            flying = [job for job in jobs if job.awaits_a_reply]
+        self._withdraw(list(self._jobs), spare=set(flying).__contains__)
         if flying:
-            self._add_job(Timer("", "", flying[0].request.span, GRACE), self._grace())
+            self._add_job(Job(Timer("", "", flying[0].request.span, GRACE), self._grace()))
 
     def _grace(self) -> Routine:
         yield Sleep(GRACE)
         self._withdraw(list(self._jobs))
         return Answer()
+
+
+def _is_still_running(job: Job) -> bool:
+    """A plain function that was undone cannot be stopped, so it keeps its turn. Only a `timeout` goes on without it."""
+    return job.plain and job.in_flight and not job.clocks

@@ -16,6 +16,7 @@ from runtime.ledger import Claim
 from runtime.models.calls import Call
 from runtime.models.endpoints import Endpoint
 from runtime.questions import Question
+from runtime.queues import Ticket
 
 _FOR_EVER = 1e9  # seconds; an event loop refuses much more
 
@@ -67,7 +68,7 @@ class Await(partial[Awaitable[object]]):
 
 WorldEffect: TypeAlias = CallModel | CountTokens | Turn | CallTool | Sleep | Question
 """A `Question` gives a `Decision`, or None if there is no one to ask."""
-Effect: TypeAlias = WorldEffect | Claim | Await
+Effect: TypeAlias = WorldEffect | Claim | Ticket | Await
 """A `Claim` goes to the ledger, and gives whether the call can be paid for."""
 Routine: TypeAlias = Generator[Effect, Any, Completion]
 """It may also raise LampiError, which no program can catch: the run stops, and can be resumed."""
@@ -85,5 +86,8 @@ class OtherWork(Enum):
     """What else goes on in a run, and would be held up if the world blocked to carry out an effect."""
 
     NONE = 0
-    CALLS = 1
-    TIMERS = 2
+    AHEAD = 1
+    """Only what the program puts before or after it, and overlap has put beside it."""
+    CALLS = 2
+    """Those of other branches."""
+    TIMERS = 3

@@ -207,16 +207,16 @@ class Run:
 
     @contextmanager
     def _held_interrupts(self) -> Iterator[None]:
-        """Hold Ctrl-C back until it cannot come between an answer and its record. A second one is not held."""
+        """Hold Ctrl-C back until it cannot cut a tool off, or part an answer from its record. A second is not held."""
 
         def interrupt(*_: object) -> None:
-            urgent = self.world.caller.blocking or self.driver.finished
+            urgent = self.world.caller.blocking or self.driver.stopping or self.driver.finished
             self.driver.interrupt()
             if urgent:
                 raise KeyboardInterrupt
 
         try:
-            ours = self._journal is not None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
             if ours:
                 signal.signal(signal.SIGINT, interrupt)
         except ValueError:  # not the main thread

@@ -6,6 +6,7 @@ servers and threads on first use, and keeps them until `close`. The connections 
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING, assert_never
 
 from attrs import evolve, field, frozen
@@ -77,6 +78,15 @@ class LocalWorld:
             self._links[endpoint] = link_to(endpoint, self._trusted, span)
         return self._links[endpoint]
 
+    def now(self) -> float:
+        return monotonic()
+
+    def is_plain(self, tool: Tool) -> bool:
+        try:
+            return tool.python is not None and self.tools.is_plain(self.tools.bind(tool))
+        except LampiError:  # the policy will meet it too
+            return False
+
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         if isinstance(effect, CallTool):
             use = effect.use
@@ -84,6 +94,7 @@ class LocalWorld:
         if isinstance(effect, CallModel):
             call = effect.call
             if model := self._live.model:
+                others = OtherWork.CALLS if others is OtherWork.AHEAD else others  # it overlaps, as a model would
                 return self.caller.call(self._model, call, partial(model, call), others, readonly=True)
             return Await(
                 self.link(call.endpoint).send, call, partial(self._hear, effect) if self._log.on_event else None
@@ -98,7 +109,7 @@ class LocalWorld:
         if isinstance(effect, Question):
             live = self._live
             callee, person = (self._ask, live.ask) if effect.reason == "question" else (self._approve, live.approve)
-            return self.caller.call(callee, effect, partial(person, effect), others, readonly=False) if person else None
+            return self.caller.call(callee, effect, partial(person, effect), others, readonly=True) if person else None
         assert_never(effect)
 
     async def close(self) -> None:

@@ -15,7 +15,8 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.scope import offer_problem
 from cek.engine import servers
-from cek.engine.operations import Apply, Ask, Consult, EnterKernel, Use, tuple_or_only
+from cek.engine.operations import Apart, Apply, Ask, EnterKernel, Use, tuple_or_only
+from cek.engine.reach import may_change_world
 from cek.requests import Answer, Completion, Fault, Message, message
 from cek.values.data import fitted_data, show, to_data
 from cek.values.decoding import Mismatch, decode, parameters, takes_a_record
@@ -152,9 +153,7 @@ def _with_tools(agent: Agent, loop: str, subject: Value, *more: Value) -> Action
     if any(tool.run is not None for tool in agent.tools):
         return enter(argument)
     job = Apply(Primitive(agent.name, enter, 1), argument)
-    changes_world = any(tool.needs_a_person or not tool.readonly for tool in agent.tools)
-    changes_world = changes_world or any(map(servers.changes_world, agent.servers))
-    return Consult([job], tuple_or_only, agent=agent, subject=subject, changes_world=changes_world)
+    return Apart([job], tuple_or_only, name=agent.name, subject=subject, changes_world=may_change_world(agent))
 
 
 def take_turn(agent: Agent, messages: Value, may_use_tools: Value, private: Value) -> Ask:
@@ -272,6 +271,13 @@ def use(agent: Agent, wanted: Value) -> Action:
         return call(tool, lazily(read_arguments, tool, written))
     except (ValueError, RecursionError) as problem:
         raise Failure("tool", f"bad arguments for `{name}`: {problem}") from None
+
+
+def delegate(agent: Agent, grant: Value, wanted: Value) -> Apart:
+    """Set apart one of several calls that a model asked for in one turn."""
+    name, written = text(field(wanted, "name")), field(wanted, "arguments")
+    changes_world = any(may_change_world(tool) for tool in agent.tools if tool.name == name)
+    return Apart([Apply(grant, wanted)], tuple_or_only, name=name, subject=written, changes_world=changes_world)
 
 
 def short_form(pair: Value) -> Agent:

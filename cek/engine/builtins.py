@@ -3,9 +3,21 @@
 from collections.abc import Callable
 
 from cek.engine import agents
-from cek.engine.operations import Allocate, Apply, Close, EnterKernel, Fork, Read, Swap, Take, Write, tuple_or_only
+from cek.engine.operations import (
+    Allocate,
+    Apply,
+    Assert,
+    Close,
+    EnterKernel,
+    Fork,
+    Read,
+    Swap,
+    Take,
+    Write,
+    tuple_or_only,
+)
 from cek.values.failures import expect, items, number, whole
-from cek.values.kinds import Action, Cell, Channel, Primitive, Value
+from cek.values.kinds import Action, Cell, Channel, Primitive, Unknown, Value, so_far
 from cek.values.lists import List
 from cek.values.primitives import PURE
 
@@ -20,6 +32,12 @@ def _timeout(seconds: Value, function: Value) -> Fork:
     return Fork([Apply(function, None)], tuple_or_only, seconds=max(0, min(number(seconds), _LONGEST)))
 
 
+def _assert(test: Value) -> Assert | None:
+    test = so_far(test)
+    on_its_way = isinstance(test, Unknown) and test.arrives
+    return Assert(test) if on_its_way or not expect(test, bool) else None
+
+
 _CONTROL: dict[str, tuple[int, Callable[..., Value | Action]]] = {
     "ref": (1, lambda value: Allocate(Cell(value))),
     "read": (1, lambda cell: Read(expect(cell, Cell))),
@@ -29,6 +47,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value | Action]]] = {
     "pmap": (2, _pmap),
     "pmap_limit": (3, lambda limit, function, subjects: _pmap(function, subjects, whole(limit, "a limit", 1))),
     "timeout": (2, _timeout),
+    "assert": (1, _assert),
     "Lam": (1, agents.short_form),
     "choose": (3, agents.choose),
     "converse": (2, agents.converse),
@@ -38,6 +57,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value | Action]]] = {
     "swap'": (3, Swap),
     "ask'": (4, agents.take_turn),
     "use'": (2, agents.use),
+    "apart'": (3, agents.delegate),
 }
 BUILTINS = {name: Primitive(name, function, arity) for name, (arity, function) in (PURE | _CONTROL).items()}
 

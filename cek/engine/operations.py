@@ -119,6 +119,11 @@ class Fork(Operation):
     limit: int | None = None
     seconds: float | None = None
 
+    @property
+    def width(self) -> int:
+        """How many of its branches run at once."""
+        return min(len(self.jobs), self.limit) if self.limit else len(self.jobs)
+
 
 def tuple_or_only(values: list[Value]) -> Value:
     """What a group of branches gives."""
@@ -126,13 +131,15 @@ def tuple_or_only(values: list[Value]) -> Value:
 
 
 @define(eq=False, kw_only=True)
-class Consult(Fork):
-    """start the agent's loop with its tools, as a process of its own
+class Apart(Fork):
+    """start an agent's loop with its tools, or one of the calls that a model wants, as a process of its own
 
-    One branch, which only calls models and outside tools. With overlap its parent need not wait for it.
+    One branch, which means the same as running its code in place. With overlap its parent need not wait for it. The
+    parent must then use no cell or channel that the branch may use, until it has the branch's value.
     """
 
-    agent: Agent
+    name: str
+    """Of the agent or the tool."""
     subject: Value
     changes_world: bool
 
@@ -165,6 +172,13 @@ class Await(Operation):
     """The process takes its last step again once the value has arrived."""
 
     unknown: Unknown
+
+
+@define(eq=False)
+class Assert(Operation):
+    """Fails unless the test is true. A process need not wait for a test that has not arrived."""
+
+    test: Value
 
 
 @define(eq=False)

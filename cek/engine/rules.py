@@ -14,6 +14,7 @@ from calculus import core, limits
 from calculus.library import Library
 from calculus.memo import Memo, in_library, mentioned
 from calculus.syntax import terms as t
+from calculus.syntax.walk import subterms
 from cek.engine import operations as op
 from cek.engine.applying import apply, function_frame, library_frame, proceed
 from cek.engine.builtins import BUILTINS
@@ -24,7 +25,7 @@ from cek.engine.scopes import Function, Scope, Slot, capturing
 from cek.engine.staging import Code, Direct, Getter, Last, Staging, as_rule, combined, constant, depth_of, on_integers
 from cek.engine.states import RULE, Env, Frame, Rule, State, returning
 from cek.values.failures import expect, whole
-from cek.values.kinds import Action, Channel, Closure, Primitive, Value
+from cek.values.kinds import Action, Channel, Closure, Primitive, Unknown, Value, lazily
 from cek.values.operators import BITS, ON_INTEGERS
 from cek.values.primitives import PURE
 
@@ -48,6 +49,13 @@ def standard_value(name: str, library: Library, fine: bool) -> Value:
     definition = core.lower_definition(library.definition(name))
     assert isinstance(definition.value, core.Lam)
     return _Rules(library, fine).stage_lam(definition.value, Scope(Function()), definition.own_name).constant
+
+
+def _cannot_fail(term: t.Term) -> bool:
+    """For the few forms of which a test is usually made."""
+    if isinstance(term, t.Binary):
+        return term.operator not in ("/", "//", "%")
+    return isinstance(term, t.Var | t.Lit | t.Field | t.Unary)
 
 
 class _Rules(Staging):
@@ -92,6 +100,8 @@ class _Rules(Staging):
         meant = meanings[-1] if meanings else standard_value(term.name, self.library, self.fine)
         if isinstance(meant, Slot):
             return self.variable(meant, term.source, scope)
+        if isinstance(meant, Closure) and isinstance(meant.code, Function):
+            scope.function.declares_tools |= meant.code.declares_tools
         return constant(meant, term.source, scope)
 
     def stage_lam(self, term: core.Lam, scope: Scope, own_name: str | None = None) -> Direct:
@@ -104,6 +114,7 @@ class _Rules(Staging):
         else:
             function.body = self.stage_parameter(term, inner.extend("_"))
         function.own_name = own_name
+        scope.function.declares_tools |= function.declares_tools
         self.bound[itself].pop()
         if not function.captured:
             return constant(Closure(source, function, ()), source, scope)
@@ -242,8 +253,9 @@ class _Rules(Staging):
         return enter
 
     def stage_if(self, term: core.If, scope: Scope) -> Rule:
-        code = self.stage(term.test, scope)
-        test, then, orelse = as_rule(code), self.rule(term.then, scope), self.rule(term.orelse, scope)
+        code, *arms = [self.stage(part, scope) for part in (term.test, term.then, term.orelse)]
+        test, then, orelse = map(as_rule, [code, *arms])
+        at_once = self.stage_connective(term.source, arms) if isinstance(term.source, t.Binary) else None
 
         def enter(env: Env, kont: Frame) -> State:
             """⟨if c then a else b, ρ, κ⟩ → ⟨c, ρ, IfK(a, b, ρ) :: κ⟩"""
@@ -253,10 +265,21 @@ class _Rules(Staging):
         def branch(value: Value, frame: Frame) -> State:
             """⟨true, IfK(a, b, ρ) :: κ⟩ → ⟨a, ρ, κ⟩, and b for false"""
             _, env, kont = frame
-            holds = value if type(value) is bool else expect(value, bool)
-            return (then if holds else orelse), env, kont
+            if type(value) is not bool:
+                if at_once and isinstance(value, Unknown) and value.arrives:
+                    return returning(lazily(at_once, value, env), kont)
+                value = expect(value, bool)
+            return (then if value else orelse), env, kont
 
         return self.entry(term, scope, code, enter, branch)
+
+    def stage_connective(self, source: t.Binary, arms: Sequence[Code]) -> Callable[[Value, Env], Value] | None:
+        """An `and` or an `or` as one function, if its right side cannot fail. It then need not wait for its left."""
+        getters = self.all_in_place(arms)
+        if getters is None or not all(map(_cannot_fail, subterms(source.right))):
+            return None
+        then, orelse = getters
+        return lambda test, env: then(env) if expect(test, bool) else orelse(env)
 
     def stage_case(self, term: core.Case, scope: Scope) -> Rule:
         code = self.stage(term.subject, scope)
@@ -313,6 +336,10 @@ class _Rules(Staging):
 
     def stage_prim(self, term: core.Prim, scope: Scope) -> Code:
         source = term.source
+        if isinstance(source, t.Tool):
+            scope.function.declares_tools |= all(name != "run" for name, _ in source.fields)
+        elif isinstance(source, t.Agent):
+            scope.function.declares_tools |= any(name == "servers" for name, _ in source.fields)
         if isinstance(source, t.Binary) and source.operator in ON_INTEGERS and not self.fine:
             return self.stage_arithmetic(source, term.operands, scope)
         if isinstance(source, core.Pure):

@@ -22,6 +22,8 @@ class Function:
     body: Rule = field(init=False)
     own_name: str | None = None
     """What a `let rec` calls it."""
+    declares_tools: bool = False
+    """Whether a `tool` or a server is written in its body, or in a function that it uses without capturing it."""
 
 
 @define(eq=False)

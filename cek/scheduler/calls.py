@@ -5,15 +5,16 @@ from functools import partial
 
 from cek import requests
 from cek.engine import agents
-from cek.engine.operations import Ask, Consult, EnterTry, LeaveTry, Use
+from cek.engine.operations import Apart, Ask, Assert, EnterTry, LeaveTry, Use
+from cek.lead import UNDONE
 from cek.requests import Completion, Message
 from cek.scheduler import forks
 from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import Join, Process
 from cek.scheduler.state import Call, Scheduler
 from cek.values.data import to_data
-from cek.values.failures import Failure, text
-from cek.values.kinds import Tool, Unknown, Value, Wait
+from cek.values.failures import Failure, expect, text
+from cek.values.kinds import Tool, Unknown, Value, Wait, so_far
 from cek.values.sizes import fit
 
 WINDOW = 4096
@@ -28,7 +29,10 @@ def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
     last = process.last
     misfit = _misfit(operation)
     ahead = misfit is None and _may_run_ahead(scheduler, tool, last)
-    if not ahead and not scheduler.settled(process):
+    changes_world = tool is not None and not tool.readonly
+    if not ahead and not scheduler.in_order(process):
+        return
+    if changes_world and not scheduler.caught_up(process):
         return
     made = Call(process.next_id(), process, operation, process.state)
     if misfit:
@@ -38,7 +42,6 @@ def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
         _send(scheduler, made)
         scheduler.block()
         return
-    changes_world = tool is not None and not tool.readonly
     gate = None  # a model can always be asked
     if tool:
         gate = last if changes_world else process.world
@@ -49,7 +52,7 @@ def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
         effect.backlog = last.backlog + 1
 
 
-def _misfit(operation: Ask | Use | Consult) -> Failure | None:
+def _misfit(operation: Ask | Use) -> Failure | None:
     """Why a tool's argument does not fit its signature, if that can be told yet."""
     try:
         if isinstance(operation, Use) and not operation.fits:
@@ -69,30 +72,67 @@ def _may_run_ahead(scheduler: Scheduler, tool: Tool | None, last: Effect | None)
     return tentative(last) or scheduler.live <= WINDOW
 
 
-def consult(scheduler: Scheduler, process: Process, operation: Consult) -> None:
-    """An agent's loop with its tools counts as one call. If it only looks, it need not follow the calls before it."""
+def set_apart(scheduler: Scheduler, process: Process, operation: Apart) -> None:
+    """Start a process that counts as one call of its parent's."""
     if not scheduler.overlap:
         forks.fork(scheduler, process, operation)
         return
     join = Join(process, operation)
     made = Call(join.id, process, operation, process.state)
     child = forks.start(scheduler, join)
-    if not (operation.changes_world or tentative(process.world)):
-        child.last = None
     join.deliver = lambda end: _settle(scheduler, made, end.value, end.failure)
     effect = _run_ahead(scheduler, made, operation.changes_world)
-    effect.undo = partial(forks.cancel, scheduler, join)
+    child.last, child.guard, child.apart = None, None, made.lead
+    effect.inside, effect.undo = child, partial(forks.cancel, scheduler, join)
     scheduler.ready.appendleft(child)
 
 
-def _run_ahead(scheduler: Scheduler, made: Call, changes_world: bool) -> Effect:
+def guard(scheduler: Scheduler, process: Process, operation: Assert) -> None:
+    """An assertion on an answer is like a call: the process goes on, and is put back here if the test is false."""
+    if scheduler.guards_wait:
+        return _wait_for_test(scheduler, process, operation)
+    made = Call("", process, operation, process.state)
+    if isinstance(so_far(operation.test), Unknown):
+        process.guard = _run_ahead(scheduler, made, changes_world=False, gives_unknown=False)
+    elif not scheduler.settled(process):
+        return
+    _judge(scheduler, made, operation)
+
+
+def _judge(scheduler: Scheduler, made: Call, operation: Assert) -> None:
+    if made.effect and not tentative(made.effect):  # it was undone meanwhile
+        return
+    try:
+        holds = expect(operation.test, bool)
+    except Wait as wait:
+        wait.unknown.notify(partial(_judge, scheduler, made, operation))
+    else:
+        _settle(scheduler, made, None, None if holds else _false_assertion())
+
+
+def _wait_for_test(scheduler: Scheduler, process: Process, operation: Assert) -> None:
+    test = so_far(operation.test)
+    if isinstance(test, Unknown):
+        scheduler.wait_for(process, test)
+    elif test:
+        scheduler.resume(process, None)
+    else:
+        raise _false_assertion()
+
+
+def _false_assertion() -> Failure:
+    return Failure("assert", "this assertion is false")
+
+
+def _run_ahead(scheduler: Scheduler, made: Call, changes_world: bool, gives_unknown: bool = True) -> Effect:
     process = made.process
+    made.lead = process.lead()
     effect = made.effect = process.last = scheduler.effect(process.last)
     effect.missing += 1
     if changes_world:
         process.world = effect
     made.answer = Unknown(scheduler.trail)
-    scheduler.resume(process, made.answer)
+    scheduler.resume(process, made.answer if gives_unknown else None)
     return effect
 
 
@@ -109,8 +149,12 @@ def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
         wait.unknown.notify(partial(_send, scheduler, made))
         return
     except Failure as failure:  # what would be sent is too large, or is no conversation
-        scheduler.abort(failure.at(made.operation.span))
+        if made.effect:
+            _settle(scheduler, made, None, failure)
+        else:
+            scheduler.abort(failure.at(made.operation.span))
         return
+    assert isinstance(made.operation, Ask | Use)
     if misfit := _misfit(made.operation):
         _settle(scheduler, made, None, misfit)
         return
@@ -121,33 +165,31 @@ def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
 
 def _request(scheduler: Scheduler, made: Call) -> requests.Ask | requests.Use:
     operation, process = made.operation, made.process
-    assert not isinstance(operation, Consult)
+    assert isinstance(operation, Ask | Use)
     if scheduler.symbolic:
         fit(operation.argument if isinstance(operation, Use) else operation.subject, wait=False)
     if isinstance(operation, Use):
         argument = None if scheduler.symbolic else to_data(operation.argument)
-        return requests.Use(made.id, process.name, operation.span, operation.tool, argument)
+        return requests.Use(made.id, process.name, operation.span, operation.tool, argument, made.lead, process.branch)
     agent, system = operation.agent, ""
     messages: Sequence[Message] = ()
     if not scheduler.symbolic:
         messages = agents.messages_of(operation, arrived=_all_arrived(scheduler, made))
         system = text(agent.system)
-    may_use_tools = operation.may_use_tools
-    return requests.Ask(made.id, process.name, operation.span, agent, system, messages, agent.answer, may_use_tools)
+    place = made.id, process.name, operation.span
+    return requests.Ask(*place, agent, system, messages, agent.answer, operation.may_use_tools, made.lead)
 
 
 def _all_arrived(scheduler: Scheduler, made: Call) -> bool:
     """Whether every earlier call is back, so that no unknown can be left in a checked program's conversation."""
     follows_a_call = made.effect is not None and made.effect.missing > 1
-    join = made.process.join
-    runs_apart = join is not None and join.deliver is not None
-    return scheduler.overlap and not follows_a_call and not runs_apart
+    return scheduler.overlap and not follows_a_call and made.process.apart is None
 
 
 def complete(scheduler: Scheduler, made: Call, completion: Completion) -> None:
     if scheduler.observer:
         scheduler.observer("answer", made.process, made.request, completion)
-    assert not isinstance(made.operation, Consult)
+    assert isinstance(made.operation, Ask | Use)
     try:
         value = agents.result(made.operation, completion)
     except Failure as failure:
@@ -177,6 +219,8 @@ def _fail(scheduler: Scheduler, made: Call, failure: Failure) -> None:
     """Raise a failure where its call was made, as if the process had waited there."""
     process = made.process
     if made.effect:
+        made.effect.value = UNDONE  # for those who ask whether they still follow it
+        scheduler.wasted += made.effect.steps
         scheduler.undo(made.effect.after)
         forks.interrupt(scheduler, process)
         process.state, process.operation = made.state, made.operation
@@ -186,10 +230,16 @@ def _fail(scheduler: Scheduler, made: Call, failure: Failure) -> None:
 
 
 def enter_try(scheduler: Scheduler, process: Process, _: EnterTry) -> None:
+    if scheduler.overlap:
+        scheduler.serial += 1  # so that no two have the same mark
+        if process.tried is None:
+            process.tried = scheduler.serial
     scheduler.resume(process, scheduler.serial)
 
 
 def leave_try(scheduler: Scheduler, process: Process, operation: LeaveTry) -> None:
     """Whether the handler runs is a branch, so the process does not guess at it."""
     if process.last is None or process.last.serial <= operation.mark or scheduler.settled(process):
+        if process.tried == operation.mark:
+            process.tried = None
         scheduler.resume(process, operation.value)

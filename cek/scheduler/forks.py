@@ -10,7 +10,7 @@ from math import inf
 
 from calculus import limits
 from calculus.diagnostics import Diagnostic, Label
-from cek.engine.operations import Ask, Consult, Exit, Fork, Receive, Send, Use
+from cek.engine.operations import Apart, Ask, Exit, Fork, Receive, Send, Use
 from cek.requests import Timer
 from cek.scheduler.effects import tentative
 from cek.scheduler.processes import BLOCKED, DONE, READY, Join, Process, descendants
@@ -22,10 +22,12 @@ _SHOWN = 12  # of the processes in a deadlock
 
 
 def fork(scheduler: Scheduler, parent: Process, operation: Fork) -> None:
-    if operation.seconds is not None and not scheduler.settled(parent):
+    if operation.seconds is not None and not scheduler.in_order(parent):
         return
-    count = min(len(operation.jobs), operation.limit or limits.PROCESSES + 1)
+    count = operation.width
     if scheduler.live + count > limits.PROCESSES:
+        if not scheduler.in_order(parent):  # some may be alive only because it ran ahead
+            return
         hint = "`pmap_limit` runs only so many at once"
         raise Failure("limit", f"this would make more than {limits.PROCESSES:,} processes", hint=hint, fatal=True)
     if parent.depth >= limits.PROCESS_DEPTH:
@@ -43,14 +45,14 @@ def fork(scheduler: Scheduler, parent: Process, operation: Fork) -> None:
 
 
 def start(scheduler: Scheduler, join: Join) -> Process:
-    operation, index = join.fork, len(join.children)
+    operation, index, parent = join.fork, len(join.children), join.parent
     written_by_user = operation.spans and not operation.spans[0].source.library
     span = operation.spans[index] if written_by_user else operation.span
     state = scheduler.engine.branch(operation.jobs[index], span, index, len(operation.jobs))
     child = Process(state, span, join, index)
-    if isinstance(operation, Consult):
-        child.name = join.parent.name
-    child.last, child.world = join.parent.last, join.parent.world
+    if isinstance(operation, Apart):
+        child.name = parent.name
+    child.last, child.world, child.guard, child.tried = parent.last, parent.world, parent.guard, parent.tried
     join.children.append(child)
     scheduler.live += 1
     if scheduler.observer:
@@ -64,6 +66,9 @@ def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
     ahead = join and not (failure or join.deliver or join.fork.limit or join.fork.seconds is not None)
     if not ahead and not scheduler.settled(process):
         return
+    ends_the_run = failure and (not join or (failure.fatal and not isinstance(join.fork, Apart)))
+    if ends_the_run and not scheduler.caught_up(process):
+        return
     scheduler.ready.popleft().status = DONE
     scheduler.live -= 1
     if scheduler.observer:
@@ -72,8 +77,8 @@ def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
         failure.branch = process.name, process.span
     if join and join.deliver:
         join.deliver(operation)
-    elif failure and (failure.fatal or not join):
-        scheduler.abort(failure)
+    elif failure and ends_the_run:
+        scheduler.abort(failure, join)
     elif not join:
         scheduler.succeed(operation.value, process.span)
     else:
@@ -100,6 +105,8 @@ def _join(scheduler: Scheduler, join: Join) -> None:
         joined.undo = partial(_reopen, scheduler, join)
         if any(child.world is not parent.world for child in join.children):
             parent.world = joined
+        if any(child.guard is not parent.guard for child in join.children):
+            parent.guard = joined
     elif failed:
         _raise_held(scheduler, join)
         return
@@ -200,14 +207,26 @@ def unstick(scheduler: Scheduler, main: Process) -> None:
     if scheduler.failing:
         _raise_held(scheduler, min(scheduler.failing, key=scheduler.failing.__getitem__))
     else:
-        waiting = list(descendants(main.inner)) if main.inner else [main]
-        scheduler.end(Outcome("deadlock", None, _deadlock(waiting)))
+        scheduler.end(Outcome("deadlock", None, _deadlock(_waiting(main))))
+
+
+def _waiting(top: Process) -> list[Process]:
+    """The processes from one down. Where some run apart, the earliest is the one that the others wait for."""
+    found = []
+    for process in descendants(top.inner) if top.inner else [top]:
+        earliest, effect = None, process.last
+        while effect and tentative(effect):
+            if effect.inside and effect.inside.status is not DONE:
+                earliest = effect.inside
+            effect = next(filter(tentative, effect.before), None)
+        found += _waiting(earliest) if earliest else [process]
+    return found
 
 
 def _deadlock(processes: list[Process]) -> Diagnostic:
     labels = []
     for process in processes:
-        who = f"branch {process.name}" if process.join else "main"
+        who = "main" if process.name == "main" else f"branch {process.name}"
         match process.operation:
             case Send(channel) as send:
                 labels.append(Label(send.span, f"{who} waits to send on `{channel.name}`"))

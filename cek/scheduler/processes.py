@@ -6,10 +6,11 @@ from typing import Any
 
 from calculus.source import Span
 from cek.engine.interface import Engine, EngineState
-from cek.engine.operations import Exit, Fork, Operation, Receive, Send
-from cek.scheduler.effects import Effect
+from cek.engine.operations import Apart, Exit, Fork, Operation, Receive, Send
+from cek.lead import NO_LEAD, Doubt, Lead
+from cek.scheduler.effects import Effect, tentative
 from cek.values.failures import Failure
-from cek.values.kinds import Cell, Channel, Value
+from cek.values.kinds import Cell, Channel, Unknown, Value
 from cek.values.trail import Part, Trail
 
 READY, BLOCKED, DONE = "ready", "blocked", "done"
@@ -17,8 +18,8 @@ READY, BLOCKED, DONE = "ready", "blocked", "done"
 
 class Process(Part):
     __slots__ = (
-        "counter", "depth", "failures", "index", "inner", "join", "last", "name", "operation", "owner", "path",
-        "span", "state", "status", "world",
+        "apart", "branch", "counter", "depth", "failures", "guard", "index", "inner", "join", "last", "name",
+        "operation", "owner", "path", "span", "state", "status", "tried", "world",
     )  # fmt: skip
 
     def __init__(self, state: EngineState, span: Span, join: "Join | None" = None, index: int = 0) -> None:
@@ -36,7 +37,15 @@ class Process(Part):
         """The latest of its effects, which may still wait for an earlier call."""
         self.world: Effect | None = None
         """The latest of them that may change the world."""
+        self.guard: Effect | None = None
+        """The latest of them that is an assertion."""
+        self.tried: int | None = None
+        """With overlap, the mark of the outermost `try` that it is in."""
+        self.apart: Lead | None = join.parent.apart if join else None
+        """If it runs apart, or inside a process that does, what that had run ahead of."""
         self.path: str = f"{join.id}.{index + 1}/" if join else ""
+        self.branch: str = "" if not join else self.path if join.fork.width > 1 else join.parent.branch
+        """The path of the innermost process around it, or itself, that has others beside it."""
         self.name: str = _name(join, index)
         """For people: `2.1` is the first branch inside the second."""
         self.depth: int = join.parent.depth + 1 if join else 0
@@ -44,10 +53,26 @@ class Process(Part):
         """Who answers for its accesses to cells: inside `racy`, the process that entered it."""
 
     def save(self) -> Any:
-        return self.state, self.operation, self.status, self.inner, self.counter, self.failures, self.last, self.world
+        ahead = self.last, self.world, self.guard, self.tried
+        return self.state, self.operation, self.status, self.inner, self.counter, self.failures, ahead
 
     def restore(self, saved: Any) -> None:
-        self.state, self.operation, self.status, self.inner, self.counter, self.failures, self.last, self.world = saved
+        self.state, self.operation, self.status, self.inner, self.counter, self.failures, ahead = saved
+        self.last, self.world, self.guard, self.tried = ahead
+
+    @property
+    def ahead_of(self) -> tuple[Unknown | None, ...]:
+        """The effects whose failure would undo its next step. Some may be confirmed already."""
+        return (self.last, *self.apart.calls) if self.apart else (self.last,)
+
+    def lead(self) -> Lead:
+        last, outer = self.last, self.apart or NO_LEAD
+        if last is None or not tentative(last):
+            return outer
+        in_try = self.tried is not None and last.serial > self.tried
+        tried = Doubt((last, *outer.tried)) if in_try else outer.tried
+        guards = Doubt.of([self.guard, *outer.guards]) if self.guard else outer.guards
+        return Lead(Doubt((last, *outer.calls)), tried, guards)
 
     @property
     def position(self) -> list[int]:
@@ -77,7 +102,7 @@ class Process(Part):
 def _name(join: "Join | None", index: int) -> str:
     if join is None:
         return "main"
-    return f"{join.parent.name}.{index + 1}" if join.parent.join else f"{index + 1}"
+    return f"{join.parent.name}.{index + 1}" if join.parent.name != "main" else f"{index + 1}"
 
 
 class Join(Part):
@@ -101,8 +126,10 @@ class Join(Part):
         """It has gone on for good: no call made in a branch can still fail."""
         self.deliver: Callable[[Exit], None] | None = None
         """Set where the parent did not wait: it takes the end of the one branch."""
-        self.overwritten: dict[Cell, Value] = parent.join.overwritten if parent.join else {}
-        """What `shared` cells held when the outermost fork began. No schedule changes that, so it needs no trail."""
+        self.overwritten: dict[Cell, Value] | None = parent.join.overwritten if parent.join else None
+        """What `shared` cells held when the outermost group began. No schedule changes that, so it needs no trail."""
+        if self.overwritten is None and not isinstance(fork, Apart):
+            self.overwritten = {}
         self.stamp = 0
 
     def save(self) -> Any:

@@ -11,6 +11,7 @@ Between any two steps these hold:
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from attrs import define, frozen
@@ -19,10 +20,11 @@ from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label
 from calculus.source import Span
 from cek.engine.interface import Engine, EngineState
-from cek.engine.operations import Ask, Consult, Use
+from cek.engine.operations import Apart, Ask, Assert, Use
+from cek.lead import CONFIRMED, NO_LEAD, UNDONE, Doubt, Lead
 from cek.requests import FREE, Request, Timer
 from cek.scheduler import effects
-from cek.scheduler.effects import CONFIRMED, UNDONE, Effect, tentative
+from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import BLOCKED, Join, Process, Processes
 from cek.values.data import fitted_data, show
 from cek.values.failures import Failure
@@ -51,13 +53,14 @@ class Outcome:
 class Call:
     id: str
     process: Process
-    operation: Ask | Use | Consult
+    operation: Ask | Use | Apart | Assert
     state: EngineState
     """Where the process stood, which is where a failure is raised."""
     effect: Effect | None = None
     answer: Unknown | None = None
     """Both None if the process waits for the answer."""
     request: Request | None = None
+    lead: Lead = NO_LEAD
 
 
 class Scheduler(Processes):
@@ -83,6 +86,10 @@ class Scheduler(Processes):
         """That of the newest effect."""
         self.unconfirmed = 0
         """How many effects are tentative."""
+        self.wasted = 0
+        """How many steps ran ahead and were undone. They do not count against a limit on steps."""
+        self.guards_wait = False
+        """For a recorded run of 0.1.0, in which no call ran ahead of an assertion."""
         self.symbolic = False
         """For the explorer: requests go out empty, without waiting for what they would hold."""
         self.lenient = False
@@ -119,10 +126,11 @@ class Scheduler(Processes):
                 return self.abort(failure.at(place))
         self.end(Outcome("ok", value))
 
-    def abort(self, failure: Failure) -> None:
+    def abort(self, failure: Failure, group: Join | None = None) -> None:
         """End with a failure. How far any branches had got depends on the schedule, so their writes are taken back."""
-        if self.main.inner and self.outcome is None:
-            for cell, value in self.main.inner.overwritten.items():
+        group = group or self.main.inner
+        if group and group.overwritten and self.outcome is None:
+            for cell, value in group.overwritten.items():
                 self.trail.keep(cell)
                 cell.value = value
         labels = [Label(failure.span)]
@@ -153,12 +161,25 @@ class Scheduler(Processes):
                 if not isinstance(waiter, Derivation):
                     waiter()
                     continue
+                self.trail.ahead_of = waiter.ahead_of
                 try:
                     todo.append((waiter.result, waiter.function(*waiter.arguments)))
                 except Wait as wait:
                     wait.unknown.notify(waiter)
                 except Failure as failure:
-                    self.abort(failure)
+                    self._abort_in_turn(failure, Doubt(filter(None, waiter.ahead_of)))
+
+    def _abort_in_turn(self, failure: Failure, doubt: Doubt) -> None:
+        """A limit was met by a step that ran ahead. It ends the run only if that step turns out to have been due."""
+        if doubt.is_undone:
+            return
+        earlier = [effect for effect in doubt if isinstance(effect, Effect) and tentative(effect)]
+        if not earlier:
+            return self.abort(failure)
+        effect = self.effect(*earlier)
+        effect.commit = partial(self.abort, failure)
+        for before in earlier:  # ahead of what the process went on to do
+            before.after.insert(0, before.after.pop())
 
     def wait_for(self, process: Process, unknown: Unknown) -> None:
         """Block the moving process. It tries its operation again when the unknown arrives."""
@@ -172,12 +193,25 @@ class Scheduler(Processes):
         self.block()
 
     def settled(self, process: Process) -> bool:
-        """Whether nothing that the moving process did can still be undone. If not, it is made to wait for that."""
+        """Whether none of the calls in the moving process's graph can still fail. If not, it is made to wait."""
         last = process.last
         if last is None or last.value is not PENDING:
             return True
         self.wait_for(process, last)
         return False
+
+    def caught_up(self, process: Process) -> bool:
+        """Whether all that came before the moving process was set apart is confirmed. If not, it is made to wait."""
+        if process.apart:
+            for effect in process.apart.calls:
+                if effect.value is PENDING:
+                    self.wait_for(process, effect)
+                    return False
+        return True
+
+    def in_order(self, process: Process) -> bool:
+        """Whether nothing that the moving process did can still be undone. If not, it is made to wait for that."""
+        return self.settled(process) and self.caught_up(process)
 
     def effect(self, *after: Effect | None) -> Effect:
         self.serial += 1
@@ -214,11 +248,12 @@ class Scheduler(Processes):
             todo += reversed(effect.after)
             effect.before, effect.after, effect.commit, effect.undo = [], [], None, None
             if effect.waiters and self.outcome is None:
-                self.learn(effect, CONFIRMED)
+                self.learn(effect, effect.value)
 
     def undo(self, start: list[Effect], backwards: bool = False) -> None:
         """Undo some effects with all after them, or with all before them that are still tentative."""
         undone = effects.undo(start, lambda effect: effect.before if backwards else effect.after)
         self.unconfirmed -= len(undone)
         for effect in undone:
+            self.wasted += effect.steps
             self.learn(effect, UNDONE)

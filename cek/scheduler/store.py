@@ -22,6 +22,8 @@ def allocate(scheduler: Scheduler, process: Process, operation: Allocate) -> Non
 
 def access(scheduler: Scheduler, process: Process, operation: Read | Write | Take | Swap) -> None:
     cell = operation.cell
+    if not scheduler.caught_up(process):
+        return
     if process.join and process.join.racy and not scheduler.settled(process):
         return
     value = cell.value
@@ -61,7 +63,7 @@ def _commit(scheduler: Scheduler, process: Process, operation: Read | Write | Ta
             scheduler.end(Outcome("failed", None, scheduler.conflict))
             return
     if writes:
-        if process.join and cell.name:
+        if process.join and process.join.overwritten is not None and cell.name:
             process.join.overwritten.setdefault(cell, cell.value)
         scheduler.trail.keep(cell)
         cell.value = value

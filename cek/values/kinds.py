@@ -212,7 +212,7 @@ class Unknown(Part):
         self.trail.keep(origin)
         origin.offspring += 1
         result = Unknown(self.trail, origin)
-        self.notify(Derivation(result, function, arguments))
+        self.notify(Derivation(result, function, arguments, self.trail.ahead_of))
         return result
 
 
@@ -223,6 +223,8 @@ class Derivation:
     result: Unknown
     function: Callable[..., "Value"]
     arguments: tuple[Any, ...]
+    ahead_of: tuple[Any, ...]
+    """The effects that it comes after in the program."""
 
 
 Waiter: TypeAlias = Derivation | Callable[[], None]

@@ -150,11 +150,6 @@ def _raise(failure: Value) -> Value:
     raise Failure(text(field(failure, "kind")), field(failure, "message"))
 
 
-def _assert(test: Value) -> None:
-    if not expect(test, bool):
-        raise Failure("assert", "this assertion is false")
-
-
 def field(record: Value, name: str) -> Value:
     try:
         return fields(record)[name]
@@ -193,6 +188,5 @@ PURE: dict[str, tuple[int, Callable[..., Value]]] = {
     "file_text": (1, _file_text),
     "fail": (1, _fail),
     "raise": (1, _raise),
-    "assert": (1, _assert),
 }
 """The arity and the function of each. One that is called `lazily` cannot fail, so it need not wait for an answer."""

@@ -20,11 +20,13 @@ class Part:
 class Trail:
     """Until the first `mark` it keeps nothing: the epoch is 0, as is every new part's stamp."""
 
-    __slots__ = ("entries", "epoch")
+    __slots__ = ("ahead_of", "entries", "epoch")
 
     def __init__(self) -> None:
         self.entries: list[tuple[Part, Any]] = []
         self.epoch = 0
+        self.ahead_of: tuple[Any, ...] = ()
+        """The effects that the step now being taken comes after. If one of them is undone, so is that step."""
 
     def keep(self, part: Part) -> None:
         if part.stamp != self.epoch:

@@ -117,6 +117,28 @@ class Guard(Wrapper):
         return draft.then(draft.use("show"), guard) if asks else guard
 
 
+@define(eq=False)
+class Guardrail(Wrapper):
+    """Runs a step beside a check of its input. Until the check passes, the step changes nothing and shows nothing.
+
+    An input that does not pass goes to `otherwise`, or with none the run fails with `assert`.
+    """
+
+    allowed: Condition
+    otherwise: Step | None = field(default=None, converter=optional_step)
+
+    @property
+    def answers_text(self) -> bool:
+        return self.agent.answers_text or bool(self.otherwise and self.otherwise.answers_text)
+
+    def term(self, draft: Draft) -> t.Term:
+        allowed = draft.function("x", verdict(draft, self.allowed, draft.var("x")))
+        if self.otherwise is None:
+            return draft.use("guardrail", allowed, self.agent.answering(draft))
+        guarded, otherwise = _alike(draft, [self.agent, self.otherwise])
+        return draft.use("guardrail_or", otherwise, allowed, guarded)
+
+
 @define(eq=False, init=False)
 class Par(Step):
     """Gives one input to several steps at once, and returns the tuple of their results.

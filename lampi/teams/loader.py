@@ -384,6 +384,10 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
     "guard": (flow.Guard, ["agent", "validator"], {
         "agent": ("agent", _one("agent")), "validator": ("validator", _condition), "retry": ("retry", _count(0)),
     }),
+    "guardrail": (flow.Guardrail, ["agent", "allowed"], {
+        "agent": ("agent", _one("agent")), "allowed": ("allowed", _condition),
+        "otherwise": ("otherwise", _one("otherwise")),
+    }),
     "dialogue": (_pair, ["agents"], {**_AGENTS, "rounds": ("rounds", _count(0))}),
     "debate": (chats.Debate, ["agents"], {
         **_AGENTS, **_TURNS, "host": ("host", _one("host")), "wordLimit": ("word_limit", _count(1)),

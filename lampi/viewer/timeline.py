@@ -370,8 +370,8 @@ class Timeline(Machine):
         span = process.operation.span if process.operation else NOWHERE
         if kind == "allocate":
             self._label(subject)
-        elif kind == "start" and (join := process.join) and isinstance(join.fork, op.Consult):
-            name = f"{join.parent.name}/{join.fork.agent.name}"  # the machine gives it its parent's own
+        elif kind == "start" and (join := process.join) and isinstance(join.fork, op.Apart):
+            name = f"{join.parent.name}/{join.fork.name}"  # the machine gives it its parent's own
             process.name = f"{name}#{join.id}" if name in self._loops else name
             self._loops[process.name] = process
         elif kind in ("exit", "cancel"):
@@ -392,5 +392,5 @@ class Timeline(Machine):
 
 
 def runs_apart(process: Process) -> bool:
-    """Whether it is an agent's loop with its tools, which its parent does not wait for."""
+    """Whether it is an agent's loop, or a call that a model wants, which its parent does not wait for."""
     return process.join is not None and process.join.deliver is not None

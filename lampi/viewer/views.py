@@ -312,8 +312,10 @@ class Viewer:
                 return "select " * (len(channels) > 1) + ", ".join(f"{self.label(one)}?" for one in channels)
             case op.Close(channel):
                 return f"close {self.label(channel)}"
-            case op.Consult(agent=agent, subject=subject):
-                return f"{agent.name} {self.value(subject)}"
+            case op.Apart(name=name, subject=subject):
+                return f"{name} {self.value(subject)}"
+            case op.Assert(test):
+                return f"assert {self.value(test)}"
             case op.Fork(jobs):
                 return f"fork {len(jobs):,} branch{'es' * (len(jobs) != 1)}"
             case op.Ask(agent, subject, conversation):

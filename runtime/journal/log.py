@@ -1,6 +1,8 @@
 """What a live run reports: records for its store, and events for its listener."""
 
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from attrs import define, field
@@ -44,8 +46,9 @@ class Event:
 class Log:
     """Counts what a run spends, and passes records and events on to whoever wants them.
 
-    An event is passed on at once, with any key masked. Records are held until `flush`, so that those of one call
-    share a write.
+    An event is passed on at once, with any key masked, unless its request has run ahead of an assertion. It is then
+    kept until that holds, and dropped if it does not. Records are held until `flush`, so that those of one call share a
+    write.
     """
 
     store: Callable[[list[Record]], object] | None = None
@@ -59,6 +62,10 @@ class Log:
     _keys: Keys = field(factory=Keys, init=False, repr=False)
     _held_back: dict[tuple[str, str], str] = field(factory=dict, init=False, repr=False)
     """By request and kind, the end of a stream that may be the start of a key."""
+    _guarded: dict[str, list[Event]] = field(factory=dict, init=False, repr=False)
+    """By request, the events that wait for an assertion."""
+    _judged: deque[Ask | Use] = field(factory=deque, init=False, repr=False)
+    """Those of the requests whose assertions have been decided."""
 
     def write(self, record: Record) -> None:
         if self.store:
@@ -95,11 +102,31 @@ class Log:
         self._send(kind, request, self._keys.mask(text), self._keys.mask_data(data))
 
     def _send(self, kind: str, request: Ask | Use | None, text: str, data: object = None) -> None:
-        assert self.on_event
         id, process, name = (request.id, request.process, name_of(request)) if request else ("", "", "")
         event = Event(kind, id, process, name, text, data, self.cost, self.run)
+        if request is None or not request.lead.guards:
+            self._pass_on(event)
+        elif id in self._guarded:
+            self._guarded[id].append(event)
+        elif request.lead.guards.is_open:
+            self._guarded[id] = [event]
+            request.lead.guards.when_over(partial(self._judged.append, request))
+        elif not request.lead.guards.is_undone:
+            self._pass_on(event)
+
+    def release_guarded(self) -> None:
+        """Pass on the events whose assertions have been found to hold."""
+        while self._judged:
+            request = self._judged.popleft()
+            events = self._guarded.pop(request.id)
+            for event in () if request.lead.guards.is_undone else events:
+                event.spent = self.cost
+                self._pass_on(event)
+
+    def _pass_on(self, event: Event) -> None:
         try:
-            self.on_event(event)
+            if self.on_event:
+                self.on_event(event)
         except BaseException:
             self.on_event = None  # the run now ends, and must be able to save what it has
             raise

@@ -178,7 +178,7 @@ class ModelPolicy:
             reply = reply if withdrawn.started else _UNSENT
         finally:
             cost = _cost_of(reply, route.price, worst)
-            self.ledger.settle(worst, cost.usd)
+            self.ledger.settle(worst, cost.usd, ask.lead.tried)
             log.paid(ask.id, cost)
         route.has_billed |= reply.billed > 0
         if worst and cost.output_tokens - call.max_tokens > route.overrun:

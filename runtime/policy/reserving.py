@@ -39,14 +39,14 @@ class Terms(NamedTuple):
 def reserve(ledger: Ledger, ask: Ask, call: Call, size: int, terms: Terms) -> Generator[Effect, Any, Reservation]:
     """Raises LampiError if the budget cannot cover the call."""
     fixed, rate = _costs(size, terms)
-    claim = Claim(fixed + rate * call.max_tokens)
+    claim = Claim(fixed + rate * call.max_tokens, doubt=ask.lead.tried)
     if (yield claim):
         return Reservation(claim.amount, call.max_tokens)
     worth_counting = terms.can_count and fixed > 0 and fixed * _WORTH_COUNTING >= ledger.budget - ledger.spent
     if worth_counting and (counted := (yield CountTokens(call, ask))):
         fixed, rate = _costs(min(size, counted + counted // _MARGIN + _MARGIN), terms)
     most, least = fixed + rate * call.max_tokens, fixed + rate * min(terms.least_tokens, call.max_tokens)
-    claim = Claim(most, least=least)
+    claim = Claim(most, least=least, doubt=ask.lead.tried)
     if not (yield claim):
         raise _over_budget(ledger, ask, least)
     tokens = call.max_tokens if claim.amount == most else int((claim.amount - fixed) // rate)

@@ -115,8 +115,9 @@ class Activities:
             try:
                 if kind == "tool":
                     await self._admit_tool(Target.from_data(subject), *claims)
+                plain = kind == "tool" and self._is_plain(Target.from_data(subject))
                 price = await self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
-                verdicts.append({"heartbeat": self.heartbeat, "tariff": price})
+                verdicts.append({"heartbeat": self.heartbeat, "tariff": price, "plain": plain})
             except LampiError as problem:
                 verdicts.append({**_refusal(problem)})
         return verdicts
@@ -239,6 +240,10 @@ class Activities:
             listing = await self.world.tools.check(self._own(target))
             for tool in (offered(target.server, listed, NOWHERE) for listed in listing):
                 self._hold_to_declaration(Target.of(tool, ""), tool.readonly, tool.idempotent, tool.approval)
+
+    def _is_plain(self, target: Target) -> bool:
+        tools = self.world.tools
+        return target.python is not None and tools.is_plain(tools.find(self._own(target)))
 
     def _hold_to_declaration(self, target: Target, *claims: bool) -> None:
         problems = [_overclaim(target.name, served.declaration, *claims) for served in self._serving(target)]

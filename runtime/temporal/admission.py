@@ -24,7 +24,8 @@ from runtime.temporal.parcels import ADMIT
 from runtime.tools.target import Target
 
 Verdict = dict[str, Any]
-"""A `Refusal`, or the worker's `heartbeat` in seconds and, for a model, its `tariff`."""
+"""A `Refusal`, or the worker's `heartbeat` in seconds and, for a model, its `tariff`, or for a tool, whether
+it is a `plain` function."""
 _LONGEST_INQUIRY = 20_000  # characters
 
 
@@ -58,6 +59,11 @@ class Admission:
         if not verdict.done():
             yield Await(asyncio.shield, verdict)
         self._accept(subject, verdict.result())
+
+    def is_plain(self, tool: Tool) -> bool:
+        """Until a worker has said otherwise, a Python function is taken to be."""
+        verdict = self._verdicts.get(self._inquiry(tool)) if tool.python else None
+        return bool(verdict.result().get("plain") if verdict and verdict.done() else tool.python)
 
     async def _inquire(self, inquiry: str) -> Verdict:
         async with self._inquiring:

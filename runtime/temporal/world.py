@@ -11,6 +11,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from cek.requests import Ask, Use
+from cek.values.kinds import Tool
 from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Sleep, Turn, WorldEffect
 from runtime.identity import name_of
 from runtime.keys import StandIns
@@ -31,6 +32,12 @@ class WorkflowWorld:
         self.payloads: dict[str, bytes] = {}
         """By request. The policy encodes a call beforehand, since its size decides whether and when it may leave."""
         self._gate, self._admission, self._keys = gate, admission, keys
+
+    def now(self) -> float:
+        return workflow.time()
+
+    def is_plain(self, tool: Tool) -> bool:
+        return self._admission.is_plain(tool)
 
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         match effect:

@@ -1,11 +1,12 @@
 """Calling the user's Python functions: tools, a stand-in for the model, and `approve`.
 
-An `async` function is awaited. A plain one would hold up the rest of the run, so it is called in the caller's own
-thread only if nothing else could go on meanwhile, or if it changes nothing and has proved to be instant. Otherwise it
-gets a thread. A plain function may also give something to await.
+An `async` function is awaited. A plain one is called in the caller's own thread, or if that is an event loop's, in one
+thread that the run keeps for the purpose. It gets another only where it would hold up another branch or a clock, unless
+it changes nothing and has proved to be instant. A plain function may also give something to await.
 """
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -41,10 +42,10 @@ class Caller:
     may_block: bool = True
     """False on an event loop that is someone else's."""
     blocking: bool = field(default=False, init=False)
-    """Whether a function is being called in the driver's own thread right now."""
+    """Whether the driver's own thread is inside a function that changes nothing, and so may be cut off."""
     causes: dict[str, BaseException] = field(factory=dict, init=False)
     """By the id of a request, what the latest functions that failed had raised."""
-    _threads: "Threads | None" = field(default=None, init=False)
+    _threads: "dict[bool, Threads]" = field(factory=dict, init=False)  # by whether the calls are in sequence
 
     def call(self, callee: Callee[S], subject: S, start: Function, others: OtherWork, readonly: bool) -> object:
         """The effect's result, or an `Await` for it. `start` is the function with its arguments."""
@@ -52,9 +53,10 @@ class Caller:
             return Await(_awaited, callee, subject, start)
         # An instant function that changes nothing cannot be waiting for another branch to act.
         instant = readonly and others is OtherWork.CALLS and callee.instant_calls >= _PROOF
-        if not (self.may_block and (others is OtherWork.NONE or instant)):
-            return Await(self._on_thread, callee, subject, start)
-        self.blocking = True
+        in_sequence = others in (OtherWork.NONE, OtherWork.AHEAD)
+        if not (self.may_block and (in_sequence or instant)):
+            return Await(self._on_thread, callee, subject, start, in_sequence, readonly)
+        self.blocking = readonly
         try:
             return _timed(callee, subject, start, (Exception, SystemExit))
         finally:
@@ -68,15 +70,18 @@ class Caller:
         return in_words(problem)
 
     def close(self) -> None:
-        if self._threads:
-            self._threads.close()
+        for threads in self._threads.values():
+            threads.close()
 
-    async def _on_thread(self, callee: Callee[S], subject: S, start: Function) -> object:
-        if self._threads is None:
+    async def _on_thread(
+        self, callee: Callee[S], subject: S, start: Function, in_sequence: bool, readonly: bool
+    ) -> object:
+        if in_sequence not in self._threads:
             from runtime.tools.threads import Threads
 
-            self._threads = Threads()
-        result = await self._threads.call(_timed, callee, subject, start, (BaseException,))
+            self._threads[in_sequence] = Threads(most=1) if in_sequence else Threads()
+        work = partial(_timed, callee, subject, start, (BaseException,))
+        result = await self._threads[in_sequence].call(work, must_finish=not readonly)
         return await result() if isinstance(result, Await) else result
 
 

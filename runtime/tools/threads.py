@@ -1,27 +1,54 @@
 """Threads for Python functions that block."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+import atexit
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from queue import SimpleQueue
-from threading import Semaphore, Thread
+from threading import Event, Semaphore, Thread
 from typing import TypeVar
 
 T = TypeVar("T")
 MOST_THREADS = 1024
+_unfinished: set[Event] = set()  # one for each running function that may be changing the world
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unfinished.clear)
+
+
+@atexit.register
+def _wait_for_unfinished() -> None:
+    """A function may outlive its `timeout`, and its run. To end the process under it would leave its work half done."""
+    with suppress(KeyboardInterrupt):
+        if not all(finished.wait(1) for finished in _unfinished.copy()):
+            print("lampi: waiting for tools that have begun to finish; Ctrl-C cuts them off", file=sys.stderr)
+        for finished in _unfinished.copy():
+            finished.wait()
+
+
+@contextmanager
+def _holding_up_exit() -> Iterator[None]:
+    _unfinished.add(finished := Event())
+    try:
+        yield
+    finally:
+        _unfinished.remove(finished)
+        finished.set()
 
 
 class Threads:
     """Unlike those of ThreadPoolExecutor they are daemons, so a tool that hangs cannot keep Ctrl-C from working."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = MOST_THREADS) -> None:
+        self._most = most
         self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._idle = Semaphore(0)
         self._count = 0
 
-    def call(self, function: Callable[..., T], *arguments: object) -> "asyncio.Future[T]":
-        """The function must not raise."""
+    def call(self, function: Callable[[], T], must_finish: bool = False) -> "asyncio.Future[T]":
+        """The function must not raise. If it `must_finish`, then once it has begun the process waits for it at exit."""
         loop, context = asyncio.get_running_loop(), copy_context()
         future: asyncio.Future[T] = loop.create_future()
 
@@ -31,12 +58,13 @@ class Threads:
 
         def work() -> None:
             if not future.done():
-                result = context.run(function, *arguments)
+                with _holding_up_exit() if must_finish else nullcontext():
+                    result = context.run(function)
                 with suppress(RuntimeError):  # the run is over, and its loop closed
                     loop.call_soon_threadsafe(deliver, result)
 
         self._work.put(work)
-        if not self._idle.acquire(blocking=False) and self._count < MOST_THREADS:
+        if not self._idle.acquire(blocking=False) and self._count < self._most:
             self._count += 1
             Thread(target=self._serve, name="lampi-tool", daemon=True).start()
         return future

@@ -65,6 +65,10 @@ class Toolbox:
             self._python[key] = self._python_tool(target, span)
         return self._python[key]
 
+    def is_plain(self, tool: Bound) -> bool:
+        """Whether it is a Python function that is not `async`."""
+        return isinstance(tool, PythonTool) and not tool.callee.is_async
+
     def call(self, tool: Bound, run: str, id: str, argument: Data, others: OtherWork, readonly: bool) -> object:
         """A completion, or an `Await` for one. `run` and `id` make the idempotency key."""
         if isinstance(tool, Target):

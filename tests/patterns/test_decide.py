@@ -5,6 +5,7 @@ from lampi import Consensus, Debate, Lam, PrisonersDilemma, Reply, Vote
 from tests.patterns.support import EXAMPLES, Model, lams, senders
 
 DOWN = Reply("out of order", stop="error")
+REFUSAL = Reply(stop="refused")
 
 
 def test_equal_requests_are_separate_votes():
@@ -23,7 +24,7 @@ def test_a_tie_goes_to_the_first_option_on_any_schedule(seed):
 
 
 @pytest.mark.parametrize(
-    ("reply", "kind"), [(DOWN, "provider"), ("yes and no", "invalid"), (Reply("yes", stop="truncated"), "truncated")]
+    ("reply", "kind"), [(REFUSAL, "refused"), ("yes and no", "invalid"), (Reply("yes", stop="truncated"), "truncated")]
 )
 def test_a_voter_that_fails_abstains(reply, kind):
     result = Vote(lams("a b c"), ["yes", "no"])("?", model=Model(a=reply, b="no", c="no"))
@@ -32,7 +33,12 @@ def test_a_voter_that_fails_abstains(reply, kind):
 
 
 def test_half_of_the_voters_decide_nothing():
-    result = Vote(lams("a b"), ["yes", "no"]).run("?", model=Model(a="yes", b=DOWN))
+    result = Vote(lams("a b"), ["yes", "no"]).run("?", model=Model(a="yes", b=REFUSAL))
+    assert (result.status, result.error.kind) == ("failed", "refused")
+
+
+def test_an_outage_decides_no_vote():
+    result = Vote(lams("a b c d"), ["yes", "no"]).run("?", model=Model(a="yes", b="yes", c="no", d=DOWN))
     assert (result.status, result.error.kind) == ("failed", "provider")
 
 
@@ -71,7 +77,7 @@ def test_consensus_stops_as_soon_as_all_back_one_proposal():
     assert (result["answer"], result["by"], result["ended"], result["rounds"]) == ("B2", "b", "agreed", 2)
 
 
-@pytest.mark.parametrize("third", ["c", DOWN])
+@pytest.mark.parametrize("third", ["c", REFUSAL])
 def test_a_dissenter_or_a_silent_member_is_no_consensus(third):
     def backing(choice):
         return lambda call: choice if call.schema else "I agree"

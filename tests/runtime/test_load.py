@@ -74,9 +74,11 @@ def test_one_runs_refusal_holds_back_the_others_and_their_wait_is_free(serve):
     times = []
     serve(lambda _: times.append(time.monotonic()) or (Refuse(429, retry_after=1.5) if len(times) == 1 else "ok"))
     assert not lampi.run(ONE, 1, attempts=1).ok
-    gave_up = lampi.run("agent a {}\nlet main = try timeout 0.01 (\\_. a 2) catch e -> e.kind", journal=False)
-    assert (gave_up.value, gave_up.cost.usd) == ("timeout", 0)
-    assert lampi.run(ONE, 3).ok
+    stop = {"stop": lambda _: 1 // 0}
+    source = 'agent a {} tool stop : () -> () { python: "stop" }\nlet main = stop (); a 2'
+    gave_up = lampi.run(source, tools=stop, journal=False)
+    assert (gave_up.error.kind, gave_up.cost.usd) == ("tool", 0)
+    assert lampi.run("agent a {}\nlet main = timeout 1 (\\_. a 3)").ok
     assert len(times) == 2 and times[1] - times[0] >= 1.5
 
 

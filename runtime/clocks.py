@@ -1,0 +1,59 @@
+"""The clock of a `timeout`. It measures the program and the world, and not lampi's own queues.
+
+It stands still while some call inside the `timeout` waits in a queue and none is under way. So a call that hangs is
+always cut off, however many wait behind it.
+"""
+
+from collections.abc import Callable
+
+from attrs import define
+
+from runtime.effects import Routine, Sleep
+from runtime.queues import Ticket
+
+
+@define(eq=False)
+class Clock:
+    now: Callable[[], float]
+    _under_way: int = 0
+    _queued: int = 0
+    _stood: float = 0.0
+    """The seconds for which it has stood still, and which are yet to be made up."""
+    _since: float | None = None
+    """From when more are to be added to those."""
+    _restart: Ticket | None = None
+
+    def count(self, under_way: int, queued: int) -> None:
+        """Add to the numbers of the calls inside."""
+        stood_still = self._stands_still
+        self._under_way += under_way
+        self._queued += queued
+        if self._stands_still and not stood_still:
+            self._since = self.now()
+        elif stood_still and not self._stands_still:
+            self._add_up()
+            restart, self._restart = self._restart, None
+            if restart:
+                restart.admit()
+
+    def timing(self, timer: Routine) -> Routine:
+        """A timer's routine, made longer by the time for which the clock stood still."""
+        completion = yield from timer
+        while True:
+            if self._stands_still:
+                self._add_up()
+                self._restart = Ticket()
+                yield self._restart
+            seconds, self._stood = self._stood, 0.0
+            if not seconds:
+                return completion
+            yield Sleep(seconds)
+
+    @property
+    def _stands_still(self) -> bool:
+        return self._queued > 0 and self._under_way == 0
+
+    def _add_up(self) -> None:
+        if self._since is not None:
+            self._stood += self.now() - self._since
+            self._since = None

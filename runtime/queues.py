@@ -1,0 +1,107 @@
+"""The queues in which a call of a tool waits, so that overlap does not show in how tools are called.
+
+A plain function was not written to run beside itself, so `Succession` keeps apart the calls that the program puts in
+sequence. Other tools may overlap, but a loop must not open thousands of connections, so they take `Slots`. Neither
+holds up a call for one in another branch, since that one may be waiting for it to act.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from attrs import define, field
+
+from cek.lead import Doubt
+
+
+@define(eq=False)
+class Ticket:
+    """A place in a queue. A routine yields one that is not yet admitted, and goes on when it is."""
+
+    admitted: bool = False
+    on_admit: Callable[[], object] | None = None
+
+    def admit(self) -> None:
+        self.admitted = True
+        if self.on_admit:
+            self.on_admit()
+
+
+def steps_to(id: str) -> Iterator[tuple[str, str]]:
+    """For each process from `main` down to a request's own, its path, and its fork or call that leads there."""
+    path = ""
+    for part in id.split("/"):
+        step, _, _ = part.partition(".")
+        yield path, step
+        path += f"{part}/"
+
+
+@define
+class Succession:
+    """Two calls are in sequence if, in some process, they belong to different steps. So each process has a queue of
+    steps, and only the calls of the first may run."""
+
+    _queues: dict[str, OrderedDict[str, dict[Ticket, None]]] = field(factory=dict)
+
+    @contextmanager
+    def place(self, path: str, step: str) -> Iterator[Ticket]:
+        queue = self._queues.setdefault(path, OrderedDict())
+        tickets = queue.setdefault(step, {})
+        ticket = Ticket(admitted=next(iter(queue)) == step)
+        tickets[ticket] = None
+        try:
+            yield ticket
+        finally:
+            del tickets[ticket]
+            if not tickets:
+                del queue[step]
+                if not queue:
+                    del self._queues[path]
+                elif ticket.admitted:
+                    for following in next(iter(queue.values())):
+                        following.admit()
+
+
+@define
+class Slots:
+    """A call that runs ahead starts only while fewer than `most` are running. One whose turn has come never waits,
+    so a slot is kept free for it."""
+
+    most: int
+    _running: set[Ticket] = field(factory=set)
+    _ahead: set[Ticket] = field(factory=set)  # those of the running that are still ahead
+    _waiting: OrderedDict[Ticket, None] = field(factory=OrderedDict)
+
+    @contextmanager
+    def place(self, doubt: Doubt) -> Iterator[Ticket]:
+        ticket = Ticket()
+        self._waiting[ticket] = None
+        doubt.when_over(partial(self._doubt_is_over, ticket, doubt))
+        self._serve()
+        try:
+            yield ticket
+        finally:
+            self._waiting.pop(ticket, None)
+            self._running.discard(ticket)
+            self._ahead.discard(ticket)
+            self._serve()
+
+    def _doubt_is_over(self, ticket: Ticket, doubt: Doubt) -> None:
+        if doubt.is_undone:  # it is about to be withdrawn
+            return
+        if ticket in self._waiting:
+            self._admit(ticket)
+        self._ahead.discard(ticket)
+        self._serve()
+
+    def _serve(self) -> None:
+        while self._waiting and len(self._running) < self.most and len(self._ahead) < self.most - 1:
+            ticket = next(iter(self._waiting))
+            self._ahead.add(ticket)
+            self._admit(ticket)
+
+    def _admit(self, ticket: Ticket) -> None:
+        del self._waiting[ticket]
+        self._running.add(ticket)
+        ticket.admit()
