@@ -1,5 +1,6 @@
 """What the MCP servers of an agent may do and add to a request, as far as the program says. None of them is started."""
 
+from itertools import chain
 from math import inf
 
 from calculus.check.flow import values as v
@@ -19,7 +20,8 @@ def listings_size(servers: Value) -> Amount:
 
 def only_look(servers: Value) -> bool:
     """Whether the program calls each tool `readonly` that it takes from them."""
-    for server in v.alternatives(items(servers).item):
+    listed = [items(servers).item] if servers.amounts else servers.parts
+    for server in chain.from_iterable(map(v.alternatives, listed)):
         settings = _settings(server) or {}
         if not covers(_some(settings.get("readonly"), False), _some(settings.get("only"), True)):
             return False
