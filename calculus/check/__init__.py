@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
+from attrs import evolve
+
 from calculus import limits
 from calculus.check.inference import Inference
 from calculus.check.naming import Namer
@@ -18,7 +20,7 @@ from calculus.program import Program
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.datatypes import is_open, is_text, parts_of
-from calculus.syntax.walk import curry
+from calculus.syntax.walk import curry, rewrite
 
 if TYPE_CHECKING:
     from calculus.check.flow.analysis import Analysis
@@ -169,12 +171,19 @@ def input_type(program: Program) -> InputType:
 
 @limits.deep()
 def argument_types(program: Program, claim: t.Claim | None = None) -> list[s.Signature]:
-    """The types of a claim's parameters, or of `main`'s input. Where any type would do, it is `Text`."""
+    """The types of a claim's parameters, or of `main`'s input. Where any type would do, it is `Text`.
+
+    A record has no more fields than are needed.
+    """
     if claim is None:
-        return _typed(program).inputs
+        return list(map(_closed, _typed(program).inputs))
     inference = Inference()
     inference.program(program, None)
-    return list(map(_drawn_as, map(_stated, claim.params), inference.claims[id(claim)]))
+    return list(map(_closed, map(_drawn_as, map(_stated, claim.params), inference.claims[id(claim)])))
+
+
+def _closed(signature: s.Signature) -> s.Signature:
+    return rewrite(signature, lambda part: evolve(part, open=False) if isinstance(part, s.RecordOf) else part)
 
 
 def _stated(parameter: t.Pattern) -> s.Signature | None:

@@ -18,7 +18,7 @@ class Namer:
     def __init__(self, concrete: bool = False, whole: bool = False) -> None:
         self.names: dict[Type, str] = {}
         self.concrete = concrete
-        """Whether to give one instance: `Text` for every variable, and no more fields than are needed."""
+        """Whether to give one instance: `Text` for every variable."""
         self.for_people = not (concrete or whole)
         self.room = 0
         """For parts of the type in hand. Below zero, some were left out."""
@@ -63,7 +63,7 @@ class Namer:
 
     def _row(self, row: Row) -> s.Signature:
         fields = tuple([(name, self._write(inner)) for name, inner in row.fields.items()])
-        return s.RecordOf(fields, row.rest is not None and not self.concrete)
+        return s.RecordOf(fields, row.rest is not None)
 
     def _built(self, built: Built) -> s.Signature:
         parts = tuple([self._write(inner) for inner in built.parts])

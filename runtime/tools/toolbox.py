@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from attrs import define, evolve, field
@@ -91,6 +92,9 @@ class Toolbox:
 
     async def check(self, target: Target, span: Span = NOWHERE) -> list[Listed]:
         """As `Session.check`."""
+        from asyncio import to_thread
+
+        await to_thread(import_module, "runtime.tools.mcp.session")  # the SDK takes a second, on someone's event loop
         try:
             return await self._session(target).check(target)
         except LampiError as problem:

@@ -16,6 +16,7 @@ import pytest
 
 import lampi
 from runtime import keys
+from runtime.models.calls import Reply
 from runtime.models.sizes import size_of
 from tests.servers.provider import Say
 
@@ -57,6 +58,23 @@ def test_an_agent_gets_the_servers_own_tools_and_a_replay_needs_no_server(serve,
     assert cli("replay", result.run, "--json").report["value"] == "Paid."
     assert cli("trace", result.run, "--html", "page.html").exit_code == 0
     assert done() == ["start", "pay é 語 100 None"]
+
+
+def test_an_old_server_with_many_tools_gets_arguments_unchanged():
+    def model(call):
+        if len(call.messages) > 1:
+            return json.dumps([len(call.tools), *[said["text"] for said in call.messages[2:]]])
+        return Reply(uses=[{"id": text, "name": "echo.119", "arguments": text} for text in (exact, *unsendable)])
+
+    exact = '{"a": null, "b": [], "c": {}, "d e": [1, "x", {"f": 0.5}], "g": 123456789012345678901234567890}'
+    unsendable = '{"a": NaN}', '{"a": "\\ud800"}', "[1]"
+    source = clerk(f"mcp: {json.dumps([sys.executable, str(ROOT / 'tests/servers/old_mcp.py')])}")
+    first = lampi.run(source, model=model)
+    count, echoed, *refusals = json.loads(first.value)
+    assert (count, echoed) == (120, exact)
+    assert ["ValueError" in refusals[0], "surrogates" in refusals[1], "an object" in refusals[2]] == [True] * 3
+    fork = lampi.run(source + ' ++ "!"', model=model, fork=first.run)
+    assert (fork.value, fork.cost.calls) == (first.value + "!", 0)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +213,8 @@ def test_the_bound_covers_the_most_that_a_server_may_declare():
     assert bounds[1] - bounds[0] == 9 * 100_000
     either = f'let main x = (agent a {{ servers: if x == "" then [] else [{{{ABSENT}}}, {{{ABSENT}}}] }}) x'
     assert lampi.check(either).cost.input_tokens > 9 * 200_000
+    given = lampi.check('let main server = (agent a { servers: [server] }) "x"')  # it may state any limit
+    assert given.cost.input_tokens == 9 * 1_000_000
 
 
 @pytest.mark.parametrize(
@@ -205,6 +225,8 @@ def test_the_bound_covers_the_most_that_a_server_may_declare():
         (', readonly: ["a"]', False),
         (', readonly: ["a", "b"], only: ["a"]', True),
         (', readonly: ["a"], only: ["a", "b"]', False),
+        (f', readonly: ["a"], only: ["a"]}}, {{{ABSENT}, readonly: ["b"], only: ["b"]', True),
+        (f", readonly: true}}, {{{ABSENT}", False),
     ],
 )
 def test_a_tool_changes_the_world_unless_the_program_says_otherwise(more, confluent):

@@ -7,6 +7,7 @@ from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, most, times, total
 from calculus.check.flow.lattice import items
 from calculus.check.flow.operations import count
+from calculus.check.flow.typed import OTHER_FIELDS
 from calculus.check.flow.values import Kind, Value
 from calculus.servers import MAX_BYTES, Some, covers
 
@@ -38,7 +39,10 @@ def _listing_size(server: Value) -> Amount:
 
 
 def _settings(server: Value) -> dict[str, Value] | None:
-    return dict(zip(server.tag, server.parts, strict=True)) if server.kind is Kind.RECORD else None
+    """None if it is not even known which it has."""
+    if server.kind is not Kind.RECORD or OTHER_FIELDS in server.tag:
+        return None
+    return dict(zip(server.tag, server.parts, strict=True))
 
 
 def _some(value: Value | None, otherwise: bool) -> Some:

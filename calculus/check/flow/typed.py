@@ -11,6 +11,8 @@ from calculus.syntax.datatypes import ends, expansion, holds_itself, is_alias, i
 
 CHARACTER = 6
 """The most tokens that one character takes, when quoted."""
+OTHER_FIELDS = ".."
+"""A field that marks a record which may have more than its type names."""
 
 
 def described(signature: s.Signature, size: Amount, call: Span = NOWHERE) -> Value:
@@ -28,8 +30,9 @@ def described(signature: s.Signature, size: Amount, call: Span = NOWHERE) -> Val
             return v.tuple_of([described(item, size, call) for item in items])
         case s.ListOf() | s.Instance(s.MAP):
             return _collection(signature, 0, inf, size, call)
-        case s.RecordOf(fields):
-            return v.record({name: described(item, size, call) for name, item in fields})
+        case s.RecordOf(fields, is_open):
+            named = {name: described(item, size, call) for name, item in fields}
+            return v.record({OTHER_FIELDS: v.UNIT, **named} if is_open else named)
         case s.Ranged(item):
             low, high = ends(signature)
             if is_number(item):

@@ -5,6 +5,7 @@ other task use its client. It is closed once it is retired and the last of those
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -23,6 +24,9 @@ from runtime.keys import mask, mask_failure
 from runtime.tools.mcp.launch import variables
 
 START_SECONDS, CALL_SECONDS = 120, 600
+
+# Unless the application has set up logging, Python would print a traceback for each stray line of a server's output.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Connection:

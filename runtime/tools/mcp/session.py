@@ -50,6 +50,8 @@ class Session:
             await self._list()
         tool = await self._find(target.own_name)
         arguments = arguments_for(tool, target.shape, argument)
+        # Half of a surrogate pair would break the connection, and the SDK would send NaN as null.
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
 
         async def send(client: Client) -> types.CallToolResult:
             return await client.call_tool(tool.name, arguments)
