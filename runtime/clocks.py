@@ -21,7 +21,13 @@ class Clock:
     """The seconds for which it has stood still, and which are yet to be made up."""
     _since: float | None = None
     """From when more are to be added to those."""
+    _made_up: float = 0.0
     _restart: Ticket | None = None
+
+    @property
+    def standstill(self) -> float:
+        """The seconds for which it has stood still so far."""
+        return self._made_up + self._stood + (0.0 if self._since is None else self.now() - self._since)
 
     def count(self, under_way: int, queued: int) -> None:
         """Add to the numbers of the calls inside."""
@@ -47,6 +53,7 @@ class Clock:
             seconds, self._stood = self._stood, 0.0
             if not seconds:
                 return completion
+            self._made_up += seconds
             yield Sleep(seconds)
 
     @property

@@ -186,9 +186,13 @@ class Driver:
                 await waker
         self._loop_turned_at = inf  # the next pump reads the clock, if it matters
 
-    def stop(self) -> None:
+    def standstill(self, timer: str) -> float:
+        """For how long, in all, the clock of an open `timeout` has stood still."""
+        return self._clocks[timer].standstill if timer in self._clocks else 0.0
+
+    def stop(self, lets_tools_finish: bool = False) -> None:
         """Start nothing more. For callers on the driver's own event loop."""
-        self._stopping, self._lets_tools_finish = True, False
+        self._stopping, self._lets_tools_finish = True, lets_tools_finish
         self._wake()
 
     def refuse(self, problem: LampiError) -> None:

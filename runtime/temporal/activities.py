@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -69,6 +71,7 @@ class Activities:
     def __attrs_post_init__(self) -> None:
         self.world = LocalWorld(LiveObjects(tools=self._functions), Log(), os.getcwd(), self.trust)
         self.world.caller.may_block = False
+        self.world.caller.most_threads = sys.maxsize  # the slots limit calls, and those that hang must not count
 
     def offer_functions(self, functions: Mapping[str, Function]) -> None:
         if _DOCUMENTS in functions:
@@ -123,7 +126,7 @@ class Activities:
         return verdicts
 
     @activity.defn(name=parcels.ASK)
-    async def ask(self, payload: bytes) -> bytes:
+    async def ask(self, payload: bytes, announced: str) -> bytes:
         call = Call.from_data(decode(payload, _keys()))
         try:
             link = await self._beating(self._link(call.endpoint))
@@ -131,27 +134,30 @@ class Activities:
             return encode(_refusal(problem), None)
         if link.is_held_up:
             await self._beating(link.turn())
+        await _announce(announced)
         reply = await self._beating(link.send(call))
         return _result(f"the reply of `{call.agent}`", reply.to_data())
 
     @activity.defn(name=parcels.COUNT)
-    async def count(self, payload: bytes) -> bytes:
+    async def count(self, payload: bytes, announced: str) -> bytes:
         call = Call.from_data(decode(payload, _keys()))
         try:
             link = await self._beating(self._link(call.endpoint))
         except LampiError as problem:
             return encode(_refusal(problem), None)
+        await _announce(announced)
         return encode([await self._beating(link.count(call))], None)
 
     @activity.defn(name=parcels.USE)
-    async def use(self, payload: bytes) -> bytes:
-        fields, id, argument = decode(payload, _keys())
+    async def use(self, payload: bytes, announced: str) -> bytes:
+        fields, id, argument, readonly = decode(payload, _keys())
         try:
             target = self._own(Target.from_data(fields))
             if not self.slots.has_room_for(_name(target)):
                 return encode(LATER, None)
             with self.slots.calling(_name(target)):
-                completion = await self._beating(self._invoke(target, id, argument))
+                await _announce(announced)
+                completion = await self._beating(self._invoke(target, id, argument, readonly))
         except LampiError as problem:
             return encode(_refusal(problem), None)
         return _result(f"the result of `{target.name}`", encode_completion(completion))
@@ -172,9 +178,9 @@ class Activities:
             raise ApplicationError(f"cannot read the run's record: {problem}", non_retryable=lost) from None
         await self._beating(parcels.post(client, info.workflow_id, info.workflow_run_id, parcel, pages))
 
-    async def _invoke(self, target: Target, id: str, argument: Data) -> Completion:
+    async def _invoke(self, target: Target, id: str, argument: Data, readonly: bool) -> Completion:
         tools, run = self.world.tools, activity.info().workflow_id or ""
-        pending = tools.call(tools.find(target), run, id, argument, OtherWork.CALLS, readonly=False)
+        pending = tools.call(tools.find(target), run, id, argument, OtherWork.CALLS, readonly)
         assert isinstance(pending, Await)  # since nothing may block here
         call = asyncio.ensure_future(pending())
         try:
@@ -299,6 +305,15 @@ def _may_search(path: Path, root: Path) -> bool:
         return path == root
     hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
     return not hidden and (path.is_dir() or path.suffix.lower() in SUFFIXES)
+
+
+async def _announce(id: str) -> None:
+    """Tell the run that a call has left the queues, if it asked. That fails if the run has ended."""
+    if id:
+        info = activity.info()
+        run = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
+        with suppress(RPCError):
+            await run.signal(parcels.BEGUN, id)
 
 
 def _keys() -> StandIns:

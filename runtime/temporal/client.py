@@ -12,7 +12,13 @@ from attrs import define, field
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistoryEventFilterType, WorkflowQueryFailedError
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowHistoryEventFilterType,
+    WorkflowQueryFailedError,
+)
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -247,9 +253,7 @@ class Cluster:
             try:
                 with self._explained(id):
                     about = await handle.describe(rpc_timeout=_timeout())
-                pending = about.raw_description
-                calling = any(call.HasField("last_started_time") for call in pending.pending_activities)
-                if not (calling or await self.pollers(about.task_queue)):
+                if not (_is_calling(about) or await self.pollers(about.task_queue)):
                     raise self._no_worker(about.task_queue)
             except LampiError as problem:
                 if time.monotonic() - heard < ABSENCE_SECONDS:
@@ -258,11 +262,13 @@ class Cluster:
                     "config", problem.diagnostic.message, hint=f"{problem.diagnostic.hint}\n{later}".strip()
                 ) from None
             heard = time.monotonic()
-            if pending.pending_workflow_task.attempt >= _TASK_ATTEMPTS:
+            if about.raw_description.pending_workflow_task.attempt >= _TASK_ATTEMPTS:
                 hint = "the workers may have another codec, or another version of lampi; their logs say which"
                 raise error("config", f"no worker can go on with the run {id}", hint=f"{hint}\n{later}")
         with suppress(RPCError):  # it has just ended, or the server is gone
             await handle.signal("stop", rpc_timeout=_timeout())
+            while _is_calling(await handle.describe(rpc_timeout=_timeout())):  # tools that have begun may finish
+                await asyncio.sleep(_CHECK_SECONDS)
         await asyncio.sleep(ANSWER_SECONDS)
         raise error("interrupted", f"the run {id} was asked to stop, and no worker has answered yet", hint=later)
 
@@ -298,6 +304,10 @@ class _Next(NamedTuple):
     """The run goes on in another execution."""
 
     execution: str
+
+
+def _is_calling(about: WorkflowExecutionDescription) -> bool:
+    return any(call.HasField("last_started_time") for call in about.raw_description.pending_activities)
 
 
 def _timeout() -> timedelta:

@@ -49,10 +49,15 @@ class Execution:
         self._machine: TimedMachine | None = None
         self._driver: Driver | None = None
 
-    def stop(self) -> None:
-        self._stopping = True
+    def stop(self, at_once: bool = False) -> None:
+        """The first time, tools that are changing the world may finish."""
         if self._driver:
-            self._driver.stop()
+            self._driver.stop(lets_tools_finish=not (at_once or self._stopping))
+        self._stopping = True
+
+    def begun(self, id: str) -> None:
+        if self._policy:
+            self._policy.world.begun.add(id)
 
     def next_task_timeout(self) -> timedelta:
         """A short one lets another worker take over soon, so a run has the long one only once it has needed it."""
@@ -109,8 +114,8 @@ class Execution:
             finished = driver.finished
         finally:
             policy.closing = True
-            if not machine.halted:
-                self.state.timers = {id: due for id, due in self.state.timers.items() if id in machine.timers}
+            timers = self.state.timers.items()
+            self.state.timers = {id: due + driver.standstill(id) for id, due in timers if id in machine.timers}
             ending = driver.close()
         if finished or machine.outcome:
             return ending
@@ -172,7 +177,7 @@ class Execution:
             status=status,
             value=ending.value,
             error=Problem.of(problem) if problem else None,
-            store=machine.store() if machine and not machine.halted else {},
+            store=machine.store() if machine else {},
             cost=cost,
             notes=self._log.notes,
             time=workflow.time(),

@@ -18,6 +18,7 @@ PAGE = 360_000
 """Bytes. In base 64 it stays under the size at which Temporal warns of a payload."""
 WORKFLOW, ADMIT, KEEP, CARRY = "lampi", "lampi.admit", "lampi.keep", "lampi.carry"
 ASK, COUNT, USE = "lampi.ask", "lampi.count", "lampi.use"
+BEGUN = "begun"
 TAKEN = "lampi.taken"
 RUNNING = "running"
 

@@ -5,10 +5,11 @@ Each routine here runs the standard one inside it. It passes most effects throug
 What must outlive this execution (the deadlines of timers, and the attempts used so far) it keeps in the `State`.
 """
 
+from asyncio import Task
 from collections.abc import Generator
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias, cast
 
 from attrs import evolve
 from temporalio import workflow
@@ -22,12 +23,15 @@ from runtime.journal.records import Decided
 from runtime.ledger import Claim
 from runtime.models.calls import Reply
 from runtime.policy.standard import StandardPolicy
+from runtime.queues import steps_to
 from runtime.temporal.admission import Admission, target_of
 from runtime.temporal.gate import Gate
 from runtime.temporal.payloads import LATER, PAYLOAD, Refusal, encode, too_large
 from runtime.temporal.state import State
-from runtime.temporal.world import WorkflowWorld
+from runtime.temporal.world import Call, WorkflowWorld
 
+_Given: TypeAlias = Stored | Refusal | str | None
+"""By a worker: a result, a refusal or `LATER`. None if it was lost."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0  # seconds before a call that was turned away is offered again
 
 
@@ -112,7 +116,7 @@ class WorkflowPolicy:
         """None if the worker was lost during a call that is not safe to repeat."""
         use, tool = effect.use, effect.use.tool
         for _ in range(self._standard.options.attempts):
-            found = yield from self._attempt(inner, effect, use, [target_of(tool), use.id, use.argument])
+            found = yield from self._attempt(inner, effect, use, [target_of(tool), use.id, use.argument, tool.readonly])
             if found:
                 return decode_completion(found)
             self.gate.flying.discard(use.id)
@@ -121,7 +125,7 @@ class WorkflowPolicy:
         return Fault("tool", f"the tool `{tool.name}` failed: its worker was lost on each attempt")
 
     def _attempt(
-        self, inner: Routine, effect: CallModel | CountTokens | CallTool, request: Ask | Use, data: object
+        self, inner: Routine, effect: Call, request: Ask | Use, data: object
     ) -> Generator[Effect, Any, Stored | None]:
         """What the worker gave, or None if it was lost."""
         payload = encode(data, self._state.keys)
@@ -138,17 +142,24 @@ class WorkflowPolicy:
             _give_up(inner, request, Diagnostic(found["kind"], found["message"], hint=found["hint"]), found["started"])
         return found
 
-    def _offer(
-        self, effect: Effect, request: Ask | Use, payload: bytes
-    ) -> Generator[Effect, Any, Stored | Refusal | str | None]:
+    def _offer(self, effect: Call, request: Ask | Use, payload: bytes) -> Generator[Effect, Any, _Given]:
+        """A `timeout` does not count the time of an `Await`. So inside one, the wait for a worker is set apart."""
+        world = self.world
         if turn := self.gate.enter(request.id, len(payload)):
             try:
                 yield from _queued(Await(lambda: turn))
             finally:
                 turn.cancel()
-        self.world.payloads[request.id] = payload
-        found: Stored | Refusal | str | None = yield effect
-        return found
+        if not any(path + step in self._state.timers for path, step in steps_to(request.id)):
+            world.prepared[request.id] = Await(world.call, effect, request, payload)
+            return cast(_Given, (yield effect))
+        call: Task[object] = yield Await(world.hand_over, effect, request, payload)
+        world.prepared[request.id] = Await(lambda: call)
+        try:
+            return cast(_Given, (yield effect))
+        except Withdrawn:
+            call.cancel()
+            raise Withdrawn(started=True) from None
 
     def _as_after_a_crash(self, inner: Routine, use: Use) -> Routine:
         """The call may have changed the world, so a new routine starts with its outcome unknown."""

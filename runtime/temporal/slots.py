@@ -2,11 +2,11 @@
 
 A worker asks for an activity only while it has a free slot. A tool call that goes on for long gives its slot back, so
 models and other tools are still served. Each tool then has a limit of its own, and a call over that is turned away, for
-its run to offer again later, perhaps to another worker.
+its run to offer again later, perhaps to another worker. A call that has hung for very long counts for nothing.
 """
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Lock
@@ -25,15 +25,16 @@ _LONG = 5.0  # seconds
 class Slots(CustomSlotSupplier):
     """Temporal's own threads call the methods that are not `async`."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, hung_after: float) -> None:
+        self._hung_after = hung_after
         self._count = self._free = count
         self._lock = Lock()
         self._freed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        self._calls = Counter[str]()  # by tool
+        self._calls = defaultdict[str, set[object]](set)  # by tool
 
     def has_room_for(self, tool: str) -> bool:
-        return self._calls[tool] < self._count
+        return len(self._calls[tool]) < self._count
 
     @contextmanager
     def calling(self, tool: str) -> Iterator[None]:
@@ -44,13 +45,15 @@ class Slots(CustomSlotSupplier):
             is_given_back = True
             self._add(1)
 
-        self._calls[tool] += 1
-        timer = self._loop.call_later(_LONG, give_back)
+        calls, call = self._calls[tool], object()
+        calls.add(call)
+        timers = self._loop.call_later(_LONG, give_back), self._loop.call_later(self._hung_after, calls.discard, call)
         try:
             yield
         finally:
-            timer.cancel()
-            self._calls[tool] -= 1
+            for timer in timers:
+                timer.cancel()
+            calls.discard(call)
             if is_given_back:  # Temporal is about to release it again
                 self._add(-1)
 

@@ -2,15 +2,17 @@
 
 A task that takes too long is tried again for ever, and a worker that takes a run over must redo all its computing in
 one task. Steps are no measure of that, since one may sort a million items. So the machine is run against a real clock,
-and is *halted* when its time is up. The call of `advance` in which that happens counts as never made.
+and is *halted* when its time is up.
 
-A replay must halt at the same place, whatever its clock says. A patch marker records the place: `workflow.patched` is
-true when it is first called live, and in a replay only if the history has that marker.
+A replay must halt at the same place, whatever its clock says. Patch markers record the place: `workflow.patched` is
+true when it is first called live, and in a replay only if the history has that marker. One names the call of `advance`,
+and one the stride within it, so that a replay need not ask at every stride.
 """
 
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from time import monotonic, thread_time
 
 from temporalio import workflow
@@ -74,16 +76,18 @@ class TimedMachine(Machine):
         if self.halted:
             return []
         self._advances += 1
-        marker, start = f"halted at {self._advances}", self.steps
-        if not (workflow.unsafe.is_replaying() and workflow.patched(marker)):
-            requests: list[Request] = []
-            while not self._stopwatch.is_up:
-                requests += super().advance(min(_STRIDE, start + steps - self.steps))
-                if self.steps >= start + steps or not self.busy:
-                    return requests
-            workflow.patched(marker)
-        self.halted, self.steps, self.withdrawn = True, start, []
-        return []
+        marker, stop = f"halted at {self._advances}", self.steps + steps
+        halts_in_replay = workflow.unsafe.is_replaying() and workflow.patched(marker)
+        requests: list[Request] = []
+        for stride in count():
+            is_due = halts_in_replay or self._stopwatch.is_up
+            self.halted = is_due and workflow.patched(marker) and workflow.patched(f"halted after {stride}")
+            if self.halted:
+                break
+            requests += super().advance(min(_STRIDE, stop - self.steps))
+            if self.steps >= stop or not self.busy:
+                break
+        return requests
 
     def complete(self, id: str, completion: Completion) -> None:
         if self.halted:

@@ -28,7 +28,7 @@ async def serve(
     for route in ("anthropic_route", "library_route", "library_chat"):
         with suppress(ImportError):  # so that the first run does not wait a second for it
             import_module(f"runtime.models.providers.{route}")
-    activities.slots = Slots(max_in_flight)
+    activities.slots = Slots(max_in_flight, hung_after=10 * activities.heartbeat)
     tuner = WorkerTuner.create_composite(
         workflow_supplier=FixedSizeSlotSupplier(_WORKFLOW_TASKS),
         activity_supplier=activities.slots,

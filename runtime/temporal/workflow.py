@@ -14,7 +14,7 @@ from calculus.diagnostics import LampiError, error
 from runtime.keys import Keys, mask
 from runtime.temporal.execution import Execution
 from runtime.temporal.gate import BRIEF
-from runtime.temporal.parcels import CARRY, KEEP, RUNNING, WORKFLOW, Parcel, unwrap, wrap
+from runtime.temporal.parcels import BEGUN, CARRY, KEEP, RUNNING, WORKFLOW, Parcel, unwrap, wrap
 from runtime.temporal.payloads import PAYLOAD, too_large
 from runtime.temporal.state import Problem, Report, State, chunked, split
 
@@ -44,9 +44,13 @@ class RunWorkflow:
 
     @workflow.signal
     def stop(self) -> None:
-        self._stopping = True
+        self._stop(at_once=False)
+
+    @workflow.signal(name=BEGUN)
+    def begun(self, id: str) -> None:
+        """From a worker: a call inside a `timeout` has come to the end of its queues."""
         if self._execution:
-            self._execution.stop()
+            self._execution.begun(id)
 
     @workflow.query
     def so_far(self) -> bytes:
@@ -67,7 +71,7 @@ class RunWorkflow:
                 execution, out = await asyncio.shield(body)
             except asyncio.CancelledError:
                 self._cancelled = True
-                self.stop()
+                self._stop(at_once=True)
                 execution, out = await body
         except Exception as problem:  # Temporal would try the task again for ever
             message = problem.diagnostic.message if isinstance(problem, LampiError) else repr(problem)
@@ -79,6 +83,11 @@ class RunWorkflow:
         if report.error:
             raise ApplicationError(mask(report.error.message)[:1000], out, type=report.error.kind, non_retryable=True)
         return out
+
+    def _stop(self, at_once: bool) -> None:
+        self._stopping = True
+        if self._execution:
+            self._execution.stop(at_once)
 
     async def _body(self, parcel: Parcel) -> tuple[Execution, Parcel]:
         state = await self._take_over(parcel)

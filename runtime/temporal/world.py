@@ -3,8 +3,9 @@
 Whether to try again is the policy's decision, as it is anywhere.
 """
 
+import asyncio
 from datetime import timedelta
-from typing import assert_never
+from typing import TypeAlias, assert_never
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -21,6 +22,7 @@ from runtime.temporal.gate import Gate
 from runtime.temporal.parcels import ASK, COUNT, USE
 from runtime.temporal.payloads import decode
 
+Call: TypeAlias = CallModel | CountTokens | CallTool
 _ONCE = RetryPolicy(maximum_attempts=1)
 _ACTIVITIES = {CallModel: ASK, CountTokens: COUNT, CallTool: USE}
 
@@ -29,8 +31,10 @@ class WorkflowWorld:
     """A call gives what its worker sent back, or None if the worker was lost. `WorkflowPolicy` makes sense of that."""
 
     def __init__(self, gate: Gate, admission: Admission, keys: StandIns) -> None:
-        self.payloads: dict[str, bytes] = {}
-        """By request. The policy encodes a call beforehand, since its size decides whether and when it may leave."""
+        self.prepared: dict[str, Await] = {}
+        """By request, its next call. The policy prepares that, since the call's size decides when it may leave."""
+        self.begun: set[str] = set()
+        """The requests that a worker has said it has begun."""
         self._gate, self._admission, self._keys = gate, admission, keys
 
     def now(self) -> float:
@@ -42,7 +46,7 @@ class WorkflowWorld:
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         match effect:
             case CallModel(ask=request) | CountTokens(ask=request) | CallTool(use=request):
-                return Await(self._activity, _ACTIVITIES[type(effect)], request, self.payloads.pop(request.id))
+                return self.prepared.pop(request.id)
             case Turn():  # the queue is the worker's
                 return None
             case Sleep():
@@ -51,12 +55,24 @@ class WorkflowWorld:
                 return None
         assert_never(effect)
 
-    async def _activity(self, name: str, request: Ask | Use, payload: bytes) -> object:
+    async def hand_over(self, effect: Call, request: Ask | Use, payload: bytes) -> "asyncio.Task[object]":
+        """Start a call, and wait while it is in Temporal's queue or a worker's. Gives the rest of the call."""
+        self.begun.discard(request.id)
+        call = asyncio.create_task(self.call(effect, request, payload, announced=request.id))
+        try:
+            await workflow.wait_condition(lambda: request.id in self.begun or call.done())
+        except asyncio.CancelledError:
+            call.cancel()
+            raise
+        return call
+
+    async def call(self, effect: Call, request: Ask | Use, payload: bytes, announced: str = "") -> object:
+        """With `announced`, the worker sends that back as it begins."""
         try:
             await self._gate.pace(len(payload))
             result = await workflow.execute_activity(
-                name,
-                payload,
+                _ACTIVITIES[type(effect)],
+                args=[payload, announced],
                 summary=name_of(request)[:100],
                 start_to_close_timeout=timedelta(days=365),
                 heartbeat_timeout=self._admission.heartbeat,

@@ -41,6 +41,7 @@ class Callee(Generic[S]):
 class Caller:
     may_block: bool = True
     """False on an event loop that is someone else's."""
+    most_threads: int = 1024
     blocking: bool = field(default=False, init=False)
     """Whether the driver's own thread is inside a function that changes nothing, and so may be cut off."""
     causes: dict[str, BaseException] = field(factory=dict, init=False)
@@ -79,7 +80,7 @@ class Caller:
         if in_sequence not in self._threads:
             from runtime.tools.threads import Threads
 
-            self._threads[in_sequence] = Threads(most=1) if in_sequence else Threads()
+            self._threads[in_sequence] = Threads(1 if in_sequence else self.most_threads)
         work = partial(_timed, callee, subject, start, (BaseException,))
         result = await self._threads[in_sequence].call(work, must_finish=not readonly)
         return await result() if isinstance(result, Await) else result

@@ -12,7 +12,6 @@ from threading import Event, Semaphore, Thread
 from typing import TypeVar
 
 T = TypeVar("T")
-MOST_THREADS = 1024
 _unfinished: set[Event] = set()  # one for each running function that may be changing the world
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unfinished.clear)
@@ -41,7 +40,7 @@ def _holding_up_exit() -> Iterator[None]:
 class Threads:
     """Unlike those of ThreadPoolExecutor they are daemons, so a tool that hangs cannot keep Ctrl-C from working."""
 
-    def __init__(self, most: int = MOST_THREADS) -> None:
+    def __init__(self, most: int = 1) -> None:
         self._most = most
         self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._idle = Semaphore(0)
