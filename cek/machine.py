@@ -150,6 +150,10 @@ class Machine(Scheduler):
             join = join.parent.join
         return join is not None
 
+    def waits_for_a_model(self, timer: str) -> bool:
+        """Whether a request to a model is out inside a `timeout`."""
+        return any(id.startswith(f"{timer}.") and type(made.operation) is op.Ask for id, made in self.calls.items())
+
     def focus(self, process: Process) -> None:
         """Make a ready process the one that moves."""
         if self.ready[0] is not process:

@@ -29,7 +29,7 @@ from cek.requests import Ask, Completion, Request, Timer
 from cek.scheduler.processes import Process, descendants
 from cek.values.kinds import Cell, Channel, Value
 from lampi.viewer.readback import library_name
-from runtime.replay.fingerprint import is_same_call
+from runtime.policy.fingerprint import is_same_call
 
 Stop: TypeAlias = Callable[[], object]
 """Looks at the timeline after a move, and says whether to stay there."""

@@ -63,6 +63,10 @@ def encode(record: r.Record) -> Stored:
             return ["decided", id, [decision.result] if isinstance(decision, r.Assume) else decision]
         case r.Rewind(count, again):
             return ["rewind", count, list(again)]
+        case r.Displaced(id, call):
+            return ["displaced", id, call]
+        case r.Reused(call):
+            return ["reused", call]
         case r.Resumed(changes):
             return ["options", dict(changes)]
         case r.Version(tool, version):
@@ -111,6 +115,10 @@ def decode(stored: Stored) -> r.Record:
             return r.Decided(id, approved)
         case ["rewind", count, again]:
             return r.Rewind(count, again)
+        case ["displaced", id, call]:
+            return r.Displaced(id, call)
+        case ["reused", call]:
+            return r.Reused(call)
         case ["options", changes]:
             return r.Resumed(changes)
         case ["version", tool, version]:

@@ -28,6 +28,8 @@ class History:
     """What the machine was given, in order."""
     spares: dict[str, r.Completed] = field(factory=dict)
     """Completions that the machine has not been given. One is used if its request is made again."""
+    displaced: dict[str, list[Completion]] = field(factory=dict)
+    """By the fingerprint of a call, the results that a rewind has left without a request."""
     begun: set[str] = field(factory=set)
     """The tool calls that have started, and are not safe to repeat. One with no completion has an unknown outcome."""
     asked: set[str] = field(factory=set)
@@ -120,6 +122,11 @@ class History:
                 del self.dones[count:]
                 for id in again:
                     del self.spares[id]
+            case r.Displaced(id, call):
+                self.displaced.setdefault(call, []).append(costing(self.spares.pop(id).completion, FREE))
+                self.begun.discard(id)
+            case r.Reused(call):
+                del self.displaced[call][0]
             case r.Resumed(changes):
                 self.changes |= changes
                 self._before_attempt.clear()  # the attempts that were open keep their reservations

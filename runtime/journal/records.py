@@ -157,6 +157,22 @@ class Rewind:
 
 
 @define
+class Displaced:
+    """After a rewind, this spare is for whichever request makes the same call, since that may have another id."""
+
+    id: str
+    call: str
+    """The fingerprint of its request."""
+
+
+@define
+class Reused:
+    """The oldest displaced result of this call has been given out."""
+
+    call: str
+
+
+@define
 class Resumed:
     changes: Mapping[str, Data]
     """The options that the resume changed, as `Options.to_data` has them."""
@@ -239,7 +255,7 @@ class End:
 
 Record: TypeAlias = (
     Sent | Paid | Repair | Thought | Fitted | CutOff | Noted | Asked | Decided | Begun | NotBegun | Done | Spare
-    | Rewind | Resumed | Version | Inherited | Matched | Diverged | End
+    | Rewind | Displaced | Reused | Resumed | Version | Inherited | Matched | Diverged | End
 )  # fmt: skip
 
 
@@ -257,7 +273,7 @@ def mark(request: Request) -> int:
     """A checksum that shows when a replay makes another request than the recorded one. It is part of the format.
 
     It only samples long values, so that its time does not grow with a conversation. That is enough to notice a change
-    in lampi, but not to prove two requests equal, which is the job of `runtime.replay.fingerprint`.
+    in lampi, but not to prove two requests equal, which is the job of `runtime.policy.fingerprint`.
     """
     if isinstance(request, Ask):
         agent, messages = request.agent, request.messages

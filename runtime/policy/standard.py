@@ -7,9 +7,11 @@ from cek.requests import Answer, Ask, Completion, Request, Timer, Use
 from runtime.effects import Routine, Sleep
 from runtime.journal.history import History
 from runtime.journal.log import Log
+from runtime.journal.records import Reused
 from runtime.ledger import Ledger
 from runtime.models.simulator import Simulator
 from runtime.options import Options
+from runtime.policy.fingerprint import fingerprint
 from runtime.policy.models import ModelPolicy
 from runtime.policy.tools import Family, ToolPolicy
 
@@ -38,12 +40,22 @@ class StandardPolicy:
         spare = self.history.spares.pop(request.id, None)
         if spare and spare.answers(request):
             return _at_once(spare.completion)
+        if self.history.displaced and not isinstance(request, Timer) and (displaced := self._displaced(request)):
+            return _at_once(displaced)
         if isinstance(request, Use):
             return self.tools.routine(request)
         if isinstance(request, Ask):
             known = self.family.recall(request) if self.family else None
             return _at_once(known) if known else self.models.routine(request)
         return _timer(request)
+
+    def _displaced(self, request: Ask | Use) -> Completion | None:
+        call = fingerprint(request, self.options)
+        completion = next(iter(self.history.displaced.get(call, ())), None)
+        if completion:
+            self.log.write(Reused(call))
+            self.history.add(Reused(call))
+        return completion
 
     def asks_a_person(self, request: Request) -> bool:
         try:

@@ -21,8 +21,8 @@ from runtime.journal.families import Claims
 from runtime.journal.history import History
 from runtime.journal.log import Log
 from runtime.options import Options
+from runtime.policy.fingerprint import change_of, fingerprint, key_of
 from runtime.policy.tools import Earlier
-from runtime.replay.fingerprint import change_of, fingerprint, key_of
 
 
 class Member:

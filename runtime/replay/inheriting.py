@@ -17,7 +17,7 @@ from runtime.identity import name_of
 from runtime.journal import records as r
 from runtime.journal.families import ANYTHING, Claims
 from runtime.journal.history import History, costing
-from runtime.replay.fingerprint import change_of, fingerprint, key_of
+from runtime.policy.fingerprint import change_of, fingerprint, key_of
 from runtime.replay.follower import Follower
 from runtime.replay.recording import Recording
 

@@ -1,31 +1,38 @@
 """A resume: a new machine is brought to where the record ends, and a driver goes on from there.
 
-If the failure of a provider or a tool ended the run, the resume goes back to before that failure, so that the call is
-made again. The answers that came after it are kept. Nothing here touches the disk or the world.
+If the run failed, the resume goes back to before the failures that `retrying` picks, so that those calls are made
+again. The results that came after them are kept. Nothing here touches the disk or the world.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from calculus.program import Program
-from cek.requests import Timer
+from cek.requests import Ask, Fault, Request, Timer, Use
 from runtime.identity import name_of
 from runtime.journal import records as r
+from runtime.policy.fingerprint import fingerprint
 from runtime.policy.standard import StandardPolicy
 from runtime.replay.deciding import Ruling, waiting_calls
 from runtime.replay.follower import Exchange, Follower
+from runtime.replay.retrying import Past, to_retry
 
 
 def take_up(program: Program, policy: StandardPolicy, changes: Mapping[str, object], ruling: Ruling | None) -> Follower:
     """`changes` names the options that this resume changed, and `ruling` is for the calls that the run stopped at."""
     options, history = policy.options, policy.history
-    follower = Follower(options.machine(program), history)
-    again = _failures_to_retry(follower, policy)
+    renumbered: list[Ask | Use] = []
+    follower = Follower(options.machine(program), history, partial(_note_if_renumbered, renumbered))
+    past, again = _follow(follower, policy)
+    if outcome := follower.machine.outcome:
+        causes = to_retry(outcome, past, program, options)
+        again = list(dict.fromkeys([*causes, *again])) if causes else []
     decided = ruling.on(waiting_calls(follower, history)) if ruling else []
     recorded = options.to_data()
     _record(policy, r.Resumed({name: recorded[name] for name in changes}))
     for decision in decided:
         _record(policy, decision)
-    return _rewound(program, policy, again) if again else follower
+    return _rewound(program, policy, again, renumbered) if again else follower
 
 
 def catch_up(follower: Follower, policy: StandardPolicy) -> Iterator[Exchange | None]:
@@ -40,27 +47,26 @@ def catch_up(follower: Follower, policy: StandardPolicy) -> Iterator[Exchange | 
     policy.history.spares |= {id: done for id, done in follower.held.items() if r.is_worth_keeping(done.completion)}
 
 
-def _failures_to_retry(follower: Follower, policy: StandardPolicy) -> list[str]:
-    """Follow the record. If a call's failure ended it, give that call and the others that nothing could catch."""
-    failed: set[str] = set()
-    uncaught: list[str] = []
-    for request, completion, _ in filter(None, catch_up(follower, policy)):
-        if r.is_worth_retrying(completion):
-            failed.add(request.id)
-            if not follower.machine.catches(request.id):
-                uncaught.append(request.id)
-    end = policy.history.end
-    if end and end.status == "failed":
+def _follow(follower: Follower, policy: StandardPolicy) -> tuple[Past, list[str]]:
+    """To the end of the record. Also gives the calls whose failures nothing could catch."""
+    machine, history = follower.machine, policy.history
+    exchanges: list[Exchange] = []
+    timed_out, uncaught = set(), []
+    for exchange in filter(None, catch_up(follower, policy)):
+        id = exchange.request.id
+        if r.is_worth_retrying(exchange.completion) and not machine.catches(id):
+            uncaught.append(id)
+        elif isinstance(exchange.request, Timer) and machine.waits_for_a_model(id):
+            timed_out.add(id)
+        if exchanges or timed_out or isinstance(exchange.completion, Fault):
+            exchanges.append(exchange)
+    if history.end and history.end.status in ("failed", "deadlock"):
         follower.run_to(None)
-    outcome = follower.machine.outcome
-    if outcome is None:
-        return uncaught
-    if outcome.request is not None and outcome.request in failed:
-        return list(dict.fromkeys([outcome.request, *uncaught]))
-    return []
+    unknown = history.begun - {done.id for done in history.dones}
+    return Past(exchanges, timed_out, unknown - history.spares.keys()), uncaught
 
 
-def _rewound(program: Program, policy: StandardPolicy, again: list[str]) -> Follower:
+def _rewound(program: Program, policy: StandardPolicy, again: list[str], renumbered: list[Ask | Use]) -> Follower:
     """Go back to before the first of some failures, and give the later answers again in their old order."""
     history, dropped = policy.history, set(again)
     count = next(index for index, done in enumerate(history.dones) if done.id in dropped)
@@ -76,7 +82,20 @@ def _rewound(program: Program, policy: StandardPolicy, again: list[str]) -> Foll
             del history.spares[done.id]
             policy.log.write(r.Done(done.id, r.mark(request), done.completion, machine.steps if machine.busy else None))
             follower.give(done)
+    for request in renumbered:
+        spare = history.spares.get(request.id)
+        if spare and spare.answers(request) and r.is_worth_keeping(spare.completion):
+            _record(policy, r.Displaced(request.id, fingerprint(request, policy.options)))
     return follower
+
+
+def _note_if_renumbered(found: list[Ask | Use], request: Request) -> None:
+    """A process numbers its calls afresh after a failure, so such a call has another id if the failure goes away.
+
+    A `readonly` tool is left out. It is called again, since the world may then have been changed in another way.
+    """
+    if "f" in request.id and not (isinstance(request, Timer) or (isinstance(request, Use) and request.tool.readonly)):
+        found.append(request)
 
 
 def _record(policy: StandardPolicy, record: r.Record) -> None:
