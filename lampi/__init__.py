@@ -14,9 +14,12 @@ _MODULES = {
     "calculus.attachments": ["File", "with_files"],
     "calculus.diagnostics": ["LampiError"],
     "calculus.reduction.normalizer": ["normalize"],
-    "lampi.api": ["aresume", "arun", "check", "load", "recording", "replay", "resume", "run"],
+    "lampi.api": [
+        "aresume", "arun", "check", "load", "recording", "replay", "resume", "run", "stream", "stream_resume",
+    ],
     "lampi.batches": ["abatch", "batch"],
     "lampi.running.result": ["Result"],
+    "lampi.running.streams": ["Stream"],
     "lampi.teams.agents": ["DocumentSearch", "Lam", "WebSearch"],
     "lampi.teams.channels": ["Channel", "Receive", "Send"],
     "lampi.teams.chats": [
@@ -54,9 +57,12 @@ if TYPE_CHECKING:
         replay as replay,
         resume as resume,
         run as run,
+        stream as stream,
+        stream_resume as stream_resume,
     )
     from lampi.batches import abatch as abatch, batch as batch
     from lampi.running.result import Result as Result
+    from lampi.running.streams import Stream as Stream
     from lampi.teams.agents import DocumentSearch as DocumentSearch, Lam as Lam, WebSearch as WebSearch
     from lampi.teams.channels import Channel as Channel, Receive as Receive, Send as Send
     from lampi.teams.chats import (

@@ -1,5 +1,6 @@
 """Running lampi programs from Python. Each function opens its program, and `lampi.running` does the rest."""
 
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Unpack
 
@@ -14,6 +15,7 @@ from runtime.replay.recording import Recording
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
+    from lampi.running.streams import Stream
 
 
 def load(path: str | PathLike[str]) -> Program:
@@ -45,7 +47,24 @@ def resume(run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result
 
 async def aresume(run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
     """`resume`, on the caller's event loop."""
+    from lampi.running.streams import let_stop
+
+    await let_stop()
     return await runs.afinish(runs.reopen(run, options, rebuild))
+
+
+def stream(source: Runnable, input: object = None, **options: Unpack[RunOptions]) -> "Stream":
+    """`arun`, for `async for`: each `Event`, and last the `Result`. Leaving the loop stops the run."""
+    from lampi.running.streams import Stream
+
+    return Stream(partial(runs.start, program_of(source), input, options, rebuild))
+
+
+def stream_resume(run: str | None = "last", **options: Unpack[ResumeOptions]) -> "Stream":
+    """`aresume`, as a `stream`."""
+    from lampi.running.streams import Stream
+
+    return Stream(partial(runs.reopen, run, options, rebuild))
 
 
 def replay(run: str | None = "last") -> Result:

@@ -24,12 +24,12 @@ What always holds:
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from math import inf
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from attrs import evolve
 
@@ -52,6 +52,8 @@ from runtime.queues import Succession, Ticket, steps_to
 if TYPE_CHECKING:
     import asyncio
 
+Pace: TypeAlias = Callable[[], Awaitable[object]]
+"""It is awaited before anything more is started."""
 GRACE = 10.0
 """Seconds that a run waits, after a call's failure has ended it, for the replies that a resume would need."""
 _BURST = 500  # routines moved by one `pump`, before others on the event loop get a turn
@@ -152,8 +154,10 @@ class Driver:
             yield
             self._pump(burst)
 
-    async def drive(self) -> None:
+    async def drive(self, pace: Pace | None = None) -> None:
         for _ in self.turns():
+            if pace and not self._stopping:
+                await pace()
             await self.wait()
 
     def drive_blocking(self, loop: PrivateLoop, until: Callable[[], bool] = lambda: False) -> None:
@@ -230,7 +234,8 @@ class Driver:
         self._withdraw(list(self._jobs), spare=lambda job: self._lets_tools_finish and job.is_changing_the_world)
         while self._inbox:
             job, result = self._inbox.popleft()
-            self._move(job, Withdrawn(started=True) if isinstance(result, BaseException) else result)
+            failed = isinstance(result, BaseException) and not isinstance(result, Withdrawn)
+            self._move(job, Withdrawn(started=True) if failed else result)
 
     def _ending(self) -> Ending:
         if outcome := self._machine.outcome:

@@ -7,17 +7,18 @@ opens, and closes them however the run ends.
 import gc
 import os
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from calculus.diagnostics import LampiError
 from calculus.program import Program
 from cek.machine import Machine
+from cek.requests import Cost
 from cek.values.kinds import Agent, Tool
 from runtime import preflight
-from runtime.driver import Driver
+from runtime.driver import Driver, Pace
 from runtime.ending import Ending
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.journal.history import History
@@ -123,6 +124,24 @@ class Run:
 
     def finish(self) -> Ending:
         """Run in this thread. Ctrl-C or a full disk ends the run as `stopped`."""
+        with self._span() as ended:
+            ending = self._finish()
+            ended(ending, self.log.cost)
+        return ending
+
+    async def afinish(self, pace: Pace | None = None) -> Ending:
+        """Run on the caller's event loop, and never block it."""
+        with self._span() as ended:
+            ending = await self._afinish(pace)
+            ended(ending, self.log.cost)
+        return ending
+
+    def _span(self) -> AbstractContextManager[Callable[[Ending, Cost], None]]:
+        if telemetry := self.world.telemetry:
+            return telemetry.run(os.path.basename(self.program.sources[0].name), self.id)
+        return nullcontext(lambda ending, cost: None)
+
+    def _finish(self) -> Ending:
         loop = PrivateLoop(self.driver.interrupt)
         try:
             if self._unchecked:
@@ -140,13 +159,12 @@ class Run:
                     loop.close()
         return ending
 
-    async def afinish(self) -> Ending:
-        """Run on the caller's event loop, and never block it."""
+    async def _afinish(self, pace: Pace | None) -> Ending:
         self.world.caller.may_block = False
         try:
             await self._check_servers()
             with _fewer_collections(), suppress(Unsaved):
-                await self.driver.drive()
+                await self.driver.drive(pace)
         finally:
             try:
                 ending = self._close()

@@ -4,6 +4,7 @@ It decides nothing. Whether a call is made, paid for, tried again or recorded is
 servers and threads on first use, and keeps them until `close`. The connections to providers belong to the process.
 """
 
+import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from time import monotonic
@@ -32,6 +33,7 @@ from runtime.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from runtime.models.providers.links import Link
+    from runtime.telemetry import Telemetry
 
 
 @frozen(kw_only=True)
@@ -54,6 +56,7 @@ class LocalWorld:
         """It sets this run's idempotency keys apart from those of any other."""
         self.caller = Caller()
         self.tools = Toolbox(self.caller, folder, live.tools)
+        self.telemetry = _telemetry()
         self._live, self._log, self._trusted = live, log, trusted
         self._links: dict[Endpoint, Link] = {}
         self._model = Callee(_reply, self._no_reply, bool(live.model and is_async(live.model)))
@@ -88,6 +91,14 @@ class LocalWorld:
             return False
 
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
+        if self.telemetry and isinstance(effect, CallModel):
+            return self.telemetry.call(effect.call, partial(self._perform, effect, others))
+        if self.telemetry and isinstance(effect, CallTool):
+            use = effect.use
+            return self.telemetry.tool(use.tool.name, use.id, use.argument, partial(self._perform, effect, others))
+        return self._perform(effect, others)
+
+    def _perform(self, effect: WorldEffect, others: OtherWork) -> object:
         if isinstance(effect, CallTool):
             use = effect.use
             return self.tools.call(self.tools.bind(use.tool), self.run, use.id, use.argument, others, use.tool.readonly)
@@ -131,6 +142,14 @@ class LocalWorld:
 
     def _no_reply(self, call: Call, problem: BaseException) -> Reply:
         return Reply(self.caller.failed(call.id, problem), stop="error")
+
+
+def _telemetry() -> "Telemetry | None":
+    if "opentelemetry.trace" not in sys.modules:  # then nothing can have set it up
+        return None
+    from runtime import telemetry
+
+    return telemetry.Telemetry() if telemetry.is_set_up() else None
 
 
 def _reply(call: Call, value: object) -> Reply:

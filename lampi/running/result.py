@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from attrs import evolve, field, frozen
 
@@ -21,6 +21,9 @@ from runtime.questions import Question
 
 @frozen(repr=False, eq=False)
 class Result:
+    kind: ClassVar[str] = "end"
+    """It tells a result from the events that come before it in a stream."""
+
     status: str
     """`ok`, `failed`, `deadlock`, `stopped`, or `rejected` for a setting that was found wanting on the way."""
     _value: Data

@@ -23,6 +23,7 @@ from lampi.running.options import (
 from lampi.running.recordings import Rebuild, find, open_recording, recording_of
 from lampi.running.result import Result
 from lampi.running.sources import stored_form
+from runtime.driver import Pace
 from runtime.ending import Ending
 from runtime.options import Options
 from runtime.policy.routes import rates
@@ -89,11 +90,11 @@ def finish(run: Run) -> Result:
     return _result(run, run.finish())
 
 
-async def afinish(run: Run) -> Result:
+async def afinish(run: Run, pace: Pace | None = None) -> Result:
     from asyncio import CancelledError
 
     try:
-        return _result(run, await run.afinish())
+        return _result(run, await run.afinish(pace))
     except CancelledError as cancelled:
         name_the_run(cancelled, run.id)
         raise

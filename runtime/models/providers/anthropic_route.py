@@ -37,6 +37,7 @@ class AnthropicRoute:
                 api_key=access.key or (None if signs_in else NO_KEY),
                 base_url=access.url,
                 max_retries=0,
+                open_telemetry=False,  # a second span for each call would count its tokens twice
                 http_client=connections.pool(endpoint.is_local, access.trusted),
             )
         except anthropic.AnthropicError as problem:

@@ -1,0 +1,83 @@
+"""A run as a stream of events that ends with its result.
+
+The run is a task on the reader's event loop, and starts nothing until the reader has asked for more than it has been
+given. So a reader who leaves at an event causes no further call, however long it takes Python to notice that it left.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+
+from lampi.running import runs
+from lampi.running.result import Result
+from runtime.journal.log import Event
+from runtime.runs import Run
+
+_left: set["asyncio.Task[Result]"] = set()
+"""The runs that are stopping because their readers left."""
+
+
+async def let_stop() -> None:
+    """Wait for the runs that were left on this event loop, so that they can be resumed."""
+    loop = asyncio.get_running_loop()
+    if stopping := [task for task in _left if task.get_loop() is loop]:
+        await asyncio.wait(stopping)
+
+
+class Stream(AsyncIterator[Event | Result]):
+    """Each `Event` of a run, and last its `Result`. The run begins when the first is asked for."""
+
+    def __init__(self, begin: Callable[[], Run]) -> None:
+        self._begin = begin
+        self._events: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._task: asyncio.Task[Result] | None = None
+        self._over = False
+        self.run: str | None = None
+        """The id in the journal, once the run has begun."""
+
+    async def __anext__(self) -> Event | Result:
+        if self._over:
+            raise StopAsyncIteration
+        try:
+            if self._task is None:
+                await let_stop()
+                self._task = self._start()
+            else:
+                self._events.task_done()
+            if event := await self._events.get():
+                return event
+            self._over = True
+            return self._task.result()
+        except BaseException:
+            self._leave()
+            raise
+
+    async def aclose(self) -> None:
+        """Stop the run, and wait until it has stopped."""
+        self._leave()
+        if self._task:
+            await asyncio.wait([self._task])
+
+    def __del__(self) -> None:
+        self._leave()
+
+    def _start(self) -> "asyncio.Task[Result]":
+        """Nothing that the task holds refers to the stream, so `break` frees the stream at once."""
+        run, events = self._begin(), self._events
+        self.run, listener = run.id, run.log.on_event
+
+        def pass_on(event: Event) -> None:
+            if listener:
+                listener(event)
+            events.put_nowait(event)
+
+        run.log.on_event = pass_on
+        task = asyncio.create_task(runs.afinish(run, pace=events.join))
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        return task
+
+    def _leave(self) -> None:
+        task, was_over, self._over = self._task, self._over, True
+        if task and not was_over and not task.done() and not task.get_loop().is_closed():
+            _left.add(task)
+            task.add_done_callback(_left.discard)
+            task.get_loop().call_soon_threadsafe(task.cancel)  # the collector may run in any thread
