@@ -29,24 +29,28 @@ class Stream(AsyncIterator[Event | Result]):
     def __init__(self, begin: Callable[[], Run]) -> None:
         self._begin = begin
         self._events: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._task: asyncio.Task[Result] | None = None
+        self._caught_up = asyncio.Event()
+        self._running: tuple[Run, asyncio.Task[Result]] | None = None
         self._over = False
-        self.run: str | None = None
+
+    @property
+    def run(self) -> str | None:
         """The id in the journal, once the run has begun."""
+        return self._running[0].id if self._running else None
 
     async def __anext__(self) -> Event | Result:
         if self._over:
             raise StopAsyncIteration
         try:
-            if self._task is None:
+            if self._running is None:
                 await let_stop()
-                self._task = self._start()
-            else:
-                self._events.task_done()
+                self._running = self._start()
+            if self._events.empty():
+                self._caught_up.set()
             if event := await self._events.get():
                 return event
             self._over = True
-            return self._task.result()
+            return self._running[1].result()
         except BaseException:
             self._leave()
             raise
@@ -54,30 +58,36 @@ class Stream(AsyncIterator[Event | Result]):
     async def aclose(self) -> None:
         """Stop the run, and wait until it has stopped."""
         self._leave()
-        if self._task:
-            await asyncio.wait([self._task])
+        if self._running:
+            await asyncio.wait([self._running[1]])
 
     def __del__(self) -> None:
         self._leave()
 
-    def _start(self) -> "asyncio.Task[Result]":
+    def _start(self) -> tuple[Run, "asyncio.Task[Result]"]:
         """Nothing that the task holds refers to the stream, so `break` frees the stream at once."""
-        run, events = self._begin(), self._events
-        self.run, listener = run.id, run.log.on_event
+        run, events, caught_up = self._begin(), self._events, self._caught_up
+        listener = run.log.on_event
 
         def pass_on(event: Event) -> None:
             if listener:
                 listener(event)
+            caught_up.clear()
             events.put_nowait(event)
 
         run.log.on_event = pass_on
-        task = asyncio.create_task(runs.afinish(run, pace=events.join))
+        task = asyncio.create_task(runs.afinish(run, pace=caught_up.wait))
         task.add_done_callback(lambda _: events.put_nowait(None))
-        return task
+        return run, task
 
     def _leave(self) -> None:
-        task, was_over, self._over = self._task, self._over, True
-        if task and not was_over and not task.done() and not task.get_loop().is_closed():
+        """The collector may call this in any thread."""
+        was_over, self._over = self._over, True
+        if was_over or self._running is None:
+            return
+        run, task = self._running
+        if not task.done() and not task.get_loop().is_closed():
             _left.add(task)
             task.add_done_callback(_left.discard)
-            task.get_loop().call_soon_threadsafe(task.cancel)  # the collector may run in any thread
+            run.driver.interrupt()
+            task.get_loop().call_soon_threadsafe(self._caught_up.set)

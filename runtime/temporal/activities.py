@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,7 +26,7 @@ from runtime.effects import Await, OtherWork
 from runtime.journal.codec import encode_completion
 from runtime.journal.log import Log
 from runtime.keys import StandIns, mask_failure
-from runtime.models.calls import Call
+from runtime.models.calls import Call, Reply
 from runtime.models.endpoints import PROVIDERS, Endpoint
 from runtime.models.price_list import tariff
 from runtime.models.prices import NO_CHARGE, Tariff
@@ -135,7 +136,9 @@ class Activities:
         if link.is_held_up:
             await self._beating(link.turn())
         await _announce(announced)
-        reply = await self._beating(link.send(call))
+        send, telemetry = partial(Await, link.send, call), self.world.telemetry
+        reply = await self._beating(_started(telemetry.call(call, send) if telemetry else send()))
+        assert isinstance(reply, Reply)
         return _result(f"the reply of `{call.agent}`", reply.to_data())
 
     @activity.defn(name=parcels.COUNT)
@@ -180,9 +183,9 @@ class Activities:
 
     async def _invoke(self, target: Target, id: str, argument: Data, readonly: bool) -> Completion:
         tools, run = self.world.tools, activity.info().workflow_id or ""
-        pending = tools.call(tools.find(target), run, id, argument, OtherWork.CALLS, readonly)
-        assert isinstance(pending, Await)  # since nothing may block here
-        call = asyncio.ensure_future(pending())
+        use = partial(tools.call, tools.find(target), run, id, argument, OtherWork.CALLS, readonly)
+        telemetry = self.world.telemetry
+        call = asyncio.ensure_future(_started(telemetry.tool(target.name, id, argument, use) if telemetry else use()))
         try:
             completion = await asyncio.shield(call)
         finally:
@@ -314,6 +317,11 @@ async def _announce(id: str) -> None:
         run = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
         with suppress(RPCError):
             await run.signal(parcels.BEGUN, id)
+
+
+def _started(pending: object) -> Awaitable[object]:
+    assert isinstance(pending, Await)  # since nothing may block here
+    return pending()
 
 
 def _keys() -> StandIns:

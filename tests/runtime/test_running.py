@@ -248,7 +248,7 @@ def test_a_terminal_shows_the_stream_and_asks_for_approval(serve, write):
     let main = a 1"""
     arguments = ["-m", "lampi", "run", str(write("p.lampi", source)), "--model", "openai:local"]
     with pexpect.spawn(sys.executable, arguments, encoding="utf-8", env={**os.environ, "TERM": "xterm"}) as terminal:
-        terminal.expect_exact("[bold]Streaming words")
+        terminal.expect_exact("[bold]Streaming word")  # the last letter could be the start of a key
         release.set()
         terminal.expect_exact("[yes/no/later]")
         terminal.sendline("yes")

@@ -71,6 +71,28 @@ def test_leaving_at_a_tool_does_not_run_it_and_a_resume_runs_it_once(serve):
     assert (asyncio.run(leave_and_resume()).value, sent) == ("sent", ["one"])
 
 
+def test_a_tool_that_has_begun_finishes_when_the_reader_is_cancelled(serve):
+    serve(["one"])
+
+    async def cancel_and_resume():
+        begun, left, sent = asyncio.Event(), asyncio.Event(), []
+
+        async def send(text):
+            begun.set()
+            await left.wait()
+            sent.append(text)
+            return "sent"
+
+        reader = asyncio.create_task(everything(lampi.stream(SENDS, "x", tools={"send": send})))
+        await begun.wait()
+        reader.cancel()
+        await asyncio.wait([reader])
+        left.set()
+        return (await lampi.aresume("last", tools={"send": send})).value, sent
+
+    assert asyncio.run(cancel_and_resume()) == ("sent", ["one"])
+
+
 @pytest.mark.parametrize("way", ["cancel", "close", "end of the loop"])
 def test_a_stream_that_is_left_in_the_middle_of_a_reply_leaves_nothing_running(serve, way):
     serve([Say("one", hold=threading.Event()), "one", "two"])
