@@ -45,6 +45,20 @@ def serve(monkeypatch):
 
 
 @pytest.fixture
+def spans(monkeypatch):
+    """Those that have ended, from the real SDK. A provider can be set only once, so this one is put in its place."""
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
+    return exporter.get_finished_spans
+
+
+@pytest.fixture
 def reword(monkeypatch):
     """Gives a function that changes every prompt of the library that says "You"."""
     from lampi.teams import steps

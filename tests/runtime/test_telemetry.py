@@ -3,9 +3,6 @@ import json
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import lampi
 from runtime.journal.log import Log
@@ -19,15 +16,6 @@ agent clerk { model: "claude-sonnet-5-6", system: "Private orders.", tools: [loo
 let main = clerk
 """
 SCRIPT = [Say(None, [("look", {"input": "private query"})], usage=(10, 5, 2, 3)), "private answer"]
-
-
-@pytest.fixture
-def spans(monkeypatch):
-    """The real SDK. A provider can be set only once in a process, so this one is put in its place for the test."""
-    exporter, provider = InMemorySpanExporter(), TracerProvider()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
-    return exporter.get_finished_spans
 
 
 def look(text: str) -> str:

@@ -377,3 +377,10 @@ def test_files_travel_with_a_run(cluster, keyed, tmp_path):
     assert all(b64encode(data).decode() in str(keyed.requests[0].body) for data in (picture, scan.data))
     too_large = cluster.run(AGENT + "let main x = a x", lampi.File.from_bytes(image(1400, 1400), "big.png"))
     assert "fit on Temporal" in too_large.error.message and len(keyed.requests) == 1
+
+
+def test_a_worker_makes_spans_for_calls_and_tools(spans, serve_here):
+    cluster = serve_here(tools={"shout": lambda text: text.upper()})
+    source = 'tool shout : Text -> Text { python: "shout" }\nagent a { system: "" }\nlet main x = shout (a x)'
+    assert cluster.run(source, "x").ok
+    assert [span.attributes["gen_ai.operation.name"] for span in spans()] == ["chat", "execute_tool"]
