@@ -17,7 +17,7 @@ _MODULES = {
     "lampi.api": [
         "aresume", "arun", "check", "load", "recording", "replay", "resume", "run", "stream", "stream_resume",
     ],
-    "lampi.batches": ["abatch", "batch"],
+    "lampi.batches": ["abatch", "aresume_batch", "batch", "resume_batch"],
     "lampi.running.result": ["Result"],
     "lampi.running.streams": ["Stream"],
     "lampi.teams.agents": ["DocumentSearch", "Lam", "WebSearch"],
@@ -60,7 +60,12 @@ if TYPE_CHECKING:
         stream as stream,
         stream_resume as stream_resume,
     )
-    from lampi.batches import abatch as abatch, batch as batch
+    from lampi.batches import (
+        abatch as abatch,
+        aresume_batch as aresume_batch,
+        batch as batch,
+        resume_batch as resume_batch,
+    )
     from lampi.running.result import Result as Result
     from lampi.running.streams import Stream as Stream
     from lampi.teams.agents import DocumentSearch as DocumentSearch, Lam as Lam, WebSearch as WebSearch

@@ -69,10 +69,7 @@ def stream_resume(run: str | None = "last", **options: Unpack[ResumeOptions]) ->
 
 def replay(run: str | None = "last") -> Result:
     """A recorded run again, with no key, no call and no spend."""
-    recorded = recording(run, with_keys=True)
-    machine, ending = recorded.replay()
-    notes = recorded.history.notes
-    return Result.of(ending, machine.store(), FREE, recorded.id, recorded.program, recorded.options, notes)
+    return runs.replayed(recording(run, with_keys=True), FREE)
 
 
 def recording(run: str | None = "last", with_keys: bool = False) -> Recording:

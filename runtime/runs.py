@@ -8,7 +8,7 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -69,6 +69,8 @@ class Run:
 
             member = Member(self.world.run, family, options, self.log, history, self._version_of)
         self.policy = StandardPolicy(options, ledger, self.log, history, self.world.run, prepare, member)
+        self.held = ExitStack()
+        """What is let go of when the run ends."""
         self._journal: Journal | None = None
         self._unchecked: list[Tool] = []  # those whose MCP servers are to be started before the first step
 
@@ -80,21 +82,23 @@ class Run:
         stored: StoredProgram | None,
         fork: Recording | None,
         line: Line | None = None,
+        folder: str | None = None,
+        family: str | None = None,
     ) -> "Run":
-        """With the program's `stored` form, the run is journalled."""
-        history, family = History(), fork.family if fork else None
+        """With the program's `stored` form, the run is journalled. A batch gives the rest."""
+        history, folder, family = History(), folder or os.getcwd(), fork.family if fork else family
         if fork:
             from runtime.replay.inheriting import inherit
 
             history.inherited = inherit(fork)
         if stored is None:
-            run = Run(None, program, options, live, os.getcwd(), history, family)
+            run = Run(None, program, options, live, folder, history, family)
             run._begin(is_a_fork=fork is not None)
             return run
         from runtime.journal.store import Journal, new_id
 
         id = new_id()
-        run = Run(id, program, options, live, os.getcwd(), history, family or id)
+        run = Run(id, program, options, live, folder, history, family or id)
         run._begin(is_a_fork=fork is not None)
         header = Header(stored, options.to_data(), run.folder, fork.id if fork else None, line=line)
         run._record_in(Journal.create(id, header, family, history.inherited))
@@ -211,7 +215,7 @@ class Run:
         if journal is None:
             return self.driver.close()
         self.log.store = journal.try_to_store  # the run must wind down, whether or not that can be recorded
-        with closing(journal):
+        with self.held, closing(journal):
             ending = self.driver.close()
         if journal.trouble and self.machine.outcome is None:
             return Ending("stopped", error=journal.trouble)

@@ -21,15 +21,19 @@ from lampi.running.interrupts import blocking
 from lampi.running.options import RunOptions
 from lampi.running.result import Result
 from lampi.terminal import output, say
+from runtime.journal.batches import tally, worst
 
 if TYPE_CHECKING:
     from lampi.temporal.cluster import Temporal
 
-_WORST_FIRST = ("failed", "deadlock", "rejected", "stopped", "ok")
-
 
 def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bool, given: RunOptions) -> NoReturn:
-    numbers, inputs = _read(path)
+    write_lines(Batch.of(program, _read(path), given, None), cluster, quiet)
+
+
+def write_lines(batch: Batch, cluster: "Temporal | None", quiet: bool) -> NoReturn:
+    """Take a batch as far as it goes, and write a line for each of its inputs."""
+    numbers = list(batch.standings)
     statuses, notes = Counter[str](), Counter[str]()
     early: dict[int, Result] = {}  # those that ended before an earlier one
     cost, written = FREE, 0
@@ -42,26 +46,26 @@ def run_batch(program: Program, path: str, cluster: "Temporal | None", quiet: bo
         statuses[result.status] += 1
         notes.update(result.notes)
         while written in early:
-            line = {"line": numbers[written], **early.pop(written).to_json()}
+            line = {"line": numbers[written], "batch": batch.id, **early.pop(written).to_json()}
             progress.write(to_json(line, ascii=True))
             written += 1
-        progress.advance(f"{_tally(statuses)}; {money(cost.usd)}")
+        progress.advance(f"{tally(statuses)}; {money(cost.usd)}")
 
-    batch = Batch.of(program, inputs, given, on_result)
-    with _progress(len(inputs), quiet, output()) as progress:
-        blocking(partial(cluster.batching, batch) if cluster else partial(batch.locally, rebuild))
+    batch.on_result = on_result
+    with _progress(len(numbers), quiet, output()) as progress:
+        work = partial(cluster.batching, batch) if cluster else partial(batch.locally, rebuild)
+        blocking(work, until_terminated=True)
     for note, count in notes.items():
         say(f"note, in {count:,} run{'s' * (count != 1)}: {note}", err=True)
-    say(f"{_tally(statuses) or 'no inputs'}; {spend(cost, batch.options.simulate)}", err=True)
-    finish(next((status for status in _WORST_FIRST if statuses[status]), "ok"))
+    summary = f"{tally(statuses) or 'no inputs'}; {spend(cost, batch.options.simulate)}"
+    say(f"{summary}; batch {batch.id}" if batch.id else summary, err=True)
+    if batch.id and statuses["stopped"]:
+        say(f"hint: `lampi resume {batch.id}` goes on; add any new `--budget` or decision that it needs", err=True)
+    finish(worst(statuses))
 
 
-def _tally(statuses: Counter[str]) -> str:
-    return ", ".join(f"{statuses[status]:,} {status}" for status in reversed(_WORST_FIRST) if statuses[status])
-
-
-def _read(path: str) -> tuple[list[int], list[object]]:
-    """The number and the value of each line that is not blank. The file may be far longer than a program."""
+def _read(path: str) -> dict[int, object]:
+    """The value of each line that is not blank, by its number. The file may be far longer than a program."""
     try:
         with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
             lines = {number: line for number, line in enumerate(file, start=1) if line.strip()}
@@ -69,7 +73,7 @@ def _read(path: str) -> tuple[list[int], list[object]]:
         raise error("config", f"{path} is not UTF-8 text", hint="save it again with the encoding UTF-8") from None
     except (OSError, ValueError) as problem:
         raise error("config", f"cannot read {path}: {getattr(problem, 'strerror', problem)}") from None
-    return list(lines), [_value(line, f"line {number} of {path}") for number, line in lines.items()]
+    return {number: _value(line, f"line {number} of {path}") for number, line in lines.items()}
 
 
 def _value(line: str, where: str) -> "Data | Diagnostic":

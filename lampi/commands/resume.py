@@ -1,22 +1,25 @@
 """`lampi resume`"""
 
 import os
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import click
 
-from calculus.diagnostics import LampiError
+from calculus.diagnostics import LampiError, error
 from calculus.files import read_source
 from calculus.source import Source
+from lampi.commands.batch import write_lines
 from lampi.commands.cluster import cluster_options
 from lampi.commands.common import TEXT, read_json, reporting
 from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
-from lampi.running.interrupts import blocking
+from lampi.running.batches import Batch
+from lampi.running.interrupts import blocking, on_termination
 from lampi.running.options import ResumeOptions
 from lampi.temporal.cluster import Temporal, home_of
 from lampi.terminal import reserve_output, say
+from runtime.journal import batches
 from runtime.runs import Run
 
 
@@ -43,13 +46,15 @@ def command(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Go on with a run, repeating no recorded call. RUN is an id, or `last`."""
+    """Go on with a run or a batch, repeating no recorded call. RUN is an id, or `last`."""
     reserve_output()
     with reporting(as_json, **BLANK):
         given |= {"decline": decline, "only": only or None}
         given |= {
             name: _json(name, text) for name, text in [("assume", assume), ("answer", answer)] if text is not None
         }
+        if batch := batches.find(run):
+            _resume_batch(batch, cluster, quiet, cast(ResumeOptions, {**given, "approve": approve or None}))
         cluster = cluster or home_of(run)
         with watching(quiet or as_json or cluster is not None, simulated=False) as watchers:
             options = cast(ResumeOptions, {**given, **watchers})  # click's options have these names
@@ -60,8 +65,15 @@ def command(
             else:
                 reopened = runs.reopen(run, options, rebuild)
                 _note_edits(reopened)
-                result = runs.finish(reopened)
+                with on_termination(reopened.driver.interrupt):
+                    result = runs.finish(reopened)
     report(result, as_json)
+
+
+def _resume_batch(id: str, cluster: Temporal | None, quiet: bool, given: ResumeOptions) -> NoReturn:
+    if cluster:
+        raise error("config", f"the batch {id} lives on this machine", hint="leave --temporal out")
+    write_lines(Batch.reopen(id, given, rebuild, None), None, quiet)
 
 
 def _json(option: str, text: str) -> object:

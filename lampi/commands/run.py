@@ -23,6 +23,7 @@ from lampi.commands.common import (
 from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
+from lampi.running.interrupts import blocking, on_termination
 from lampi.running.options import RunOptions
 from lampi.terminal import reserve_output, say
 from runtime.models.endpoints import DEFAULT_MODEL
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
 @click.option("--engine", type=click.Choice(ENGINES), help="[default: cek]")
 @click.option("--untyped", is_flag=True, help="Skip the static checks.")
 @click.option("--overlap/--no-overlap", default=True, help="Start independent calls together, as by default, or not.")
-@click.option("--fork", metavar="RUN", help="Reuse that run's answers for the calls that have not changed.")
+@click.option("--fork", metavar="RUN", help="Reuse that run's or batch's answers for the calls that have not changed.")
 @click.option("--journal/--no-journal", default=True, help="Record the run, as by default, or not.")
 @click.option("--story", metavar="FILE", help="Follow a story that `lampi verify` saved. No model or tool is called.")
 @click.option("--detach", is_flag=True, help="With --temporal: print the run's id, and do not wait for it.")
@@ -102,7 +103,8 @@ def command(
             _run_on(cluster, program, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
             run = runs.start(program, input, {**options, **watchers, "answers": _script(answers)}, rebuild)
-            result = runs.finish(run)
+            with on_termination(run.driver.interrupt):
+                result = runs.finish(run)
         simulator = run.policy.simulator
         for name in run.options.answers or ():
             if simulator and not simulator.asked[name]:
@@ -113,8 +115,6 @@ def command(
 def _run_on(
     cluster: "Temporal", program: Program, input: object, options: RunOptions, detach: bool, quiet: bool, as_json: bool
 ) -> NoReturn:
-    from lampi.running.interrupts import blocking
-
     def tell(run: str) -> None:
         if not (quiet or as_json):
             say(f"started run {run}; `lampi resume {run} --temporal {cluster.address}` waits for it", err=True)

@@ -1,73 +1,162 @@
-"""One program over many inputs, with one budget."""
+"""One program over many inputs, with one id and one budget.
+
+A `Batch` is the same whether new or resumed: some lines, each with its input and how far it has come. `each` gives
+every line to a function that takes it further, here (`locally`) or on Temporal, and records what comes of it.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+import os
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, NamedTuple, TypeAlias
 
-from attrs import define
+from attrs import define, evolve, field
 
+from calculus.attachments import files_in
 from calculus.check import admit, takes_input
+from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
-from cek.requests import FREE
+from cek.requests import Use
+from cek.values.data import to_json
 from lampi.running import runs
-from lampi.running.options import RunOptions, refuse_unknown, settle
-from lampi.running.recordings import Rebuild
+from lampi.running.interrupts import name_in
+from lampi.running.options import (
+    ResumeOptions,
+    RunOptions,
+    as_data,
+    chosen_options,
+    live_objects,
+    recorded_options,
+    refuse_unknown,
+    ruling_of,
+    with_input,
+)
+from lampi.running.recordings import Rebuild, find, open_recording
 from lampi.running.result import Result
+from lampi.running.sources import stored_form
 from runtime.ending import Ending
+from runtime.journal import batches, store
+from runtime.journal.batches import BatchJournal, Plan, Standing
+from runtime.journal.header import Header, Line, StoredProgram
 from runtime.options import Options
+from runtime.replay.deciding import Ruling, waiting_calls
+from runtime.replay.follower import Follower
+from runtime.replay.recording import Recording
 from runtime.runs import Run
 
 Listener: TypeAlias = Callable[[int, Result], object]
 """Told of each input's index and result, as soon as its run ends."""
-_MOST_AT_ONCE = 128  # each run holds some open files
+_MOST_AT_ONCE = 128  # each run may start MCP servers of its own
+
+
+class Job(NamedTuple):
+    """A line that is to be taken further."""
+
+    number: int
+    input: Data
+    standing: Standing
+    """If it has a run, that is to be resumed."""
+    ruling: Ruling | None
+    """For the calls that its run stopped at."""
 
 
 @define
 class Batch:
     program: Program
-    inputs: Sequence[object]
-    """A `Diagnostic` stands for an input that could not be read."""
-    given: RunOptions
     options: Options
     """The batch's own: its budget is for all the runs together."""
-    on_result: Listener
+    inputs: Mapping[int, "Data | Diagnostic"]
+    """By the numbers of their lines. A `Diagnostic` stands for one that could not be read."""
+    given: RunOptions | ResumeOptions
+    standings: Mapping[int, Standing]
+    """Of every line, as they were when this process took the batch up."""
+    on_result: Listener | None
+    plan: Plan | None = None
+    """Like the journal, it is None until the batch is recorded."""
+    journal: BatchJournal | None = None
+    _rulings: Mapping[str, Ruling] = field(factory=dict)
 
     @staticmethod
-    def of(program: Program, inputs: Iterable[object], given: RunOptions, listener: Listener | None) -> "Batch":
+    def of(program: Program, inputs: Mapping[int, object], given: RunOptions, on_result: Listener | None) -> "Batch":
         """Raises LampiError for what is wrong whatever the input."""
         refuse_unknown(given, RunOptions)
-        if isinstance(inputs, str | Mapping):
-            raise TypeError("the inputs of a batch are a list, with one item for each run")
-        options = settle(program, None, {**given, "untyped": True})
-        if not given.get("untyped"):
+        options = chosen_options(program, given)
+        if not options.untyped:
             admit(program)
             if not takes_input(program):
                 hint = "write `let main input = …`"
                 raise error("config", "`main` takes no input, so there is no batch", program.main.pattern.span, hint)
-        return Batch(program, list(inputs), given, options, listener or (lambda index, result: None))
+        data = {number: _as_input(input) for number, input in inputs.items()}
+        return Batch(program, options, data, given, dict.fromkeys(data, Standing()), on_result)
+
+    @staticmethod
+    def reopen(name: str | None, given: ResumeOptions, rebuild: Rebuild, on_result: Listener | None) -> "Batch":
+        """Raises LampiError, and changes nothing, if the options or the decision are wrong."""
+        ruling, given = ruling_of(given)
+        id = batches.named(name)
+        journal = BatchJournal(id)
+        with ExitStack() as on_failure:
+            on_failure.callback(journal.close)
+            plan, changes = batches.plan_of(id), recorded_options(given)
+            if given.get("model"):
+                changes["own_model"] = True
+            options = plan.header.options({**plan.changes, **changes})
+            program, standings = rebuild(plan.header.program), batches.standings(id)
+            rulings = _shared_out(ruling, program, standings) if ruling else {}
+            recorded = options.to_data()
+            plan = plan._replace(changes={name: recorded[name] for name in {*plan.changes, *changes}})
+            journal.change(plan)
+            inputs = batches.inputs_of(id)
+            on_failure.pop_all()
+        return Batch(program, options, inputs, given, standings, on_result, plan, journal, rulings)
+
+    @property
+    def id(self) -> str | None:
+        return self.journal.id if self.journal else None
 
     @property
     def width(self) -> int:
-        return min(self.options.max_in_flight, _MOST_AT_ONCE, len(self.inputs))
+        return min(self.options.max_in_flight, _MOST_AT_ONCE, len(self.standings))
 
-    async def each(self, one: Callable[[object], Awaitable[Result]], stop: asyncio.Event) -> list[Result]:
-        """A result for every input, come what may to its run."""
+    @property
+    def fork(self) -> str | None:
+        """The id of the batch or the run whose answers it reuses."""
+        if self.plan:
+            return self.plan.header.fork
+        fork = self.given.get("fork")
+        if isinstance(fork, Recording):
+            return fork.id
+        return (batches.find(str(fork)) or find(fork)) if fork else None
+
+    def record(self, stored: StoredProgram, temporal: str | None = None, namespace: str | None = None) -> None:
+        """Give a new batch its id, and save all its inputs. `each` closes the journal."""
+        id, fork = store.new_id(), self.fork
+        family = batches.plan_of(fork).family if fork and batches.exists(fork) else id
+        self.plan = Plan(Header(stored, self.options.to_data(), os.getcwd(), fork, temporal, namespace), {}, family)
+        self.journal = BatchJournal.create(id, self.plan, self.inputs)
+
+    def named_in(self, stop: BaseException) -> BaseException:
+        return name_in(stop, "batch", self.id, "lampi.resume_batch")
+
+    def options_for(self, input: Data) -> Options:
+        """Raises LampiError if the program cannot run on this input."""
+        return with_input(self.program, self.options, input)
+
+    async def each(self, one: Callable[[Job], Awaitable[Result]], stop: asyncio.Event) -> list[Result]:
+        """A result for every line, come what may to its run."""
         results: dict[int, Result] = {}
-        waiting = enumerate(self.inputs)
+        waiting = enumerate(self.standings)
 
         async def work() -> None:
-            for index, input in waiting:
+            for index, number in waiting:
                 await asyncio.sleep(0)  # a simulated run never waits, and Ctrl-C needs its turn
-                try:
-                    if isinstance(input, Diagnostic):
-                        raise LampiError(input)
-                    if stop.is_set():
-                        raise error("interrupted", "the batch was interrupted before this input")
-                    results[index] = await one(input)
-                except LampiError as problem:
-                    results[index] = self.refused(problem.diagnostic)
-                self.on_result(index, results[index])
+                results[index] = self._in_this_batch(await self._take_further(number, one, stop))
+                if self.on_result:
+                    self.on_result(index, results[index])
 
         workers = [asyncio.create_task(work()) for _ in range(self.width)]
         try:
@@ -76,33 +165,158 @@ class Batch:
             stop.set()
             await asyncio.gather(*workers, return_exceptions=True)
             raise
+        finally:
+            if self.journal:
+                self.journal.close()
         return [results[index] for index in range(len(results))]
 
-    def refused(self, problem: Diagnostic, run: str | None = None) -> Result:
+    def refused(self, problem: Diagnostic, standing: Standing) -> Result:
         status = "stopped" if problem.kind == "interrupted" else "rejected"
-        return Result.of(Ending(status, error=problem), {}, FREE, run, self.program, self.options)
+        return Result.of(Ending(status, error=problem), {}, standing.cost, standing.run, self.program, self.options)
+
+    async def _take_further(self, number: int, one: Callable[[Job], Awaitable[Result]], stop: asyncio.Event) -> Result:
+        standing = self.standings[number]
+        try:
+            if standing.status == "deleted":
+                raise error("config", f"the run {standing.run} was deleted, so its input is not run again")
+            if standing.run and (standing.status == "ok" or stop.is_set()) and store.exists(standing.run):
+                recorded = self._recording(standing.run)
+                return runs.replayed(recorded, recorded.history.cost)
+            input = self.inputs[number]
+            if isinstance(input, Diagnostic):
+                raise LampiError(input)
+            if stop.is_set():
+                raise error("interrupted", "the batch was interrupted before this input")
+            result = await one(Job(number, input, standing, self._rulings.get(standing.run or "")))
+        except LampiError as problem:
+            result = self.refused(problem.diagnostic, standing)
+            if standing.run:  # the run has not moved
+                return result
+        if self.journal:
+            self.journal.ended(number, Standing(result.run, result.status, result.cost))
+        return result
+
+    def _in_this_batch(self, result: Result) -> Result:
+        """Calls at the same place in different runs have the same id, so here each also has that of its run."""
+        if self.id is None:
+            return result
+        pending = [call._replace(id=f"{result.run}:{call.id}") for call in result.pending]
+        return evolve(result, batch=self.id, pending=pending)
+
+    def _recording(self, run: str) -> Recording:
+        return open_recording(run, lambda stored: self.program, with_keys=True)
 
     async def locally(self, rebuild: Rebuild, stop: asyncio.Event) -> list[Result]:
-        ledger = self.given.get("ledger") or self.options.ledger()
-        running: set[Run] = set()
-        # A run has no budget of its own, so resuming it cannot pass the batch's unless a new one is given.
-        given: RunOptions = {**self.given, "budget": 0, "ledger": ledger}
+        """`rebuild` is for the programs of the runs that it forks."""
+        if self.plan is None and runs.is_journalled(self.options, self.given):
+            self.record(stored_form(self.program))
+        return await _Local(self, rebuild).finish(stop)
 
-        async def one(input: object) -> Result:
-            run = runs.start(self.program, input, given, rebuild)
-            running.add(run)
-            try:
-                return await runs.afinish(run)
-            finally:
-                running.remove(run)
 
+class _Local:
+    """The runs of a batch in this process. They share its ledger, and have no budget of their own."""
+
+    def __init__(self, batch: Batch, rebuild: Rebuild) -> None:
+        self._batch, self._rebuild = batch, rebuild
+        self._ledger = batch.given.get("ledger") or batch.options.ledger()
+        self._ledger.spent += batches.spent(batch.standings.values())
+        self._fork = batch.fork
+        self._running: set[Run] = set()
+
+    async def finish(self, stop: asyncio.Event) -> list[Result]:
         async def interrupt() -> None:
             await stop.wait()
-            for run in running:
+            for run in self._running:
                 run.driver.interrupt()
 
         watching = asyncio.create_task(interrupt())
         try:
-            return await self.each(one, stop)
+            return await self._batch.each(self._one, stop)
         finally:
             watching.cancel()
+
+    async def _one(self, job: Job) -> Result:
+        run = self._reopen(job.standing.run, job.ruling) if job.standing.run else self._start(job)
+        self._running.add(run)
+        try:
+            return await runs.afinish(run)
+        finally:
+            self._running.remove(run)
+
+    def _start(self, job: Job) -> Run:
+        batch = self._batch
+        options = evolve(batch.options_for(job.input), budget=0)
+        live = live_objects({**batch.given, "ledger": self._ledger})
+        fork = self._fork_for(job)
+        if batch.plan is None or batch.id is None:
+            return Run.start(batch.program, options, live, None, fork)
+        header, family = batch.plan.header, f"{batch.plan.family} {self._kin[job.number]}"
+        line = Line(batch.id, job.number)
+        return Run.start(batch.program, options, live, header.program, fork, line, header.folder, family)
+
+    def _reopen(self, run: str, ruling: Ruling | None) -> Run:
+        batch = self._batch
+        changes = batch.plan.changes if batch.plan else {}
+        given: dict[str, Any] = {**changes, **batch.given, "budget": None, "ledger": self._ledger}
+        spent = self._ledger.spent
+        try:
+            return runs.go_on(run, ruling, given, lambda stored: batch.program)
+        finally:
+            self._ledger.spent = spent  # a run adds what it has spent, and this has been counted
+
+    def _fork_for(self, job: Job) -> Recording | None:
+        """The run that had the same input, if a batch is forked."""
+        run = self._forked_runs.get(self._kin.get(job.number, "")) if self._forked_runs is not None else self._fork
+        return open_recording(run, self._rebuild, with_keys=True) if run and store.exists(run) else None
+
+    @cached_property
+    def _kin(self) -> dict[int, str]:
+        return dict(_named_by_input(self._batch.inputs))
+
+    @cached_property
+    def _forked_runs(self) -> dict[str, str | None] | None:
+        if self._fork is None or not batches.exists(self._fork):
+            return None
+        standings = batches.standings(self._fork)
+        return {name: standings[number].run for number, name in _named_by_input(batches.inputs_of(self._fork))}
+
+
+def _named_by_input(inputs: Mapping[int, "Data | Diagnostic"]) -> Iterator[tuple[int, str]]:
+    """For each line, a name that it keeps in a fork, wherever it then stands. Equal inputs are counted."""
+    seen = Counter[str]()
+    for number, input in inputs.items():
+        if not isinstance(input, Diagnostic):
+            text = to_json([input, [file.digest for file in files_in(input)]], ascii=True, sort=True)
+            digest = blake2b(text.encode(), digest_size=16).hexdigest()
+            seen[digest] += 1
+            yield number, f"{digest} {seen[digest]}"
+
+
+def numbered(inputs: Iterable[object]) -> dict[int, object]:
+    if isinstance(inputs, str | Mapping):
+        raise TypeError("the inputs of a batch are a list, with one item for each run")
+    return dict(enumerate(inputs, start=1))
+
+
+def _as_input(input: object) -> "Data | Diagnostic":
+    try:
+        return input if isinstance(input, Diagnostic) else as_data(input, "the input")
+    except LampiError as problem:
+        return problem.diagnostic
+
+
+def _shared_out(ruling: Ruling, program: Program, standings: Mapping[int, Standing]) -> dict[str, Ruling]:
+    """What a decision on a whole batch comes to for each of its runs."""
+    named = {id.partition(":")[0] for id in ruling.only}
+    waiting: list[Use] = []
+    for run, status, _ in standings.values():
+        if run and status in ("stopped", "crashed") and (run in named or not named) and store.exists(run):
+            recorded = open_recording(run, lambda stored: program, with_keys=True)
+            follower = Follower(recorded.machine(), recorded.history)
+            follower.to_the_end()
+            waiting += [evolve(use, id=f"{run}:{use.id}") for use in waiting_calls(follower, recorded.history)]
+    calls: dict[str, list[str]] = {}
+    for decided in ruling.on(waiting):
+        run, _, id = decided.id.partition(":")
+        calls.setdefault(run, []).append(id)
+    return {run: ruling._replace(only=ids) for run, ids in calls.items()}

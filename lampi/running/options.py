@@ -96,11 +96,20 @@ def refuse_unknown(given: Mapping[str, object], known: type) -> None:
 
 
 def settle(program: Program, input: object, given: Mapping[str, object]) -> Options:
-    """A run's options: the caller's, then the file's, then the defaults. Raises LampiError unless it may run so."""
+    """A run's options. Raises LampiError unless it may run so."""
+    return with_input(program, chosen_options(program, given), as_data(input, "the input"))
+
+
+def chosen_options(program: Program, given: Mapping[str, object]) -> Options:
+    """The caller's, then the file's, then the defaults."""
     chosen: dict[str, Any] = {**ORIGINS.get(program, Origin()).options, **recorded_options(given)}
     if chosen.get("simulate"):
         chosen["own_tools"] = live_objects(given).tools
-    options = Options(input=as_data(input, "the input"), own_model=callable(given.get("model")), **chosen)
+    return Options(own_model=callable(given.get("model")), **chosen)
+
+
+def with_input(program: Program, options: Options, input: Data) -> Options:
+    options = options.changed({"input": input})
     if not options.untyped:
         _admit(program, options)
     return options

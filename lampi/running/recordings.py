@@ -16,11 +16,13 @@ Rebuild: TypeAlias = Callable[[StoredProgram], Program]
 
 def find(run: object) -> str:
     """The id that a name stands for."""
-    from runtime.journal import store
+    from runtime.journal import batches, store
 
     if not isinstance(run, str):
         hint = "a result's `run` is None if it was not recorded; pass `journal=True` to record a simulation"
         raise error("config", f"a run is named by its id or `last`, not by a `{type(run).__name__}`", hint=hint)
+    if not store.exists(run) and run != "last" and (batch := batches.find(run)):
+        raise error("config", f"{batch} is a batch, and not one run", hint=f"`lampi runs {batch}` lists its runs")
     return store.find(run)
 
 

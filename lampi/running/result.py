@@ -40,6 +40,8 @@ class Result:
     """The calls that the run stopped at, which wait for a person."""
     cause: BaseException | None = field(default=None)
     """What the Python function raised, where that ended the run."""
+    batch: str | None = None
+    """The id of the batch that gave this result, if that is recorded."""
 
     @staticmethod
     def of(

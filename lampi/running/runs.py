@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from functools import cache, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
 from calculus import check as checker
 from calculus.diagnostics import error
 from calculus.program import Program
+from cek.requests import Cost
+from lampi.running.interrupts import name_in
 from lampi.running.options import (
     ResumeOptions,
     RunOptions,
@@ -27,13 +30,12 @@ from runtime.driver import Pace
 from runtime.ending import Ending
 from runtime.options import Options
 from runtime.policy.routes import rates
+from runtime.replay.deciding import Ruling
 from runtime.replay.recording import Recording
 from runtime.runs import Run
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
-
-Stop = TypeVar("Stop", bound=BaseException)
 
 
 def check(
@@ -55,34 +57,64 @@ def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) 
     """`rebuild` is for the program of the run that `fork` names."""
     refuse_unknown(given, RunOptions)
     options = settle(program, input, given)
-    journal = given.get("journal")
-    if journal is None:
-        journal = not options.simulate or "IPython" in sys.modules  # a notebook shows the trace of a result
     fork = given.get("fork")
     if fork and not isinstance(fork, Recording):
         fork = open_recording(fork, rebuild, with_keys=True)
-    return Run.start(program, options, live_objects(given), stored_form(program) if journal else None, fork or None)
+    stored = stored_form(program) if is_journalled(options, given) else None
+    return Run.start(program, options, live_objects(given), stored, fork or None)
+
+
+def is_journalled(options: Options, given: Mapping[str, object]) -> bool:
+    if given.get("journal") is not None:
+        return bool(given["journal"])
+    return not options.simulate or "IPython" in sys.modules  # a notebook shows the trace of a result
 
 
 def reopen(run: str | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
-    from runtime.journal.store import Journal
+    from runtime.journal import batches
 
     ruling, given = ruling_of(given)
-    journal, header, history = Journal.reopen(find(run))
-    try:
+    if isinstance(run, str) and (batch := batches.find(run)):
+        raise error("config", f"{batch} is a batch, and not one run", hint=f'use `lampi.resume_batch("{batch}")`')
+    id = find(run)
+    if ruling:  # a batch names each call after its run
+        ruling = ruling._replace(only=[call.removeprefix(f"{id}:") for call in ruling.only])
+    return go_on(id, ruling, given, rebuild)
+
+
+def go_on(id: str, ruling: Ruling | None, given: Mapping[str, object], rebuild: Rebuild) -> Run:
+    """A run of a batch that has no budget or ledger of its own spends what the batch has left."""
+    from runtime.journal import batches
+    from runtime.journal.store import Journal
+
+    with ExitStack() as held:
+        journal, header, history = Journal.reopen(id)
+        held.callback(journal.close)
         if header.temporal:
-            problem = f"the run {journal.id} lives on Temporal, and this is only a copy"
+            problem = f"the run {id} lives on Temporal, and this is only a copy"
             raise error("config", problem, hint=f'use `lampi.Temporal("{header.temporal}").resume(…)`')
-        changes = recorded_options(given)
+        changes, live = recorded_options(given), live_objects(given)
         if given.get("model"):
             changes["own_model"] = True
         if header.in_batch:
             changes["lent"] = False
-        earlier = recording_of(journal.id, header, history, rebuild)
-        return Run.resume(earlier, journal, live_objects(given), changes, ruling)
-    except BaseException:
-        journal.close()
-        raise
+        earlier = recording_of(id, header, history, rebuild)
+        if header.line:
+            batches.going_on(header.line, id)
+            if not (live.ledger or "budget" in changes or "budget" in history.changes):
+                batch = held.enter_context(closing(batches.BatchJournal(header.line.batch)))
+                ledger = earlier.options.changed(changes).ledger()
+                ledger.budget, ledger.spent = batch.budget_and_spent(apart_from=id)
+                live = evolve(live, ledger=ledger)
+        run = Run.resume(earlier, journal, live, changes, ruling)
+        run.held.push(held.pop_all())
+        return run
+
+
+def replayed(recorded: Recording, cost: Cost) -> Result:
+    machine, ending = recorded.replay()
+    notes = recorded.history.notes
+    return Result.of(ending, machine.store(), cost, recorded.id, recorded.program, recorded.options, notes)
 
 
 def finish(run: Run) -> Result:
@@ -96,26 +128,15 @@ async def afinish(run: Run, pace: Pace | None = None) -> Result:
     try:
         return _result(run, await run.afinish(pace))
     except CancelledError as cancelled:
-        name_the_run(cancelled, run.id)
+        name_in(cancelled, "run", run.id, "lampi.resume")
         raise
 
 
 def unless_interrupted(result: Result) -> Result:
     """Ctrl-C must stop the caller's own loop too."""
     if result.status == "stopped" and result.error and result.error.kind == "interrupted":
-        raise name_the_run(KeyboardInterrupt(), result.run)
+        raise name_in(KeyboardInterrupt(), "run", result.run, "lampi.resume")
     return result
-
-
-def name_the_run(stop: Stop, run: str | None, through: str = "lampi") -> Stop:
-    """Make an exception say what it stopped. A cancellation keeps any message that it has: anyio relies on that."""
-    vars(stop)["run"] = run
-    advice = f'go on with {through}.resume("{run}")'
-    if run and stop.args:
-        stop.add_note(advice)
-    elif run:
-        stop.args = (advice,)
-    return stop
 
 
 def _result(run: Run, ending: Ending) -> Result:

@@ -11,10 +11,10 @@ from decimal import ROUND_DOWN, Decimal
 from attrs import evolve
 
 from calculus.diagnostics import LampiError
-from lampi.running.batches import Batch
-from lampi.running.options import settle
+from lampi.running.batches import Batch, Job
 from lampi.running.result import Result
 from lampi.temporal.remote import Remote, program_to_send
+from runtime.journal.batches import Standing
 from runtime.journal.header import Header
 from runtime.journal.records import Resumed
 from runtime.journal.store import new_id
@@ -37,9 +37,9 @@ class RemoteBatch:
         await self._remote.cluster.require_worker()
         return await self._batch.each(self._one, self._remote.stop)
 
-    async def _one(self, input: object) -> Result:
+    async def _one(self, job: Job) -> Result:
         remote, id = self._remote, new_id()
-        options = settle(self._batch.program, input, self._batch.given)
+        options = self._batch.options_for(job.input)
         found: Found | None = None
         spent, lent = _ZERO, True
         share = await self._share(_ZERO, spent)
@@ -52,7 +52,7 @@ class RemoteBatch:
                 used = found.report.cost.usd - spent
             except LampiError as problem:
                 await self._look_for_an_outage()
-                refused = self._batch.refused(problem.diagnostic, id if used or found else None)
+                refused = self._batch.refused(problem.diagnostic, Standing(id if used or found else None))
                 return evolve(refused, cost=(await remote.result(found)).cost) if found else refused
             finally:
                 self._ledger.settle(share, used)

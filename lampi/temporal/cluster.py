@@ -12,12 +12,11 @@ from attrs import evolve, field, frozen
 
 from calculus.diagnostics import error, install_hint
 from lampi.files import Runnable, program_of
-from lampi.running.batches import Batch, Listener
-from lampi.running.interrupts import Work, blocking, gently
+from lampi.running.batches import Batch, Listener, numbered
+from lampi.running.interrupts import Work, blocking, gently, name_in
 from lampi.running.options import ResumeOptions, RunOptions, refuse_unknown, ruling_of, settle
 from lampi.running.recordings import find
 from lampi.running.result import Result
-from lampi.running.runs import name_the_run
 from runtime.journal import store
 from runtime.journal.header import Header
 
@@ -86,7 +85,7 @@ class Temporal:
         on_result: Listener | None = None,
         **options: Unpack[RunOptions],
     ) -> list[Result]:
-        work = partial(self.batching, Batch.of(program_of(source), inputs, options, on_result))
+        work = partial(self.batching, Batch.of(program_of(source), numbered(inputs), options, on_result))
         return blocking(work, lambda stop, results: stop)
 
     async def abatch(
@@ -97,7 +96,7 @@ class Temporal:
         on_result: Listener | None = None,
         **options: Unpack[RunOptions],
     ) -> list[Result]:
-        return await gently(partial(self.batching, Batch.of(program_of(source), inputs, options, on_result)))
+        return await gently(partial(self.batching, Batch.of(program_of(source), numbered(inputs), options, on_result)))
 
     def fetch(self, run: str | None) -> str:
         """Copy a run as it stands to the local journal, for `trace` and `replay`. Gives its id."""
@@ -185,7 +184,7 @@ class Temporal:
         return await Cluster.connect(self.address, self.namespace, self.task_queue, self.codec)
 
     def _interrupted(self, stop: BaseException, result: Result) -> BaseException:
-        return name_the_run(stop, result.run, f'lampi.Temporal("{self.address}")')
+        return name_in(stop, "run", result.run, f'lampi.Temporal("{self.address}").resume')
 
 
 def home_of(run: str) -> Temporal | None:

@@ -130,17 +130,20 @@ def header_of(id: str) -> Header:
 
 
 def family_of(id: str, header: Header) -> str:
-    """The id of the first run in a line of forks. For a fork of format 1, it is found and kept now."""
-    if header.fork is None:
+    """The id of the first run in a line of forks. For a fork of format 1, it is found and kept now.
+
+    The runs of a batch, and of its forks, have a family for each input instead.
+    """
+    if header.fork is None and header.line is None:
         return id
     with explained(f"run {id}"):
         rows = _rows_of(id)
         family = rows.family()
-        if family is None:
+        if family is None and header.fork:
             family = family_of(header.fork, header_of(header.fork)) if exists(header.fork) else header.fork
             with database().transaction() as connection:
                 rows.join_within(connection, family)
-    return family
+    return family or id
 
 
 def _header_and_last_row(id: str) -> tuple[Header, Row]:

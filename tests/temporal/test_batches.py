@@ -129,7 +129,8 @@ def test_inputs_are_any_json_and_may_be_none(cli, write):
 
 
 def test_the_transcript_in_the_docs(cli, write):
-    page = (support.ROOT / "docs/temporal.md").read_text(encoding="utf-8")
+    page = (support.ROOT / "docs/batches.md").read_text(encoding="utf-8")
     inputs = write("topics.jsonl", '"tides"\n"volcanoes"\nglaciers\n')
     result = cli("run", support.ROOT / "examples/hello.lampi", "--inputs", inputs, "--simulate")
-    assert f"> results.jsonl\n{result.stderr}```" in page and len(result.lines) == 3
+    summary = result.stderr.replace(result.lines[0]["batch"], "…")
+    assert f"> results.jsonl\n{summary}```" in page and len(result.lines) == 3
