@@ -16,7 +16,7 @@ What always holds:
 - Routines and the machine move only in `pump` and `close`. A task that ends, or a claim that is granted, only adds to
   `_inbox`. So the order of completions is the order of the records, and a replay can repeat it.
 - The log is flushed before any effect that blocks or is awaited, and before a long computation. So an answer is saved
-  before the next call starts. (An instant function that changes nothing may run before the flush.)
+  before the next call starts. (Quick functions that change nothing, one after another, share a flush.)
 - Every routine runs to its end. One that is no longer wanted has `Withdrawn` thrown into it, so it settles its claim.
 - While anything is blocked, nothing new starts except questions to a person, and the machine computes no further than a
   completion takes it. The run stops once the calls in flight have ended, so their answers are kept.
@@ -57,7 +57,7 @@ Pace: TypeAlias = Callable[[], Awaitable[object]]
 GRACE = 10.0
 """Seconds that a run waits, after a call's failure has ended it, for the replies that a resume would need."""
 _BURST = 500  # routines moved by one `pump`, before others on the event loop get a turn
-_FRESH = 0.001  # seconds since the event loop last had a turn, within which plain functions follow one another
+_FRESH = 0.005  # seconds since the event loop last had a turn, within which plain functions follow one another
 
 
 class Drivable(Protocol):
@@ -120,6 +120,7 @@ class Driver:
         self._succession = Succession()
         self._to_block: dict[Ticket, None] = {}  # of the plain functions that are next to be called in this thread
         self._loop_turned_at = -inf
+        self._only_looked = False  # whether all that has ended since the last such call was a `readonly` tool
         self._blocked: dict[str, LampiError] = {}
         self._inbox: deque[tuple[Job, object]] = deque()
         self._to_launch: list[Job] = []  # those that began to wait for an `Await` since the last `wait`
@@ -398,8 +399,10 @@ class Driver:
     def _perform(self, job: Job, effect: WorldEffect) -> object:
         others = self._other_work(job.request)
         try:
-            if others is OtherWork.NONE or (others is OtherWork.AHEAD and job.plain):  # the world may block
+            may_block = others is OtherWork.NONE or (others is OtherWork.AHEAD and job.plain)
+            if may_block and not (self._only_looked and others is OtherWork.AHEAD and job.only_looks):
                 self._log.flush()
+                self._only_looked = True
             return self._world.perform(effect, others)
         except BaseException:  # as for Ctrl-C in a tool; `close` then lets the routine end
             self._inbox.append((job, Withdrawn(started=True)))
@@ -415,9 +418,12 @@ class Driver:
             return OtherWork.NONE
         if not isinstance(request, Use):
             return OtherWork.CALLS
+        if not request.branch:
+            return OtherWork.AHEAD
+        if busy or (self._queued and not self._queued[-1].id.startswith(request.branch)):
+            return OtherWork.CALLS
         open_ids = chain(self._jobs, (queued.id for queued in self._queued))
-        alone = not request.branch or (not busy and all(id.startswith(request.branch) for id in open_ids))
-        return OtherWork.AHEAD if alone else OtherWork.CALLS
+        return OtherWork.AHEAD if all(id.startswith(request.branch) for id in open_ids) else OtherWork.CALLS
 
     async def _await(self, job: Job, start: Await) -> None:
         job.started = True
@@ -443,6 +449,7 @@ class Driver:
 
     def _complete(self, job: Job, completion: Completion) -> None:
         request, log = job.request, self._log
+        self._only_looked &= job.only_looks
         if isinstance(request, Timer):
             if job.wanted and self._blocked:
                 self._hold_timeout(request)

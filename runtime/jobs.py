@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from attrs import define
 
-from cek.requests import Request
+from cek.requests import Request, Use
 from runtime.clocks import Clock
 from runtime.effects import Await, CallModel, CallTool, Effect, Routine
 from runtime.ledger import Claim
@@ -32,6 +32,10 @@ class Job:
     queued: bool = False
     """Whether it waits in one of lampi's own queues."""
     wanted: bool = True
+
+    @property
+    def only_looks(self) -> bool:
+        return isinstance(self.request, Use) and self.request.tool.readonly
 
     @property
     def in_flight(self) -> bool:
