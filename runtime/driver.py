@@ -28,7 +28,6 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
-from math import inf
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from attrs import evolve
@@ -47,7 +46,7 @@ from runtime.journal.records import Done, End, Spare, is_worth_keeping, mark
 from runtime.ledger import Claim, Ledger
 from runtime.loop import PrivateLoop
 from runtime.questions import Unanswered
-from runtime.queues import Succession, Ticket, steps_to
+from runtime.queues import OwnThread, Succession, Ticket, steps_to
 
 if TYPE_CHECKING:
     import asyncio
@@ -57,7 +56,6 @@ Pace: TypeAlias = Callable[[], Awaitable[object]]
 GRACE = 10.0
 """Seconds that a run waits, after a call's failure has ended it, for the replies that a resume would need."""
 _BURST = 500  # routines moved by one `pump`, before others on the event loop get a turn
-_FRESH = 0.005  # seconds since the event loop last had a turn, within which plain functions follow one another
 
 
 class Drivable(Protocol):
@@ -118,9 +116,10 @@ class Driver:
         self._refused: dict[str, LampiError] = {}
         self._stakes: set[Doubt] = set()  # the open ones on which this run may have staked money
         self._succession = Succession()
-        self._to_block: dict[Ticket, None] = {}  # of the plain functions that are next to be called in this thread
-        self._loop_turned_at = -inf
-        self._only_looked = False  # whether all that has ended since the last such call was a `readonly` tool
+        self._own_thread = OwnThread(world.now)
+        self._only_looked = (
+            False  # whether only `readonly` tools have ended since a function last blocked
+        )
         self._blocked: dict[str, LampiError] = {}
         self._inbox: deque[tuple[Job, object]] = deque()
         self._to_launch: list[Job] = []  # those that began to wait for an `Await` since the last `wait`
@@ -140,7 +139,7 @@ class Driver:
         jobs = self._jobs.values()
         if self._stopping:
             return not (self._lets_tools_finish and any(job.is_changing_the_world for job in jobs))
-        if self._before_first_step or self._inbox or self._to_block:
+        if self._before_first_step or self._inbox or self._own_thread.waiting:
             return False
         if self._machine.outcome is not None:
             return len(jobs) == len(self._clocks)
@@ -183,13 +182,13 @@ class Driver:
             if isinstance(job.waiting, Await):
                 job.waiting = loop.create_task(self._await(job, job.waiting))
         self._to_launch.clear()
-        if self._inbox or self._queued or self._to_block or self._may_compute or not self._jobs:
+        if self._inbox or self._queued or self._own_thread.waiting or self._may_compute or not self._jobs:
             await asyncio.sleep(0)
         else:
             self._waker = waker = loop.create_future()
             if not self._stopping:  # a signal may have come just now
                 await waker
-        self._loop_turned_at = inf  # the next pump reads the clock, if it matters
+        self._own_thread.loop_has_turned()
 
     def standstill(self, timer: str) -> float:
         """For how long, in all, the clock of an open `timeout` has stood still."""
@@ -269,10 +268,7 @@ class Driver:
                 self._move(*inbox.popleft())
             elif queued:
                 self._start(queued.popleft())
-            elif self._to_block and self._may_block():
-                ticket, _ = self._to_block.popitem()
-                ticket.admit()
-            else:
+            elif not (self._own_thread.waiting and self._own_thread.admit_one()):
                 if self._may_compute:
                     self._log.flush()
                     self._advance()
@@ -281,11 +277,6 @@ class Driver:
             self._let_go()
         self._log.release_guarded()
         self._log.flush()
-
-    def _may_block(self) -> bool:
-        now = self._world.now()
-        self._loop_turned_at = min(self._loop_turned_at, now)
-        return not self._to_launch and now - self._loop_turned_at < _FRESH
 
     def _advance(self) -> None:
         machine = self._machine
@@ -331,9 +322,7 @@ class Driver:
                 if not (ticket := places.enter_context(queue)).admitted:
                     yield ticket
             if plain and self._other_work(use) is OtherWork.AHEAD:
-                self._to_block[ticket := Ticket()] = None
-                places.callback(self._to_block.pop, ticket, None)
-                yield ticket
+                yield places.enter_context(self._own_thread.place())
             return (yield from self._policy.routine(use))
 
     def _add_job(self, job: Job) -> None:
@@ -394,6 +383,7 @@ class Driver:
             job.waiting, job.effect = result, effect
             job.set_queued(isinstance(effect, Turn | Await))
             self._to_launch.append(job)
+            self._own_thread.loop_must_turn()
         return result
 
     def _perform(self, job: Job, effect: WorldEffect) -> object:
@@ -420,7 +410,7 @@ class Driver:
             return OtherWork.CALLS
         if not request.branch:
             return OtherWork.AHEAD
-        if busy or (self._queued and not self._queued[-1].id.startswith(request.branch)):
+        if busy:
             return OtherWork.CALLS
         open_ids = chain(self._jobs, (queued.id for queued in self._queued))
         return OtherWork.AHEAD if all(id.startswith(request.branch) for id in open_ids) else OtherWork.CALLS
@@ -526,7 +516,7 @@ class Driver:
             waiting.on_admit = None
         elif not isinstance(waiting, Await):
             waiting.cancel()
-            self._loop_turned_at = -inf
+            self._own_thread.loop_must_turn()
             self._cancelled.append(waiting)
         self._inbox.append((job, Withdrawn(job.started)))
 

@@ -2,17 +2,21 @@
 
 A plain function was not written to run beside itself, so `Succession` keeps apart the calls that the program puts in
 sequence. Other tools may overlap, but a loop must not open thousands of connections, so they take `Slots`. Neither
-holds up a call for one in another branch, since that one may be waiting for it to act.
+holds up a call for one in another branch, since that one may be waiting for it to act. `OwnThread` sees
+that requests to models have left before a plain function blocks the thread that sends them.
 """
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from math import inf
 
 from attrs import define, field
 
 from cek.lead import Doubt
+
+_FRESH = 0.005  # seconds after a turn of the event loop, within which plain functions follow one another
 
 
 @define(eq=False)
@@ -61,6 +65,41 @@ class Succession:
                 elif ticket.admitted:
                     for following in next(iter(queue.values())):
                         following.admit()
+
+
+@define
+class OwnThread:
+    """The calls that are next to block the driver's thread. The event loop has a turn first, unless it just had one."""
+
+    now: Callable[[], float]
+    waiting: dict[Ticket, None] = field(factory=dict)
+    _turned_at: float | None = -inf  # None from a turn of the loop until the time is next read
+
+    @contextmanager
+    def place(self) -> Iterator[Ticket]:
+        ticket = Ticket()
+        self.waiting[ticket] = None
+        try:
+            yield ticket
+        finally:
+            self.waiting.pop(ticket, None)
+
+    def loop_has_turned(self) -> None:
+        self._turned_at = None
+
+    def loop_must_turn(self) -> None:
+        self._turned_at = -inf
+
+    def admit_one(self) -> bool:
+        """Gives whether it could."""
+        now = self.now()
+        if self._turned_at is None:
+            self._turned_at = now
+        if now - self._turned_at >= _FRESH:
+            return False
+        ticket, _ = self.waiting.popitem()
+        ticket.admit()
+        return True
 
 
 @define

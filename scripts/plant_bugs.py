@@ -79,7 +79,7 @@ PLANTS = [
     Plant("reduction releases the last failure that is held", "specification", "calculus/reduction/processes.py",
           "None)][:1]", "None)][-1:]"),
     Plant("a fatal error keeps what the branches wrote", "certificate", "cek/scheduler/state.py",
-          "if self.main.inner and self.outcome is None:", "if False:"),
+          "if group and group.overwritten and self.outcome is None:", "if False:"),
     Plant("a failed call costs nothing", "cost-monotonicity", "cek/machine.py",
           "if completion.cost is not FREE:", "if hasattr(completion, 'value'):"),
 
