@@ -12,6 +12,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary, finalize
@@ -29,10 +30,15 @@ _SCHEMA: list[str] = []
 
 def home() -> Path:
     if chosen := os.environ.get("LAMPI_HOME"):
-        return Path(chosen).expanduser().absolute() / "runs"
+        return _runs_in(os.path.abspath(os.path.expanduser(chosen)))
     from platformdirs import user_data_path
 
     return user_data_path("lampi", appauthor=False) / "runs"
+
+
+@lru_cache(maxsize=8)
+def _runs_in(folder: str) -> Path:
+    return Path(folder, "runs")
 
 
 def tables(*statements: str) -> None:

@@ -8,10 +8,10 @@ last of its family. They hold digests, and no argument or result.
 import sqlite3
 from collections.abc import Container, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
 
 from calculus.diagnostics import error
-from runtime.journal.database import database, explained, home, tables
+from runtime.journal.database import Database, database, explained, home, tables
 from runtime.journal.records import Change, Origin
 
 tables(
@@ -31,20 +31,25 @@ ANYTHING = ""
 """As an argument, it stands for all the changes of a run whose record is lost."""
 
 
-class Claims(NamedTuple):
+class Claims:
     """Those of one family."""
 
-    family: str
+    def __init__(self, family: str) -> None:
+        self.family = family
+
+    @cached_property
+    def _database(self) -> Database:
+        return database()
 
     def earlier(self, change: Change, own: Origin, matched: Container[Origin]) -> Origin | None:
         """The same change by another run, unless `own` has been claimed. `matched` are those to pass over."""
-        with explained(f"run {own.run}"), database().transaction() as connection:
+        with explained(f"run {own.run}"), self._database.transaction() as connection:
             return self._earlier(connection, change, own, matched)
 
     def claim(self, change: Change, own: Origin, matched: Container[Origin]) -> Origin | None:
         """As `earlier`. If there is none, the change is claimed, and `own` is given unless it was claimed before."""
         try:
-            with database().transaction() as connection:
+            with self._database.transaction() as connection:
                 if earlier := self._earlier(connection, change, own, matched):
                     return earlier
                 return own if connection.execute(_INSERT, self._row(change, own)).rowcount else None
@@ -56,12 +61,12 @@ class Claims(NamedTuple):
         """The change was not begun after all. If this fails, another run asks a needless question."""
         statement = "delete from changes where (family, argument, run, request) = (?, ?, ?, ?)"
         with suppress(OSError, sqlite3.Error):
-            database().write(statement, (self.family, change.argument, *own))
+            self._database.write(statement, (self.family, change.argument, *own))
 
     def add(self, made: Iterable[tuple[Change, Origin]]) -> None:
         """For a run that may not have claimed its own: one of lampi 0.1.0, or a copy of one on Temporal."""
         if rows := [self._row(change, origin) for change, origin in made]:
-            with explained(f"run {self.family}"), database().transaction() as connection:
+            with explained(f"run {self.family}"), self._database.transaction() as connection:
                 connection.executemany(_INSERT, rows)
 
     def _row(self, change: Change, origin: Origin) -> tuple[str | None, ...]:

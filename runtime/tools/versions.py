@@ -14,6 +14,7 @@ import os
 import re
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -24,15 +25,22 @@ from fractions import Fraction
 from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from importlib.machinery import PathFinder
+from operator import attrgetter, itemgetter, methodcaller
 from pathlib import Path, PurePath
 from threading import Lock
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 from runtime.tools.target import Target
 from runtime.tools.toolbox import Bound
 
-_PLAIN = (str, bytes, int, float, complex, type(None), range, Decimal, Fraction, date, time, timedelta, PurePath, Enum)
+_PLAIN = (
+    str, bytes, int, float, complex, type(None), range, Decimal, Fraction, date, time, timedelta, PurePath, Enum,
+    itemgetter, attrgetter, methodcaller,
+)  # fmt: skip
+"""Their `repr` says all."""
+_PARTS = (str, bytes, dict, set, frozenset, list, tuple)
+_LONG = 1000  # items; a longer constant is read only once
 _MOST_REMEMBERED = 256
 _FIRST_SEEN: dict[int, tuple[object, bytes]] = {}  # by `id`; the object is kept, so that no other gets its number
 _MUTEX = Lock()
@@ -69,8 +77,10 @@ class _Walk:
         self._met: dict[int, tuple[object, bytes]] = {}
 
     def digest(self, value: object) -> bytes:
+        if isinstance(value, str | bytes | tuple) and len(value) > _LONG:
+            return self._as_first_seen(value)
         if isinstance(value, _PLAIN):
-            return _joined([ascii(value).encode()])
+            return _of_plain(value)
         if id(value) not in self._met:
             self._met[id(value)] = value, b"itself"
             self._met[id(value)] = value, self._digest(value)
@@ -101,29 +111,33 @@ class _Walk:
                 return self.digest(value.__name__)
             case type():
                 return self._all(_parts_of_class(value))
-            case list() | set() | frozenset() | dict():
+            case list() | set() | frozenset() | dict() | deque() | MappingProxyType() | SimpleNamespace():
                 return self._as_first_seen(value)
         if _is_the_users(type(value)):
             return _joined([self.digest(type(value)), self._as_first_seen(value)])
-        return self._all([type(value), *filter(_is_a_function, _attributes(value).values())])
+        name = getattr(value, "__name__", None) if callable(value) else None
+        return self._all([type(value), name, *filter(_is_a_function, _attributes(value).values())])
 
     def _parts_of_function(self, function: FunctionType) -> Iterator[object]:
         closure = {}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it has no value yet
                 closure[name] = cell.cell_contents
-        if _is_installed(function.__code__.co_filename):
-            yield function.__code__.co_qualname
-            yield from filter(callable, closure.values())
-            return
         code = _read(function.__code__)
+        if _is_installed(function.__code__.co_filename):
+            yield from (function.__globals__.get("__name__"), function.__code__.co_qualname)
+            kept = [value for name, value in closure.items() if name not in code.assigned]
+            yield from (value for value in kept if callable(value) or isinstance(value, _PLAIN))
+            return
         yield from (code.digest, function.__defaults__, *(function.__kwdefaults__ or {}).items())
         used = {name: function.__globals__.get(name) for name in code.globals} | closure
         for name, value in used.items():
             if name not in code.assigned:
                 yield value
                 yield from _members(value, code.names)
-        yield from map(_source_of, code.imported)
+        for module in code.imported:
+            yield from _sources(module, code.names, None)
+            yield from _sources(module, code.names, [os.path.dirname(function.__code__.co_filename)])  # if relative
 
     def _as_first_seen(self, value: object) -> bytes:
         seen = _FIRST_SEEN.get(id(value)) or (value, self._contents(value))
@@ -135,18 +149,20 @@ class _Walk:
         return seen[1]
 
     def _contents(self, value: object) -> bytes:
-        """Plain containers inside it are part of it, and are not remembered by themselves."""
+        """Texts and plain containers inside it are part of it, and are not remembered by themselves."""
         match value:
-            case dict():
+            case str() | bytes():
+                return _of_plain(value)
+            case dict() | MappingProxyType():
                 return _joined([b"dict", *map(self._inner, value.keys()), *map(self._inner, value.values())])
             case set() | frozenset():
                 return _joined([b"set", *sorted(map(self._inner, value))])
-            case list() | tuple():
+            case list() | tuple() | deque():
                 return _joined([b"list", *map(self._inner, value)])
         return self._contents(_attributes(value))
 
     def _inner(self, value: object) -> bytes:
-        return self._contents(value) if type(value) in (dict, set, frozenset, list, tuple) else self.digest(value)
+        return self._contents(value) if type(value) in _PARTS else self.digest(value)
 
 
 @lru_cache(maxsize=1024)
@@ -199,18 +215,17 @@ def _is_a_function(value: object) -> bool:
     return isinstance(value, FunctionType | MethodType | partial) or (callable(value) and _is_the_users(type(value)))
 
 
-def _source_of(module: str) -> bytes:
-    """For an import inside a function, which may not have happened yet."""
-    path: list[str] | None = None
-    digests = []
-    for part in module.split("."):
+def _sources(module: str, names: tuple[str, ...], path: list[str] | None) -> Iterator[bytes]:
+    """For an import inside a function, which may not have happened yet. Some of `names` may be modules within it."""
+    for part in filter(None, module.split(".")):
         spec = PathFinder.find_spec(part, path)
         if spec is None or (spec.origin and _is_installed(spec.origin)):
-            break
+            return
         if spec.origin:
-            digests.append(_of_file(spec.origin))
+            yield _of_file(spec.origin)
         path = list(spec.submodule_search_locations or ())
-    return _joined(digests)
+    for name in names if path else ():
+        yield from _sources(name, (), path)
 
 
 def _is_the_users(kind: type) -> bool:
@@ -234,6 +249,10 @@ def _installed_folders() -> tuple[str, ...]:
     """Python's own library, and lampi wherever it is."""
     ours = [Path(__file__).parents[2] / package for package in ("lampi", "runtime", "cek", "calculus")]
     return "<frozen ", *(f"{folder}{os.sep}" for folder in (sysconfig.get_path("stdlib"), *ours))
+
+
+def _of_plain(value: object) -> bytes:
+    return _joined([ascii(value).encode()])
 
 
 def _of_file(path: str) -> bytes:

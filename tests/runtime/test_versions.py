@@ -1,6 +1,8 @@
 """Which edits to a tool's function a fork notices, and which it need not."""
 
 import sys
+from functools import partial
+from operator import methodcaller
 
 import pytest
 
@@ -30,6 +32,7 @@ def cached(n):
 def f(n, extra=9):
     global calls
     import late
+    from later import part
     calls += 1
     open("calls", "a").write(".")
     # a comment
@@ -49,6 +52,7 @@ def runs_again(write, tmp_path):
         for name, text in ("helpers", "def deep():\n    return 12\n"), ("late", "LATE = 13\n"):
             write(f"{name}.py", text.replace(old, new))
             sys.modules.pop(name, None)
+        write("later/part.py", "PART = 14\n".replace(old, new))
         names = {"__name__": "shop"}
         exec(compile(MODULE.replace(old, new), "shop.py", "exec"), names)
         assert lampi.run(SOURCE, tools={"f": names["f"]}, **options).ok
@@ -61,13 +65,29 @@ def runs_again(write, tmp_path):
     dont_write, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     yield runs_again
     sys.dont_write_bytecode = dont_write
-    for name in ("helpers", "late"):
+    for name in ("helpers", "late", "later", "later.part"):
         sys.modules.pop(name, None)
 
 
 @pytest.mark.parametrize(
     "old",
-    ["sum(1", "= 2", "{2", "+ 10", "tax = 3", "* 4", "Shop(5", "make(6", "pow, 7", "+ 8", "=9", "n 12", "= 13", '"a+'],
+    [
+        "sum(1",
+        "= 2",
+        "{2",
+        "+ 10",
+        "tax = 3",
+        "* 4",
+        "Shop(5",
+        "make(6",
+        "pow, 7",
+        "+ 8",
+        "=9",
+        "n 12",
+        "= 13",
+        "= 14",
+        '"a+',
+    ],
 )
 def test_an_edit_to_anything_that_the_function_uses_is_noticed(runs_again, old):
     assert runs_again(old, old + "0")
@@ -81,10 +101,26 @@ def test_comments_other_functions_and_its_own_state_are_no_edit(runs_again, old,
     assert not runs_again(old, new)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (str.upper, str.title),
+        ("<{}>".format, "[{}]".format),
+        (methodcaller("center", 9), methodcaller("ljust", 9)),
+        (partial(str.__add__, "a"), partial(str.__add__, "b")),
+    ],
+)
+def test_a_function_with_no_code_of_its_own_has_a_version_too(old, new):
+    source = 'tool f : Text -> Text { python: "f", readonly: true }\nlet main = f "tides"'
+    assert lampi.run(source, tools={"f": old}).value == old("tides")
+    assert lampi.run(source, tools={"f": new}, fork="last").value == new("tides")
+
+
 def test_a_version_is_the_same_in_another_process(spawn, write, tmp_path, monkeypatch):
     write("shop.py", MODULE)
     write("helpers.py", "def deep():\n    return 12\n")
     write("late.py", "")
+    write("later/part.py", "")
     write("p.lampi", SOURCE.replace('"f"', '"shop:f"'))
     for seed, more in enumerate([(), ("--fork", "last")]):
         monkeypatch.setenv("PYTHONHASHSEED", str(seed))
