@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import TypedDict
 from unicodedata import combining, east_asian_width
 
 from attrs import frozen
@@ -31,14 +32,14 @@ class Diagnostic:
     def span(self) -> Span | None:
         return next((label.span for label in self.labels if label.span is not NOWHERE), None)
 
-    def to_json(self) -> dict[str, object]:
+    def to_json(self) -> "ErrorJson":
         span = self.span
         return {
             "kind": self.kind,
             "message": self.message,
-            "file": span and span.source.name,
-            "line": span and span.line,
-            "column": span and span.column,
+            "file": span.source.name if span else None,
+            "line": span.line if span else None,
+            "column": span.column if span else None,
             "hint": self.hint or None,
         }
 
@@ -47,6 +48,15 @@ class Diagnostic:
         if self.hint:
             lines.append("hint: " + self.hint.replace("\n", "\n      "))
         return printable("\n".join(lines))
+
+
+class ErrorJson(TypedDict):
+    kind: str
+    message: str
+    file: str | None
+    line: int | None
+    column: int | None
+    hint: str | None
 
 
 class LampiError(Exception):

@@ -1,16 +1,18 @@
 """How a run ended, or why it stopped."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic
 from cek.scheduler.state import Outcome
 from runtime.questions import Question
 
+Status: TypeAlias = Literal["ok", "failed", "deadlock", "stopped", "rejected"]
+"""That of the machine's outcome; or `stopped` or `rejected`, if the runtime could not go on."""
+
 
 class Ending(NamedTuple):
-    status: str
-    """That of the machine's outcome; or `stopped` or `rejected`, if the runtime could not go on."""
+    status: Status
     value: Data = None
     error: Diagnostic | None = None
     request: str | None = None

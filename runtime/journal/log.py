@@ -81,7 +81,7 @@ class Log:
         text = self._keys.mask(text) if len(self.notes) < _MOST_NOTES else "further notes were left out"
         if text not in self.notes:
             self.notes.append(text)
-            self.write(Noted(text))
+            self.write(Noted(text, name_of(request) if request else ""))
             self.tell("note", request, text)
 
     def flush(self) -> None:

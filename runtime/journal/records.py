@@ -6,13 +6,15 @@ a request by its id, which is the request's place in the tree of processes.
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 from zlib import crc32
 
 from attrs import define
 
 from calculus.data import Data
+from calculus.diagnostics import ErrorJson
 from cek.requests import Ask, Completion, Cost, Fault, Request, Use
+from runtime.ending import Status
 
 _WHOLE_TEXT, _WHOLE_LIST = 256, 8  # characters and items; `mark` reads only the two ends of anything longer
 
@@ -242,15 +244,15 @@ class Diverged:
 class End:
     """The run ended or stopped. A resume adds more records after this one."""
 
-    status: str
-    error: Mapping[str, object] | None
-    """As `Diagnostic.to_json` gives it."""
+    status: Status | Literal["running"]
+    """`running` closes the copy of a run that is still going on, on Temporal."""
+    error: ErrorJson | None
     cost: Cost
     steps: int
 
     @property
     def error_kind(self) -> str | None:
-        return str(self.error["kind"]) if self.error else None
+        return self.error["kind"] if self.error else None
 
 
 Record: TypeAlias = (

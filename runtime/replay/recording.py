@@ -85,5 +85,5 @@ class Recording:
         if end and end.error:
             problem += f", because {end.error['message']}"
             if end.status == "stopped":
-                kind = str(end.error_kind)
+                kind = end.error["kind"]
         return Ending("stopped", error=error(kind, problem, span).diagnostic)

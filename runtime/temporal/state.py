@@ -15,6 +15,7 @@ from calculus.diagnostics import Diagnostic, Label, error
 from calculus.program import Program
 from calculus.source import NOWHERE, Source, Span
 from cek.requests import Cost
+from runtime.ending import Status
 from runtime.journal import codec
 from runtime.journal.header import Header, StoredProgram
 from runtime.journal.history import History
@@ -73,7 +74,7 @@ class Problem(NamedTuple):
 class Report:
     """How a run ended or why it stopped, with all that its client needs and has no machine to work out."""
 
-    status: str
+    status: Status
     value: Data
     error: Problem | None
     store: dict[str, Data]

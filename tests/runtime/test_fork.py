@@ -133,6 +133,13 @@ def test_a_change_that_was_never_approved_is_no_change(world):
         assert world.run('do "pay"', fork=first.run).ok
 
 
+def test_an_idempotent_tool_is_repeated_under_its_first_key(world):
+    first = world.run('log "x"')
+    second = world.run('do "new"; log "x"; log "y"', fork=first.run)
+    assert world.run('do "newer"; log "x"', fork=second.run).ok
+    assert [world.keys.index(key) for key in world.keys] == [0, 0, 2, 0]
+
+
 def test_a_reading_from_before_a_change_is_not_handed_down(world):
     first = world.run('do "one"; count ()')
     second = world.run('do "one"; do "two"', fork=first.run)
@@ -183,6 +190,18 @@ def test_answers_that_ran_ahead_of_a_failure_are_reused(world, main, late):
     assert world.run(main, fork=first.run).ok
     assert sorted(paid + world.asked) == [*"012345678", "first"]
     assert late or len(paid) == 9
+
+
+def test_a_fork_has_the_notes_on_what_it_reuses():
+    def model(call):
+        return lampi.Reply("long", usage=lampi.Usage(0, 99 if call.agent == "a" else 1))
+
+    source = 'agent a { max_tokens: 9 }\nagent b {}\nlet main = %s "x"'
+    options = {"model": model, "price": {"input": 1, "output": 1}}
+    first = lampi.run(source % "a", **options)
+    second = lampi.run(source % "b", fork=first.run, **options)
+    third = lampi.run(source % "a", fork=second.run, **options)
+    assert first.notes and (second.notes, third.notes, third.cost.calls) == ([], first.notes, 0)
 
 
 def test_a_simulated_change_is_no_change(write):

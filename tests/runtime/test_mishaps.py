@@ -194,6 +194,8 @@ class Family:
 
 def assert_that_nothing_was_done_twice():
     assert set(Counter(what for [what] in happened("did")).values()) <= {1}
+    keys = {tuple(each) for each in happened("put")}
+    assert len(keys) == len(dict(keys))
 
 
 @pytest.fixture(autouse=True)
