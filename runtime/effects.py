@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from attrs import define
 
 from cek.requests import Ask, Completion, Use
+from runtime.journal.records import Origin
 from runtime.ledger import Claim
 from runtime.models.calls import Call
 from runtime.models.endpoints import Endpoint
@@ -48,6 +49,8 @@ class CallTool:
     """One call of a tool. It gives an `Answer` or a `Fault`."""
 
     use: Use
+    repeats: Origin | None = None
+    """The same call by another run of the family. This one gets its idempotency key."""
 
 
 class Sleep(NamedTuple):

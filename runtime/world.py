@@ -19,7 +19,7 @@ from cek.values.data import to_json
 from cek.values.kinds import Tool
 from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Sleep, Turn, WorldEffect
 from runtime.journal.log import Event, Log
-from runtime.journal.records import Assume, Decision
+from runtime.journal.records import Assume, Decision, Origin
 from runtime.ledger import Ledger
 from runtime.models.calls import Call, Reply
 from runtime.models.endpoints import Endpoint
@@ -101,7 +101,8 @@ class LocalWorld:
     def _perform(self, effect: WorldEffect, others: OtherWork) -> object:
         if isinstance(effect, CallTool):
             use = effect.use
-            return self.tools.call(self.tools.bind(use.tool), self.run, use.id, use.argument, others, use.tool.readonly)
+            origin = effect.repeats or Origin(self.run, use.id)
+            return self.tools.call(self.tools.bind(use.tool), origin, use.id, use.argument, others, use.tool.readonly)
         if isinstance(effect, CallModel):
             call = effect.call
             if model := self._live.model:

@@ -189,13 +189,10 @@ class Version:
 
 
 class Origin(NamedTuple):
-    """Where a call was really made. As a text, it is what an idempotency key is made from."""
+    """Where a call was really made."""
 
     run: str
     request: str
-
-    def __str__(self) -> str:
-        return f"{self.run} {self.request}"
 
 
 class Change(NamedTuple):

@@ -135,7 +135,7 @@ class ToolPolicy:
         if only_once and log.store:
             log.write(Begun(use.id))
         try:
-            completion: Completion = yield CallTool(use)
+            completion: Completion = yield CallTool(use, earlier.origin if earlier else None)
         except (Withdrawn, LampiError) as problem:
             if only_once and not _had_started(problem) and use.id not in self.history.begun:
                 log.write(NotBegun(use.id))

@@ -25,6 +25,7 @@ from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
 from runtime.journal.codec import encode_completion
 from runtime.journal.log import Log
+from runtime.journal.records import Origin
 from runtime.keys import StandIns, mask_failure
 from runtime.models.calls import Call, Reply
 from runtime.models.endpoints import PROVIDERS, Endpoint
@@ -183,7 +184,7 @@ class Activities:
 
     async def _invoke(self, target: Target, id: str, argument: Data, readonly: bool) -> Completion:
         tools, run = self.world.tools, activity.info().workflow_id or ""
-        use = partial(tools.call, tools.find(target), run, id, argument, OtherWork.CALLS, readonly)
+        use = partial(tools.call, tools.find(target), Origin(run, id), id, argument, OtherWork.CALLS, readonly)
         telemetry = self.world.telemetry
         call = asyncio.ensure_future(_started(telemetry.tool(target.name, id, argument, use) if telemetry else use()))
         try:

@@ -15,6 +15,7 @@ from cek.engine.servers import Listed
 from cek.requests import Answer, Completion, Fault
 from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
+from runtime.journal.records import Origin
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.locating import locate
 from runtime.tools.mcp.launch import require
@@ -70,15 +71,15 @@ class Toolbox:
         """Whether it is a Python function that is not `async`."""
         return isinstance(tool, PythonTool) and not tool.callee.is_async
 
-    def call(self, tool: Bound, run: str, id: str, argument: Data, others: OtherWork, readonly: bool) -> object:
-        """A completion, or an `Await` for one. `run` and `id` make the idempotency key."""
+    def call(self, tool: Bound, origin: Origin, id: str, argument: Data, others: OtherWork, readonly: bool) -> object:
+        """A completion, or an `Await` for one. `origin` makes the idempotency key."""
         if isinstance(tool, Target):
             return Await(self._call_server, tool, id, argument)
         start = partial(tool.function, argument)
         if tool.wants_key:
             from hashlib import sha256
 
-            start = partial(start, **{KEY: sha256(f"{run} {id}".encode()).hexdigest()[:32]})
+            start = partial(start, **{KEY: sha256(f"{origin.run} {origin.request}".encode()).hexdigest()[:32]})
         return self.caller.call(tool.callee, id, start, others, readonly)
 
     async def check_all(self, tools: Iterable[Tool]) -> None:
