@@ -117,9 +117,7 @@ class Driver:
         self._stakes: set[Doubt] = set()  # the open ones on which this run may have staked money
         self._succession = Succession()
         self._own_thread = OwnThread(world.now)
-        self._only_looked = (
-            False  # whether only `readonly` tools have ended since a function last blocked
-        )
+        self._only_looked = False  # whether only `readonly` tools have ended since a function last blocked
         self._blocked: dict[str, LampiError] = {}
         self._inbox: deque[tuple[Job, object]] = deque()
         self._to_launch: list[Job] = []  # those that began to wait for an `Await` since the last `wait`

@@ -100,7 +100,7 @@ class Run:
         id = new_id()
         run = Run(id, program, options, live, folder, history, family or id)
         run._begin(is_a_fork=fork is not None)
-        header = Header(stored, options.to_data(), run.folder, fork.id if fork else None, line=line)
+        header = Header(stored, options, run.folder, fork.id if fork else None, line=line)
         run._record_in(Journal.create(id, header, family, history.inherited))
         return run
 

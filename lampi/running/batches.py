@@ -7,7 +7,7 @@ every line to a function that takes it further, here (`locally`) or on Temporal,
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from hashlib import blake2b
@@ -38,9 +38,10 @@ from lampi.running.options import (
 from lampi.running.recordings import Rebuild, find, open_recording
 from lampi.running.result import Result
 from lampi.running.sources import stored_form
-from runtime.ending import Ending
+from runtime.ending import Ending, Status
 from runtime.journal import batches, store
 from runtime.journal.batches import BatchJournal, Plan, Standing
+from runtime.journal.families import of_an_input
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.options import Options
 from runtime.replay.deciding import Ruling, waiting_calls
@@ -132,11 +133,18 @@ class Batch:
             return fork.id
         return (batches.find(str(fork)) or find(fork)) if fork else None
 
+    def earlier_batches(self) -> Sequence[str]:
+        """Those in its line of forks, oldest first. Some may have been deleted."""
+        if self.plan:
+            return self.plan.lineage[:-1]
+        fork = self.fork
+        return batches.plan_of(fork).lineage if fork and batches.exists(fork) else ()
+
     def record(self, stored: StoredProgram, temporal: str | None = None, namespace: str | None = None) -> None:
         """Give a new batch its id, and save all its inputs. `each` closes the journal."""
         id, fork = store.new_id(), self.fork
-        family = batches.plan_of(fork).family if fork and batches.exists(fork) else id
-        self.plan = Plan(Header(stored, self.options.to_data(), os.getcwd(), fork, temporal, namespace), {}, family)
+        header = Header(stored, self.options, os.getcwd(), fork, temporal, namespace)
+        self.plan = Plan(header, {}, [*self.earlier_batches(), id])
         self.journal = BatchJournal.create(id, self.plan, self.inputs)
 
     def named_in(self, stop: BaseException) -> BaseException:
@@ -171,7 +179,7 @@ class Batch:
         return [results[index] for index in range(len(results))]
 
     def refused(self, problem: Diagnostic, standing: Standing) -> Result:
-        status = "stopped" if problem.kind == "interrupted" else "rejected"
+        status: Status = "stopped" if problem.kind == "interrupted" else "rejected"
         return Result.of(Ending(status, error=problem), {}, standing.cost, standing.run, self.program, self.options)
 
     async def _take_further(self, number: int, one: Callable[[Job], Awaitable[Result]], stop: asyncio.Event) -> Result:
@@ -250,7 +258,7 @@ class _Local:
         fork = self._fork_for(job)
         if batch.plan is None or batch.id is None:
             return Run.start(batch.program, options, live, None, fork)
-        header, family = batch.plan.header, f"{batch.plan.family} {self._kin[job.number]}"
+        header, family = batch.plan.header, of_an_input(batch.plan.lineage[0], self._kin[job.number])
         line = Line(batch.id, job.number)
         return Run.start(batch.program, options, live, header.program, fork, line, header.folder, family)
 
@@ -274,11 +282,15 @@ class _Local:
         return dict(_named_by_input(self._batch.inputs))
 
     @cached_property
-    def _forked_runs(self) -> dict[str, str | None] | None:
-        if self._fork is None or not batches.exists(self._fork):
-            return None
-        standings = batches.standings(self._fork)
-        return {name: standings[number].run for number, name in _named_by_input(batches.inputs_of(self._fork))}
+    def _forked_runs(self) -> dict[str, str] | None:
+        """For each input, its run in the latest of the earlier batches that has one."""
+        earlier, found = self._batch.earlier_batches(), {}
+        for batch in filter(batches.exists, earlier):
+            runs_of_lines = store.runs_of(batch)
+            for number, name in _named_by_input(batches.inputs_of(batch)):
+                if number in runs_of_lines:
+                    found[name] = runs_of_lines[number]
+        return found if earlier else None
 
 
 def _named_by_input(inputs: Mapping[int, "Data | Diagnostic"]) -> Iterator[tuple[int, str]]:

@@ -73,7 +73,7 @@ class RemoteBatch:
             raise self._outage
         if found:
             return await self._remote.cluster.resume(found, [Resumed({"budget": str(budget), "lent": lent})])
-        header = Header(self._program, evolve(options, budget=budget, lent=lent).to_data(), in_batch=True)
+        header = Header(self._program, evolve(options, budget=budget, lent=lent), in_batch=True)
         return await self._remote.cluster.start(State(id, header))
 
     async def _look_for_an_outage(self) -> None:

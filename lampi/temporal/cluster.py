@@ -168,7 +168,7 @@ class Temporal:
 
         refuse_unknown(given, RunOptions)
         program, id = program_of(source), store.new_id()
-        state = State(id, Header(program_to_send(program), settle(program, input, given).to_data()))
+        state = State(id, Header(program_to_send(program), settle(program, input, given)))
         remote = await self._remote(stop, given)
         return remote, id, await remote.cluster.start(state)
 

@@ -105,7 +105,7 @@ class Remote:
         if problem and _outgrown(found):
             problem = evolve(problem, hint=await self._take_home(found) if keeps_a_copy else self._on_offer(found))
         ending = Ending(report.status, report.value, problem, pending=tuple(report.questions))
-        program, options = program_in(header.program), header.options({})
+        program, options = program_in(header.program), header.first_options
         notes = dict.fromkeys([*report.notes, *found.state.keys.notes()])
         return Result.of(ending, report.store, report.cost, found.id, program, options, notes)
 

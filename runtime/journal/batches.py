@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, error
 from cek.requests import FREE, Cost
-from runtime.journal import codec, store
+from runtime.journal import codec, families, store
 from runtime.journal.database import database, explained, home, still_going_on, tables
 from runtime.journal.header import Header, Line
 from runtime.journal.packer import Packer, json_bytes
@@ -50,8 +50,8 @@ class Plan(NamedTuple):
     """Its options have the budget of the whole batch and no input. Its `fork` may name a batch."""
     changes: Mapping[str, Data]
     """What resumes have changed in those options."""
-    family: str
-    """The id of the first batch in a line of forks."""
+    lineage: Sequence[str]
+    """The ids of the batches in its line of forks, from the first down to its own."""
 
 
 class BatchJournal:
@@ -72,6 +72,7 @@ class BatchJournal:
         try:
             with explained("a new batch"), database().transaction() as connection:
                 connection.execute("insert into batches values (?, ?, ?)", _plan_row(id, plan))
+                families.add_batch_within(connection, id, plan.lineage[0])
                 connection.executemany("insert into batch_inputs values (?, ?, ?, ?)", rows)
                 connection.execute(
                     "insert into batch_lines (batch, line) select batch, line from batch_inputs where batch = ?", (id,)
@@ -150,8 +151,8 @@ def named(name: object) -> str:
 def plan_of(id: str) -> Plan:
     with explained(f"batch {id}"):
         [row] = database().query("select 0, checksum, data from batches where id = ?", (id,))
-        header, changes, family = _data_in(StandIns(id), Row(*row))
-        return Plan(Header.from_data(header), changes, family)
+        header, changes, lineage = _data_in(StandIns(id), Row(*row))
+        return Plan(Header.from_data(header), changes, lineage)
 
 
 def inputs_of(id: str) -> dict[int, "Data | Diagnostic"]:
@@ -239,6 +240,7 @@ def _delete_batch(id: str) -> None:
             connection.execute("delete from batches where id = ?", (id,))
             connection.execute("delete from batch_lines where batch = ?", (id,))
             connection.execute("delete from batch_inputs where batch = ?", (id,))
+            families.remove_batch_within(connection, id)
         store.delete(*runs)
     finally:
         journal.close()
@@ -276,7 +278,7 @@ def _decode_input(stored: codec.Stored) -> "Data | Diagnostic":
 
 
 def _plan_row(id: str, plan: Plan) -> tuple[str, int, bytes]:
-    _, checksum, data = _row(StandIns(id), 0, [plan.header.to_data(), dict(plan.changes), plan.family])
+    _, checksum, data = _row(StandIns(id), 0, [plan.header.to_data(), dict(plan.changes), list(plan.lineage)])
     return id, checksum, data
 
 

@@ -3,6 +3,9 @@
 A run claims a change here before it makes it, in one transaction with the search for an earlier one. So two runs of a
 family never both make it unasked, even at the same moment. The claims outlive the run that made them, and go with the
 last of its family. They hold digests, and no argument or result.
+
+A batch and its forks have a family for each input. Such a family lasts as long as any of those batches does, since one
+of them may have yet to start that input.
 """
 
 import sqlite3
@@ -17,7 +20,8 @@ from runtime.journal.records import Change, Origin
 tables(
     """create table if not exists changes (
         family text, argument text, run text, request text, name text, function text, version text,
-        primary key (family, argument, run, request)) without rowid"""
+        primary key (family, argument, run, request)) without rowid""",
+    "create table if not exists family_batches (batch text primary key, first text not null)",
 )
 _INSERT = "insert or ignore into changes values (?, ?, ?, ?, ?, ?, ?)"
 _OF_OTHER_RUNS = """
@@ -83,7 +87,26 @@ class Claims:
         return None if earlier is None or connection.execute(_OWN, values).fetchone() else earlier
 
 
+def of_an_input(first_batch: str, input: str) -> str:
+    """The family of the runs that a batch and its forks have for an input of this name."""
+    return f"{first_batch} {input}"
+
+
+def add_batch_within(connection: sqlite3.Connection, batch: str, first_batch: str) -> None:
+    connection.execute("insert into family_batches values (?, ?)", (batch, first_batch))
+
+
+def remove_batch_within(connection: sqlite3.Connection, batch: str) -> None:
+    for [first] in connection.execute("select first from family_batches where batch = ?", (batch,)).fetchall():
+        connection.execute("delete from family_batches where batch = ?", (batch,))
+        of_its_inputs = "select distinct family from changes where family glob ?"
+        for [family] in connection.execute(of_its_inputs, (of_an_input(first, "*"),)).fetchall():
+            forget_within(connection, family)
+
+
 def forget_within(connection: sqlite3.Connection, family: str) -> None:
-    """If no run of the family is left."""
-    if not connection.execute("select 1 from runs where id = ?1 or family = ?1", (family,)).fetchone():
+    """If no run or batch of the family is left."""
+    first, _, _ = family.partition(" ")
+    left = "select 1 from runs where id = ?1 or family = ?1 union all select 1 from family_batches where first = ?2"
+    if not connection.execute(left, (family, first)).fetchone():
         connection.execute("delete from changes where family = ?", (family,))

@@ -24,6 +24,7 @@ from runtime.options import Options
 
 T = TypeVar("T")
 _DEFAULT_MODEL_OF_0_1_0 = "claude-haiku-5-5"
+_OPTIONS_OF_0_1_0: Mapping[str, Any] = {"real_tools": True}
 
 
 @frozen
@@ -90,8 +91,8 @@ class Line(NamedTuple):
 @frozen
 class Header:
     program: StoredProgram
-    first_options: Mapping[str, Any]
-    """As `Options.to_data` gave them when the run began."""
+    first_options: Options
+    """Those that the run began with."""
     folder: str = ""
     """Where the run began."""
     fork: str | None = None
@@ -107,14 +108,14 @@ class Header:
 
     @property
     def simulated(self) -> bool:
-        return bool(self.first_options["simulate"])
+        return self.first_options.simulate
 
     def options(self, changes: Mapping[str, object]) -> Options:
-        return Options(**{**self.first_options, **changes})
+        return self.first_options.changed(changes)
 
     def to_data(self) -> dict[str, object]:
         """As format 1 had it, with the newer keys added at the top."""
-        options = dict(self.first_options)
+        options = self.first_options.to_data()
         default_model = options.pop("default_model")
         optional = {
             "library": self.program.packed_library,
@@ -139,13 +140,10 @@ class Header:
     def from_data(data: Mapping[str, Any]) -> "Header":
         files = tuple((name, text) for name, text in data["sources"])
         attachments = tuple((path, file) for path, file in data.get("attachments", ()))
+        default_model = data.get("default_model", _DEFAULT_MODEL_OF_0_1_0)
         return Header(
             StoredProgram(files, data.get("library"), data.get("translation"), attachments),
-            {
-                "real_tools": True,
-                **data["options"],
-                "default_model": data.get("default_model", _DEFAULT_MODEL_OF_0_1_0),
-            },
+            Options(**{**_OPTIONS_OF_0_1_0, **data["options"]}, default_model=default_model),
             folder=data["folder"],
             fork=data.get("fork"),
             temporal=data.get("temporal"),

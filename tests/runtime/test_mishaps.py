@@ -18,7 +18,8 @@ from random import Random
 import pytest
 
 import lampi
-from runtime.journal import records, store
+from runtime.journal import batches, records, store
+from runtime.journal.database import database
 
 START = """
 agent a { system: "A.", max_tokens: 10, price: {input: 0, output: 1000} }
@@ -129,7 +130,7 @@ def in_a_child(random, mortal, act):
 
 def resume(run, options):
     """Go on as far as a truthful person can take the run, short of an outage."""
-    result = lampi.resume(run, budget=5, **options)
+    result = lampi.resume(run, **options)
     while result.pending:
         call = result.pending[0]
         if [call.argument] in happened("did"):
@@ -150,7 +151,7 @@ class Family:
         steps = [step for step in self.steps if self.random.random() < 0.8] or self.steps
         if self.random.random() < 0.3:
             self.random.shuffle(steps)
-        return START + ";\n".join([*steps, "x"])
+        return START + ";\n".join([*steps, "a x"])
 
     def watch(self, known, mortal, act):
         """Gives what is known afterwards. A kill may take with it an answer that had only just arrived."""
@@ -171,14 +172,21 @@ class Family:
         self.known[store.find("last")] = known
 
     def resume(self, run, mortal):
-        self.known[run] = self.watch(self.known[run], mortal, lambda options: resume(run, options))
+        self.known[run] = self.watch(self.known[run], mortal, lambda options: resume(run, {**options, "budget": 5}))
+
+    def status(self, run):
+        return store.summary(run).status
+
+    def delete(self, run):
+        store.delete(run)
+        del self.known[run]
 
     def finish(self, run):
         for _ in range(20):
-            if store.summary(run).status == "ok":
+            if self.status(run) == "ok":
                 return
             self.resume(run, mortal=False)
-        raise AssertionError(f"{run} does not end: {lampi.replay(run)}")
+        raise AssertionError(f"{run} does not end")
 
     def mishap(self):
         run = self.random.choice(list(self.known))
@@ -188,8 +196,42 @@ class Family:
             case "fork":
                 self.start(fork=run)
             case "delete" if len(self.known) > 1:
-                store.delete(run)
-                del self.known[run]
+                self.delete(run)
+
+
+class Batches(Family):
+    """A batch and its forks. An input inherits only when its run starts, so what is deleted before then is lost."""
+
+    def start(self, fork=None):
+        program, inputs = self.program(), self.random.sample("uvw", self.random.randint(2, 3))
+        known = self.watch(
+            self.known.get(fork, set()),
+            self.random.random() < 0.8,
+            lambda options: lampi.batch(program, inputs, fork=fork, budget=50, max_in_flight=2, **options),
+        )
+        self.known[batches.named("last")] = known
+
+    def program(self):
+        return START + ";\n".join([*self.random.sample(self.steps[:4], 3), "a x"])
+
+    def resume(self, batch, mortal):
+        def act(options):
+            for result in lampi.resume_batch(batch, **options):
+                if result.pending:
+                    resume(result.run, options)
+
+        self.known[batch] = self.watch(self.known[batch], mortal, act)
+
+    def status(self, batch):
+        return batches.summary(batch)[0].status
+
+    def delete(self, batch):
+        batches.delete(batch)
+        del self.known[batch]
+        for other in self.known:
+            begun = [lampi.recording(run).history for run in store.runs_of(other).values()]
+            kept = [each for history in begun for each in (*history.inherited, *history.dones)]
+            self.known[other] &= {str(getattr(each.completion, "value", "")) for each in kept}
 
 
 def assert_that_nothing_was_done_twice():
@@ -200,13 +242,15 @@ def assert_that_nothing_was_done_twice():
 
 @pytest.fixture(autouse=True)
 def world(home):
+    """A first run imports what the children need."""
     WORLD.touch()
-    lampi.run(START + "a x", "warm", model=lambda call: asyncio.sleep(0, ""), tools=Child(0, -1).tools(), journal=False)
+    batches.delete(lampi.batch(START + "look x", ["warm"], model=str, tools=Child(0, -1).tools())[0].batch)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LAMPI_TEST_MISHAPS", 8))))
-def test_a_family_of_runs(seed):
-    family = Family(seed)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAMPI_TEST_MISHAPS", 6))))
+@pytest.mark.parametrize("kind", [Family, Batches])
+def test_nothing_is_done_or_paid_for_twice(kind, seed):
+    family = kind(seed)
     family.start()
     for _ in range(12):
         family.mishap()
@@ -214,3 +258,5 @@ def test_a_family_of_runs(seed):
         family.finish(run)
     assert happened("paid")
     assert_that_nothing_was_done_twice()
+    batches.delete(*family.known)
+    assert database().query("select * from changes") == []

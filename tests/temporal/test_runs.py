@@ -233,7 +233,7 @@ def test_a_program_cannot_import_the_workers_files(cluster, folder):
     async def submit():
         program = StoredProgram(((str(folder / "mine.lampi"), 'import "tools.lampi"\nlet main = 1'),), None)
         raw = await Cluster.connect(cluster.address, None, "lampi")
-        execution = await raw.start(State("import", Header(program, Options().to_data())))
+        execution = await raw.start(State("import", Header(program, Options())))
         return (await raw.wait("import", execution, asyncio.Event())).report
 
     assert "was not recorded with the program" in asyncio.run(submit()).error.message
