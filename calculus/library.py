@@ -102,6 +102,11 @@ class Library:
         return self.prelude.get(name) or self.kernel[name]
 
 
+def name_at(place: Span) -> str:
+    """Of the library's definition that a place lies in."""
+    return str(_DEFINED.findall(place.source.text, 0, place.start)[-1])
+
+
 def read_modules(folder: Path) -> dict[str, str]:
     return {PREFIX + path.stem: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.lampi"))}
 

@@ -16,6 +16,7 @@ from calculus import core, limits
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic, Label
 from calculus.library import Library, standard
+from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.walk import subterms
 from cek.engine import operations as op
@@ -23,7 +24,7 @@ from cek.engine.interface import Engine
 from cek.engine.recursive import Recursive
 from cek.engine.stepping import Cek
 from cek.requests import FREE, Completion, Request
-from cek.scheduler import calls, channels, forks, store
+from cek.scheduler import calls, channels, forks, notes, store
 from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import Process
 from cek.scheduler.state import Outcome, Scheduler
@@ -33,8 +34,8 @@ from cek.values.kinds import PENDING, Value
 
 SLICE = 50_000
 """After this many steps the next process gets its turn."""
-SILENT = frozenset({op.Await, op.Assert, op.EnterTry, op.LeaveTry})
-"""Operations that only keep overlap in order. They are no step, and no point at which schedules differ."""
+SILENT = frozenset({op.Await, op.Assert, op.EnterTry, op.LeaveTry, op.Note})
+"""These only keep overlap in order, or make a note. They are no step, and no point at which schedules differ."""
 _NONE: Mapping[Any, Any] = MappingProxyType({})
 _SMALL = 200  # terms
 _CONCURRENT = frozenset({"pmap", "pmap_limit", "Pair", "timeout"})
@@ -48,6 +49,7 @@ class Snapshot(NamedTuple):
     scalars: tuple[Any, ...]
     ready: tuple[Process, ...]
     tables: tuple[dict[Any, Any], ...]
+    reached: tuple[Span | str, ...]
 
 
 class Machine(Scheduler):
@@ -75,6 +77,7 @@ class Machine(Scheduler):
         self.max_steps = max_steps
         self.choose = choose
         self.steps = 0
+        self._noted = 0
         with limits.deep():
             self.main = Process(chosen.begin(core.lower(term), names), term.span)
         self.ready.append(self.main)
@@ -137,6 +140,13 @@ class Machine(Scheduler):
         withdrawn, self.withdrawn = self.withdrawn, []
         return withdrawn
 
+    def take_notes(self) -> list[str]:
+        """On the bounds that have been reached since this was last called."""
+        if self._noted == len(self.reached):
+            return []
+        fresh, self._noted = self.reached[self._noted :], len(self.reached)
+        return [notes.in_words(reached) for reached in fresh]
+
     def store(self) -> dict[str, Data]:
         return {name: _stored(cell.value) for name, cell in self.cells.items()}
 
@@ -190,12 +200,13 @@ class Machine(Scheduler):
         """A point to `rewind` to, on the CEK engine. Rewinding spoils the snapshots taken after its own."""
         scalars = self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.wasted, self.conflict
         tables = self.cells.copy(), self.calls.copy(), self.timers.copy(), self.failing.copy()
-        return Snapshot(self.trail.mark(), self.steps, scalars, tuple(self.ready), tables)
+        return Snapshot(self.trail.mark(), self.steps, scalars, tuple(self.ready), tables, self.reached)
 
     def rewind(self, snapshot: Snapshot) -> None:
         self.trail.rewind(snapshot.mark)
         self.steps = snapshot.steps
         self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.wasted, self.conflict = snapshot.scalars
+        self.reached, self._noted = snapshot.reached, min(self._noted, len(snapshot.reached))
         self.ready = deque(snapshot.ready)
         self.cells, self.calls, self.timers, self.failing = [table.copy() for table in snapshot.tables]
         self.issued, self.withdrawn = [], []
@@ -285,4 +296,5 @@ _RULES: dict[type, _Rule] = {
     op.Assert: calls.guard,
     op.EnterTry: calls.enter_try,
     op.LeaveTry: calls.leave_try,
+    op.Note: notes.note,
 }

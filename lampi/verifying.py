@@ -27,4 +27,5 @@ def follow(source: Runnable, story: Story | str | PathLike[str]) -> Result:
         pass
     assert machine.outcome
     options = Options(input=story.input, simulate=True)
-    return Result.of(Ending.of(machine.outcome), machine.store(), machine.cost, None, program, options)
+    ending = Ending.of(machine.outcome)
+    return Result.of(ending, machine.store(), machine.cost, None, program, options, machine.take_notes())

@@ -76,6 +76,8 @@ class Drivable(Protocol):
 
     def take_withdrawn(self) -> list[str]: ...
 
+    def take_notes(self) -> list[str]: ...
+
 
 class Policy(Protocol):
     """Decides what must happen to a request."""
@@ -215,6 +217,7 @@ class Driver:
         self._let_go()
         for doubt in self._stakes:
             self._policy.ledger.write_off(doubt)
+        self._pass_notes_on()  # a resumed machine may have ended with no step of this driver's
         ending = self._ending()
         error = ending.error.to_json() if ending.error else None
         self._log.write(End(ending.status, error, self._log.cost, self._machine.steps))
@@ -280,10 +283,15 @@ class Driver:
         machine = self._machine
         if requests := machine.advance():
             self._enqueue(requests)
+        self._pass_notes_on()
         if machine.outcome is not None:
             self._wind_down(machine.outcome)
         elif withdrawn := machine.take_withdrawn():
             self._withdraw(withdrawn, spare=_is_still_running)
+
+    def _pass_notes_on(self) -> None:
+        for note in self._machine.take_notes():
+            self._log.note(note)
 
     def _enqueue(self, requests: Iterable[Request]) -> None:
         for request in requests:

@@ -162,7 +162,7 @@ def take_turn(agent: Agent, messages: Value, may_use_tools: Value, private: Valu
 
 
 def choose(agent: Value, options: Value, subject: Value) -> Action:
-    agent, texts = known(agent), [text(option) for option in items(options)]
+    agent, texts = known(agent), [bare(text(option)) for option in items(options)]
     if not texts:
         raise Failure("invalid", "there are no options to choose from")
     if type(agent) is not Agent:

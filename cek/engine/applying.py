@@ -6,7 +6,7 @@ from calculus.source import Span
 from cek.engine import agents
 from cek.engine.builtins import feed
 from cek.engine.frames import ArgumentFrame, FunctionFrame, LibraryFrame, named, place
-from cek.engine.operations import Apply, Operation
+from cek.engine.operations import Apply, Note, Operation
 from cek.engine.states import BELOW, RULE, Frame, Rule, State, returning
 from cek.values.failures import stuck
 from cek.values.kinds import (
@@ -86,15 +86,15 @@ def compose(argument: Value, frame: Frame) -> State:
 def unfold(argument: Value, frame: Frame) -> State:
     """⟨v, FunK(Y_n f) :: κ⟩ → ⟨Y_(n-1) f, FunK(f) :: GiveK(v) :: κ⟩"""
     _, loop, span, kont = frame
-    again = Unfolding(loop.bound - 1, loop.function)
+    again = Unfolding(loop.bound - 1, loop.function, loop.span)
     return apply(loop.function, again, span, (give, argument, span, kont))
 
 
 @named("Y-Bound", _FUN)
 def reach_bound(argument: Value, frame: Frame) -> State:
     """⟨v, FunK(Y_0 f) :: κ⟩ → ⟨v, κ⟩: the bound is reached"""
-    _, _, _, kont = frame
-    return returning(argument, kont)
+    _, loop, span, kont = frame
+    return proceed(Note(loop.span, argument), span, kont)
 
 
 @named("Give", ArgumentFrame("GiveK"))

@@ -34,7 +34,7 @@ def pure_meaning(form: core.Pure) -> Callable[..., Value]:
         case t.Unary(operator):
             return UNARY[operator]
         case t.Fix():
-            return _fix
+            return partial(_fix, partial(Unfolding, span=form.span))
         case t.Tuple():
             return lambda *values: values
         case t.List():
@@ -57,9 +57,9 @@ def pure_meaning(form: core.Pure) -> Callable[..., Value]:
     assert_never(form)
 
 
-def _fix(bound: Value) -> Value:
+def _fix(unfolding: Callable[..., Unfolding], bound: Value) -> Value:
     """`Y_bound`, which waits for its function."""
-    return Primitive("Y", Unfolding, 2, (whole(bound, "the bound of `Y`", 0),))
+    return Primitive("Y", unfolding, 2, (whole(bound, "the bound of `Y`", 0),))
 
 
 def _project(label: str, record: Value) -> Value:

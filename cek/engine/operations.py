@@ -195,6 +195,15 @@ class LeaveTry(Operation):
 
 
 @define(eq=False)
+class Note(Operation):
+    """Notes on the run that a bound was reached, and gives the value back."""
+
+    reached: Span | str
+    """The place of a `Y`, or the name of an agent whose tool calls are used up."""
+    value: Value = None
+
+
+@define(eq=False)
 class Exit(Operation):
     """the process ends"""
 

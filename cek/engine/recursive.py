@@ -109,10 +109,10 @@ def apply(function: Value, argument: Value, site: Span) -> Work:
             case Composition(first, second):
                 between = yield apply(first, argument, site)
                 return apply(second, between, site)
-            case Unfolding(0):
-                return argument
-            case Unfolding(bound, step):
-                body = yield apply(step, Unfolding(bound - 1, step), site)
+            case Unfolding(0, _, span):
+                return act(op.Note(span, argument), site)
+            case Unfolding(bound, step, span):
+                body = yield apply(step, Unfolding(bound - 1, step, span), site)
                 return apply(body, argument, site)
             case Primitive():
                 return act(feed(function, argument), site)

@@ -95,6 +95,8 @@ class Scheduler(Processes):
         self.lenient = False
         """For following a story: a conflict is only noted, and being stuck is dealt with in an `advance` of its own."""
         self.conflict: Diagnostic | None = None
+        self.reached: tuple[Span | str, ...] = ()
+        """The bounds that were reached, as a `Note` names them."""
 
     @property
     def awaits_world(self) -> bool:

@@ -67,6 +67,8 @@ class Unfolding:
 
     bound: int
     function: "Value"
+    span: Span
+    """Of the `Y`."""
 
 
 @frozen(eq=False)

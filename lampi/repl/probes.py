@@ -25,7 +25,7 @@ from lampi.viewer.timeline import Timeline
 from runtime.identity import name_of
 
 _STEPS = 1_000_000
-_HARMLESS = op.Read, op.Exit, op.Assert, op.EnterTry, op.LeaveTry
+_HARMLESS = op.Read, op.Exit, op.Assert, op.EnterTry, op.LeaveTry, op.Note
 _PENDING = "this needs an answer that has not arrived"
 
 

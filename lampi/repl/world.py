@@ -202,6 +202,9 @@ class _UpToLimit:
     def take_withdrawn(self) -> list[str]:
         return self.timeline.take_withdrawn()
 
+    def take_notes(self) -> list[str]:
+        return self.timeline.take_notes()
+
 
 @define
 class _OneCompletion:
@@ -220,4 +223,7 @@ class _OneCompletion:
         self.outcome = Outcome("ok")
 
     def take_withdrawn(self) -> list[str]:
+        return []
+
+    def take_notes(self) -> list[str]:
         return []

@@ -63,6 +63,10 @@ def test_a_file_travels_beside_an_answer_that_has_not_arrived():
     assert calls == [("x", []), ("done <file a.png>", ["a.png"])]
 
 
+def test_a_choice_among_files_is_among_their_names(run):
+    assert run('agent a {}\nlet main = choose a (map show [file "a.png", file "b.pdf"]) "x"').value == "<file a.png>"
+
+
 def test_the_patterns_carry_files():
     source = 'import "std/conversation"\nagent a {}\nlet main x = let b = remembering 2 a in b (show x); b "And?"'
     assert sent(source, File("b.pdf")) == [("<file b.pdf>", ["b.pdf"]), ("And?", ["b.pdf"])]

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -172,7 +173,8 @@ def test_large_inputs(repl):
 def test_a_printed_closure_parsed_again_behaves_the_same(repl, setup, function, argument):
     printed, expected = repl(*setup, function, f"({function}) ({argument})")[-2:]
     source = " ".join(printed.rpartition(" : ")[0].split("\n"))
-    assert "error" not in expected and repl(*setup, f"({source}) ({argument})")[-1] == expected
+    again = repl(*setup, f"({source}) ({argument})")[-1]
+    assert "error" not in expected and re.sub(r":\d+:\d+", "", again) == re.sub(r":\d+:\d+", "", expected)  # in a note
 
 
 def _functions(names):

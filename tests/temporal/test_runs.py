@@ -59,6 +59,7 @@ def test_the_examples_give_the_same_results_as_locally(cluster, keyed):
         AGENT + 'let main = a "x"; fail "no"',
         "nu c. (c?(x). x | c?(y). y)",
         "let rec f n = f (n + 1)\nlet main = f 0",
+        "Y_2 (\\again n. again (n + 1)) 0",
         'import "std/decide"\nlet main = at 3 [1]',
     ],
 )
