@@ -7,7 +7,7 @@ opens, and closes them however the run ends.
 import gc
 import os
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -121,6 +121,8 @@ class Run:
         run._record_in(journal)
         for record in records:
             run.log.write(record)
+        if not earlier.history.dones:  # a server may be why it never began
+            run._unchecked = run._served(preflight.declared(run.program))
         follower = take_up(run.program, run.policy, changes, ruling)
         run.machine = follower.machine
         run.driver = Driver(run.machine, run.policy, run.world, follower.out.values())
@@ -183,17 +185,22 @@ class Run:
     def _begin(self, is_a_fork: bool) -> None:
         """Raises LampiError for a setting that would stop the run later."""
         options = self.options
-        for found in preflight.declared(self.program):
+        declared = list(preflight.declared(self.program))
+        self._unchecked = self._served(declared)
+        for found in declared:
             if not isinstance(found, Agent):
                 self.world.tools.bind(found)
-                if found.server and not options.simulates(found):
-                    self._unchecked.append(found)
             elif not options.simulate:
                 tariff_of(found, options)
                 if not (options.own_model or is_a_fork):
                     self.world.link(endpoint_of(found, options), found.span)
         self.machine = options.machine(self.program)
         self.driver = Driver(self.machine, self.policy, self.world)
+
+    def _served(self, declared: Iterable[Agent | Tool]) -> list[Tool]:
+        """The tools for which this run needs an MCP server."""
+        tools = (found for found in declared if isinstance(found, Tool))
+        return [tool for tool in tools if tool.server and not self.options.simulates(tool)]
 
     async def _check_servers(self) -> None:
         try:

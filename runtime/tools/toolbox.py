@@ -95,6 +95,7 @@ class Toolbox:
         """As `Session.check`."""
         from asyncio import to_thread
 
+        self.find(target, span)
         await to_thread(import_module, "runtime.tools.mcp.session")  # the SDK takes a second, on someone's event loop
         try:
             return await self._session(target).check(target)

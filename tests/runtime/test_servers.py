@@ -96,10 +96,11 @@ def test_a_mistake_is_found_before_any_model_is_paid(serve, cli, declared, compl
     assert not provider.requests
 
 
-def test_an_async_run_is_refused_as_early(serve):
+def test_an_async_run_and_its_resume_are_refused_as_early(serve):
     provider = serve()
     source = clerk(f'{DESK}, only: ["pai"]').replace('clerk "go"', 'clerk (Lam("a", "A.") "x")')
-    assert asyncio.run(lampi.arun(source)).status == "rejected" and not provider.requests
+    assert asyncio.run(lampi.arun(source)).status == "rejected"
+    assert lampi.resume().status == "rejected" and not provider.requests
 
 
 def test_a_name_that_hides_a_constant_starts_no_server():
@@ -194,6 +195,26 @@ def test_approval_and_resume(serve):
     assert [(asked.tool, asked.argument) for asked in stopped.pending] == [("pay", {"to": "a"})]
     assert lampi.resume(stopped.run, approve=lambda _: True).value == "Paid."
     assert done() == ["start", "start", "pay a 100 None"] and len(provider.requests) == 2
+
+
+def test_a_guardrail_holds_back_a_change_and_not_a_look():
+    looked = asyncio.Event()
+
+    async def model(call):
+        if call.agent == "guard":
+            await looked.wait()
+            return False
+        if len(call.messages) > 1:
+            looked.set()
+            return "seen"
+        return Reply(uses=[{"id": "1", "name": call.tools[0]["name"], "arguments": '{"to": "a"}'}])
+
+    source = f"""agent guard -> Bool {{ system: "Guard." }}
+        agent payer {{ servers: [{{{DESK}, only: ["pay"]}}] }}
+        agent reader {{ servers: [{{{DESK}, only: ["process"], readonly: true}}] }}
+        let main = assert (guard "x"); let seen = reader "x" in (seen, payer "x")"""
+    result = asyncio.run(asyncio.wait_for(lampi.arun(source, model=model), 60))
+    assert result.status == "failed" and done() == ["start"]
 
 
 def test_a_simulation_changes_nothing_whatever_the_server_says_of_a_tool():
