@@ -108,7 +108,7 @@ def command(
         simulator = run.policy.simulator
         for name in run.options.answers or ():
             if simulator and not simulator.asked[name]:
-                say(f"note: the script has answers for `{name}`, but no agent of that name was asked", err=True)
+                say(f"note: the script has answers for `{name}`, but nothing of that name was simulated", err=True)
     report(result, as_json)
 
 
