@@ -83,6 +83,13 @@ class File:
         """The most that it adds to a request."""
         return self._content.tokens + _FRAMING + 2 * len(self._name.encode())
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> object:
+        """So that it can be a field of a model. No text is taken for a file."""
+        from pydantic_core.core_schema import is_instance_schema
+
+        return is_instance_schema(File)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, File) and self._digest == other._digest
 

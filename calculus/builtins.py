@@ -84,6 +84,7 @@ AGENT_SETTINGS = {
     "effort": "Text",  # `calculus.settings` has the rules for these two
     "extra": "{..}",
     "retries": "Number",
+    "validator": "Text",  # "module:Class"
     "tools": "[Offer]",  # a list written in place may hold tools of any types, with no `offer`
     "servers": "[{..}]",  # likewise records with any fields. `calculus.servers` has the rules for those
     "max_tool_calls": "Number",

@@ -1,7 +1,7 @@
 """Finds, before anything is spent, the settings that would stop a run later: no price, no key, no such tool.
 
 It reads the agents and tools whose settings are written out. Computed ones meet the same checks at their first call.
-An agent's MCP server appears here as the tool that lists what it has.
+An agent's MCP server appears here as the tool that lists what it has, and its `validator` as a tool too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,9 @@ from calculus.syntax.scope import bound_names
 from calculus.syntax.walk import children, subterms
 from cek.engine.servers import lister
 from cek.values.kinds import Agent, Tool
+from runtime.validators import validator_of
 
-_SETTINGS = {"model": str, "base_url": str, "price": dict, "python": str}
+_SETTINGS = {"model": str, "base_url": str, "price": dict, "python": str, "validator": str}
 """Those that are checked here, each with the type that it has when it is written out."""
 
 
@@ -107,7 +108,8 @@ def _written(term: t.Agent | t.Tool, constants: _Constants) -> Iterator[Agent | 
     is_known = all(isinstance(value, _SETTINGS[name]) for name, value in settings.items())
     if isinstance(term, t.Agent):
         if is_known:
-            yield Agent(term.name, term.answer, term.span, **settings)
+            agent = Agent(term.name, term.answer, term.span, **settings)
+            yield from (agent, validator_of(agent)) if agent.validator else (agent,)
         if "servers" in fields:
             yield from (lister(server, term.span) for server in constants.servers(dict(term.fields)["servers"]))
         return

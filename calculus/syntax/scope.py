@@ -89,6 +89,9 @@ def _check_settings(term: t.Agent | t.Tool) -> None:
     if isinstance(term, t.Agent):
         _check_names(term, "an agent", AGENT_SETTINGS)
         _check_written(dict(term.fields))
+        if "validator" in dict(term.fields) and not term.answer:
+            hint = f"state one, as in `agent {term.name} -> Json {{ … }}`"
+            raise error("config", "an agent with a `validator` needs a type", term.span, hint)
         if term.answer:
             _check_data(term.answer)
             if holds_a_file(term.answer):

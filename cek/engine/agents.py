@@ -167,7 +167,7 @@ def choose(agent: Value, options: Value, subject: Value) -> Action:
         raise Failure("invalid", "there are no options to choose from")
     if type(agent) is not Agent:
         return EnterKernel("choose_plainly", (agent, options, subject))
-    return call(evolve(agent, answer=s.OneOf(tuple(dict.fromkeys(texts)))), subject)
+    return call(evolve(agent, answer=s.OneOf(tuple(dict.fromkeys(texts))), validator=None), subject)
 
 
 def converse(agent: Value, messages: Value) -> Action:

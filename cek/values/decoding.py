@@ -39,6 +39,14 @@ def decode(signature: s.Signature, data: object) -> Value:
     return with_room(Decoder().value, signature, data, 0)
 
 
+def fits(signature: s.Signature, data: object) -> bool:
+    try:
+        decode(signature, data)
+    except Mismatch:
+        return False
+    return True
+
+
 def with_room(walk: Callable[..., T], *arguments: object) -> T:
     """Data within the limit on depth can outgrow Python's stack, but little does, so room is made only then."""
     try:

@@ -117,6 +117,8 @@ class Agent:
     effort: str | None = None
     extra: Mapping[str, Data] | None = None
     retries: int = RETRIES
+    validator: str | None = None
+    """It is for the world to apply."""
     tools: Sequence[Tool] = ()
     servers: Sequence[Server] = ()
     """Those whose tools are not yet among its own."""

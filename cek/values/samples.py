@@ -4,7 +4,9 @@ Left to itself it takes the first of everything, but a list or a map has two ite
 type meets itself, or once the data has grown large, it takes the smallest value that there is, so it always ends.
 """
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from math import inf
 from typing import TypeAlias, assert_never
@@ -24,6 +26,7 @@ from calculus.syntax.datatypes import (
     is_number,
     undescribed,
 )
+from cek.values.decoding import fits
 
 Choose: TypeAlias = Callable[[int], int]
 """Picks one of so many."""
@@ -36,12 +39,25 @@ def sample(signature: s.Signature, choose: Choose | None = None) -> Data:
     return _Sampler(signature, choose).value(signature, (), small=False)
 
 
+def _examples(signature: s.Signature) -> list[Data]:
+    """The value that a type's description ends in, as in `Text @"for example: \"2000-01-31\""`, if it fits."""
+    if not isinstance(signature, s.Described):
+        return []
+    _, marked, written = signature.text.rpartition("for example: ")
+    with suppress(ValueError, RecursionError):
+        if marked and fits(signature, example := json.loads(written)):
+            return [example]
+    return _examples(signature.item)
+
+
 def sample_file(text: str) -> File:
     return File.from_bytes(text.encode(errors="replace").replace(b"\0", b""), "sample.txt")
 
 
 def fitted(text: str, signature: s.Signature) -> str:
-    """A text, cut or filled out to lie in the range that its type may have."""
+    """A text, cut or filled out to lie in the range that its type may have. Where the type has an example, that."""
+    for example in _examples(signature):
+        return str(example)
     signature = undescribed(signature)
     shortest, longest = ends(signature) if isinstance(signature, s.Ranged) else (0, inf)
     return text[: int(min(longest, len(text)))].ljust(int(shortest), "a")
@@ -86,6 +102,8 @@ class _Sampler:
                     return fitted(("", "a", "b")[self.pick(3)], signature)
                 return self.collection(item, (low, high), around, small)
             case s.Described(item):
+                for example in _examples(signature):
+                    return example
                 return self.value(item, around, small)
             case s.AnyOf(options):
                 possible = [option for option in options if self.smallest.of(option) < inf]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, overload
 
 from attrs import evolve, field, frozen
 
@@ -11,12 +11,15 @@ from calculus.diagnostics import Diagnostic, LampiError, printable
 from calculus.program import Program
 from cek.requests import Cost
 from cek.values.data import to_json
+from cek.values.decoding import Mismatch
 from lampi.costs import cost_to_json, spend
 from lampi.running.recordings import open_recording
 from runtime.ending import Ending
 from runtime.keys import Keys, mask
 from runtime.options import Options
 from runtime.questions import Question
+
+T = TypeVar("T")
 
 
 @frozen(repr=False, eq=False)
@@ -71,6 +74,19 @@ class Result:
         if self.error:
             raise LampiError(self.error) from self.cause
         return self._value
+
+    @overload
+    def value_as(self, hint: type[T]) -> T: ...
+    @overload
+    def value_as(self, hint: object) -> Any: ...
+    def value_as(self, hint: object) -> Any:
+        """The value as an object of a Python type, such as a pydantic model. Raises LampiError if it does not fit."""
+        from runtime.tools.python_types import checked, type_of
+
+        try:
+            return checked(type_of(hint), self.value)
+        except Mismatch as problem:
+            raise LampiError(Diagnostic("type", f"the value does not fit: {problem}")) from problem.__cause__
 
     def to_json(self) -> dict[str, Any]:
         return {

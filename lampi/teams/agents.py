@@ -14,6 +14,7 @@ from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.servers import Server, server_settings
 from lampi.teams.steps import Part, Step, Tool, at_least, label, step_of
+from runtime.tools.python_types import PythonType
 
 Condition: TypeAlias = "Part | str"
 """A function or tool that gives a bool, an agent that is asked for one, or a keyword that the value must signal."""
@@ -41,6 +42,7 @@ class Lam(Step):
     max_tool_calls: int | None = field(default=None, validator=at_least(0), kw_only=True, repr=False)
     base_url: str | None = field(default=None, kw_only=True, repr=False)
     price: Mapping[str, float] | None = field(default=None, kw_only=True, repr=False)
+    _answer_type: PythonType | None = field(default=None, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and isinstance(self.prompt, str)):
@@ -53,6 +55,13 @@ class Lam(Step):
     @property
     def answers_text(self) -> bool:
         return self.answer is None
+
+    @property
+    def states_its_answer(self) -> bool:
+        return True
+
+    def read_hints(self) -> None:
+        self._answer_type = None if self.answer is None else functions.type_for(self.answer)
 
     def term(self, draft: Draft) -> t.Term:
         return seeing(draft, self._defined(draft))
@@ -69,6 +78,7 @@ class Lam(Step):
         tools = [_offered(draft, tool) for tool in self.tools]
         if draft.memory:
             tools.append(draft.use("memory_tool", draft.memory.term(draft)))
+        answer = None if self.answer is None else self._answer_type or functions.type_for(self.answer)
         plain = ("model", "base_url", "max_tokens", "temperature", "effort", "retries", "max_tool_calls")
         fields = draft.fields(
             name=None if variable == self.name else self.name,
@@ -78,9 +88,15 @@ class Lam(Step):
             extra=self.extra and dict(self.extra),
             tools=tools or None,
             servers=[server_settings(server, self.span) for server in self.servers] or None,
+            validator=self._validator(draft, variable) if answer and answer.has_rules else None,
         )
-        answer = None if self.answer is None else draft.placed(functions.signature_of(self.answer))
-        return t.Agent(variable, answer, fields, span=draft.span)
+        return t.Agent(variable, draft.placed(answer.signature) if answer else None, fields, span=draft.span)
+
+    def _validator(self, draft: Draft, variable: str) -> str:
+        """The name under which the hint is lent. Where it can be, that is one by which another process finds it too."""
+        name = functions.import_name(self.answer) or f"{variable}.answer"
+        draft.functions[name] = self.answer
+        return name
 
 
 def seeing(draft: Draft, agent: t.Term) -> t.Term:
@@ -96,7 +112,7 @@ def assistant(team: Mapping[str, Step], name: str, prompt: str) -> Lam:
 def alone(draft: Draft, step: Step) -> t.Term:
     """A step that directs the others, and so stays outside the memory that they share."""
     with draft.within(step.span, None):
-        return step.answering(draft)
+        return step.speaking(draft) if step.answers_anything else step.answering(draft)
 
 
 def verdict(draft: Draft, condition: Condition, *subject: t.Term) -> t.Term:
@@ -105,6 +121,8 @@ def verdict(draft: Draft, condition: Condition, *subject: t.Term) -> t.Term:
         return draft.use("signals", condition, draft.use("show", subject[0]))
     if isinstance(condition, Lam):
         return draft.apply(alone(draft, evolve(condition, answer=s.BOOL)), subject[0])
+    if isinstance(condition, Tool) and condition.answers_anything:
+        condition = condition.giving(s.BOOL)
     if isinstance(condition, Step):
         return draft.apply(alone(draft, condition), subject[0])
     name, test = label(step_of(condition)), functions.through_json(functions.leading(condition, bool))

@@ -17,6 +17,8 @@ from lampi.teams.draft import Draft
 from lampi.teams.flow import Par
 from lampi.teams.memory import as_text
 from lampi.teams.steps import Step, Wrapper, at_least, label, optional_step, texts
+from runtime.tools.adapting import lend
+from runtime.tools.python_types import PythonType
 
 _CLOSED = object()
 
@@ -157,8 +159,7 @@ class Send(Wrapper):
         send = partial(self.channel.asend, timeout=self.timeout, agent_name=label(self))
         python = functions.through_json(send)
         tool = draft.tool(self, f"send_{self.channel.name}", s.TEXT, functions.UNIT, python=python)
-        outlet = draft.function("x", draft.apply(tool, draft.use("show", [draft.var("x")])))
-        return draft.use("sending", [outlet], self.agent.answering(draft))
+        return draft.use("sending", [functions.listing(draft, tool)], self.agent.answering(draft))
 
 
 @define(eq=False)
@@ -168,10 +169,18 @@ class Receive(Step):
     channel: Channel = field(validator=_is_channel)
     handler: Step | None = field(default=None, converter=optional_step)
     timeout: float | None = field(default=None, validator=at_least(0, whole=False))
+    _carried: PythonType | None = field(default=None, init=False, repr=False)
 
     @property
     def answers_text(self) -> bool:
         return self.handler.answers_text if self.handler else self.channel.carries is None
+
+    @property
+    def answers_anything(self) -> bool:
+        return bool(self.handler and self.handler.answers_anything)
+
+    def read_hints(self) -> None:
+        self._carried = functions.type_for(self.channel.carries or str)
 
     def term(self, draft: Draft) -> t.Term:
         channel = self.channel
@@ -182,8 +191,9 @@ class Receive(Step):
             message = await channel.areceive(self.timeout, who)
             return message if channel.carries else as_text(message)
 
-        gives = functions.signature_of(channel.carries or str)
-        tool = draft.tool(self, f"receive_{channel.name}", functions.UNIT, gives, python=receive)
+        assert self._carried
+        python = lend(receive, self._carried)
+        tool = draft.tool(self, f"receive_{channel.name}", functions.UNIT, self._carried.signature, python=python)
         return draft.use("receiving", tool, self.handler.answering(draft) if self.handler else draft.use("id"))
 
 

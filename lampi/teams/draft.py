@@ -48,6 +48,8 @@ class Draft:
     library: Library = field(factory=standard)
     memory: Notes | None = None
     """What the agents being built are wrapped in."""
+    untyped: bool = False
+    """Whether the input of the step being built may hold what a function with no return hint gave."""
     functions: dict[str, Callable[..., Any]] = field(factory=dict)
     """The live Python functions behind the program's tools, for `tools=`."""
     _modules: dict[str, None] = field(factory=dict)
@@ -129,6 +131,13 @@ class Draft:
             if module != PRELUDE:
                 self._modules[module] = None
         return self.apply(self.var(name), *arguments)
+
+    def as_json(self) -> t.Term:
+        """The builtin `to_json`, under a name that it gets before any step can hide it."""
+        if "to_json" not in self._defined:
+            name = self._defined["to_json"] = self.fresh("as_json")
+            self._definitions.insert(0, t.Binding(t.Name(name, span=self.span), self.var("to_json"), span=self.span))
+        return self.var(self._defined["to_json"])
 
     def apply(self, function: t.Term, *arguments: object) -> t.Term:
         if isinstance(function, t.Lam) and function.param == t.Name("x") and arguments == (t.Var("x"),):

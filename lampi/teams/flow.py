@@ -1,36 +1,41 @@
 """Builders for branches, loops, parallel work and delegation."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
-from attrs import astuple, define, field
+from attrs import define, field
 
 from calculus.syntax import terms as t
 from lampi.teams.agents import Condition, Lam, alone, verdict
 from lampi.teams.draft import Draft
-from lampi.teams.steps import Members, Part, Step, Wrapper, at_least, label, member, optional_step, step_of, team_of
+from lampi.teams.steps import (
+    Members,
+    Part,
+    Step,
+    Wrapper,
+    at_least,
+    label,
+    member,
+    optional_step,
+    step_of,
+    steps_in,
+    team_of,
+)
 
 
-def _alike(draft: Draft, arms: Iterable[Step]) -> list[t.Term]:
-    """The arms of a choice must give one type. If any answers with a text, all do."""
-    arms = list(arms)
-    spoken = any(arm.answers_text for arm in arms)
+def _spoken(arms: Collection[Step]) -> bool:
+    """The arms of a choice give one type. If any answers with a text, or only some with anything, that is a text."""
+    return any(arm.answers_text for arm in arms) or len({arm.answers_anything for arm in arms}) > 1
+
+
+def _alike(draft: Draft, arms: Collection[Step]) -> list[t.Term]:
+    spoken = _spoken(arms)
     return [arm.speaking(draft) if spoken else arm.answering(draft) for arm in arms]
 
 
-def _holds(whole: Step, part: Step) -> bool:
-    todo: list[object] = [whole]
-    seen: set[Step] = set()
-    while todo:
-        found = todo.pop()
-        if isinstance(found, Step) and found not in seen:
-            seen.add(found)
-            todo += astuple(found, recurse=False)
-        elif type(found) is dict:
-            todo += found.values()
-        elif type(found) is list or type(found) is tuple:
-            todo += found
-    return part in seen
+def _common(draft: Draft, step: Step) -> t.Term:
+    """A function that gives a step's input and its answer one type, where that of either is not known."""
+    return draft.use("show") if step.answers_text else draft.as_json()
 
 
 @define(eq=False)
@@ -68,14 +73,27 @@ class If(Step):
     otherwise: Step | None = field(default=None, converter=optional_step)
 
     @property
+    def _arms(self) -> list[Step]:
+        return [self.then, self.otherwise] if self.otherwise else [self.then]
+
+    @property
     def answers_text(self) -> bool:
-        return self.then.answers_text or bool(self.otherwise and self.otherwise.answers_text)
+        return _spoken(self._arms)
+
+    @property
+    def answers_anything(self) -> bool:
+        return all(arm.answers_anything for arm in self._arms)
 
     def term(self, draft: Draft) -> t.Term:
         x = draft.var("x")
+        untyped = draft.untyped or self.answers_anything
         test = verdict(draft, self.condition, x)
-        arms = [draft.apply(arm, x) for arm in _alike(draft, filter(None, (self.then, self.otherwise)))]
-        return draft.function("x", t.If(test, arms[0], arms[1] if self.otherwise else x, span=draft.span))
+        arms = [draft.apply(arm, x) for arm in _alike(draft, self._arms)]
+        if not self.otherwise:
+            arms.append(x)
+            if untyped:
+                arms = [draft.apply(_common(draft, self.then), arm) for arm in arms]
+        return draft.function("x", t.If(test, arms[0], arms[1], span=draft.span))
 
 
 @define(eq=False)
@@ -94,11 +112,18 @@ class Loop(Step):
     def answers_text(self) -> bool:
         return self.body.answers_text
 
+    @property
+    def answers_anything(self) -> bool:
+        return self.body.answers_anything
+
     def term(self, draft: Draft) -> t.Term:
+        untyped = draft.untyped = draft.untyped or self.answers_anything
         done = self.condition is not None and verdict(draft, self.condition, draft.var("x"), draft.var("input"))
-        loop = draft.use(
-            "loop", self.max_steps, draft.function("x", draft.function("input", done)), self.body.answering(draft)
-        )
+        test, body = draft.function("x", draft.function("input", done)), self.body.answering(draft)
+        if untyped:
+            common = _common(draft, self.body)
+            return draft.then(common, draft.use("loop", self.max_steps, test, draft.then(body, common)))
+        loop = draft.use("loop", self.max_steps, test, body)
         return draft.then(draft.use("show"), loop) if isinstance(self.body.core, Lam) and self.answers_text else loop
 
 
@@ -110,6 +135,7 @@ class Guard(Wrapper):
     retry: int = field(default=2, validator=at_least(0))
 
     def term(self, draft: Draft) -> t.Term:
+        draft.untyped |= self.answers_anything and isinstance(self.validator, Step)
         valid = draft.function("x", verdict(draft, self.validator, draft.var("x")))
         asks = isinstance(self.core, Lam)
         rephrase = draft.use("with_feedback" if asks else "unchanged")
@@ -205,7 +231,7 @@ class Handoff(Step):
     def register(self, name: str, agent: Part) -> None:
         """Calls that start from now on can reach this member."""
         step = step_of(agent)
-        if _holds(step, self):
+        if self in steps_in(step):
             hint = 'for agents that hand off to each other, use `GroupChat(agents, max_rounds, scheduler="handoff")`'
             raise self.refusal(f"`{name}` leads back to this handoff, so there would be no bound on it", hint)
         self.registry = {**self.registry, name: step}
@@ -214,8 +240,16 @@ class Handoff(Step):
         self.registry = {known: step for known, step in self.registry.items() if known != name}
 
     @property
+    def _arms(self) -> list[Step]:
+        return list(filter(None, (*self.registry.values(), self.fallback)))
+
+    @property
     def answers_text(self) -> bool:
-        return any(step.answers_text for step in filter(None, (*self.registry.values(), self.fallback)))
+        return _spoken(self._arms)
+
+    @property
+    def answers_anything(self) -> bool:
+        return all(arm.answers_anything for arm in self._arms)
 
     def term(self, draft: Draft) -> t.Term:
         team = dict(self.registry)
@@ -244,6 +278,10 @@ class Route(Step):
     @property
     def answers_text(self) -> bool:
         return self.table.answers_text
+
+    @property
+    def answers_anything(self) -> bool:
+        return self.table.answers_anything
 
     def term(self, draft: Draft) -> t.Term:
         return self.table.term(draft)

@@ -1,14 +1,13 @@
 """What every builder is, and the two that the others are made from: `>>` and `Tool`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
-from inspect import Parameter
 from math import isfinite
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from attrs import define, field
+from attrs import astuple, define, evolve, field
 
 from calculus import limits
 from calculus.diagnostics import LampiError, error
@@ -24,9 +23,13 @@ from lampi.running.result import Result
 from lampi.running.sources import from_stored, from_text
 from lampi.teams import functions
 from lampi.teams.draft import Draft
-from lampi.teams.functions import Function
+from lampi.teams.functions import ANYTHING, ToolTypes
 from lampi.teams.servers import server_settings
 from runtime.runs import Run
+from runtime.tools.adapting import lend
+from runtime.tools.parameters import name_of, summary_of
+from runtime.tools.python import Function
+from runtime.tools.python_types import PythonType
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
@@ -58,6 +61,20 @@ class Step(ABC):
     @property
     def answers_text(self) -> bool:
         return self.answer_field is not None
+
+    @property
+    def answers_anything(self) -> bool:
+        """Whether the answer is that of a function with no return hint, and so a `Json`."""
+        return False
+
+    @property
+    def states_its_answer(self) -> bool:
+        """Whether its answer's type is known, whatever that of its input is."""
+        return self.answers_text
+
+    def read_hints(self) -> None:
+        """Look at any Python types of its own, and keep what `term` needs of them."""
+        return
 
     @property
     def core(self) -> "Step":
@@ -117,10 +134,10 @@ class Step(ABC):
     def verify(self, input: object = None, **options: Unpack[VerifyOptions]) -> "Verdict":
         from proofs.explore import verify
 
-        return verify(self.program(), input=as_data(input, "the input"), **options)
+        return verify(self.program(), input=as_data(self._given(input), "the input"), **options)
 
     def check(self, input: object = "", **options: Unpack[CheckOptions]) -> "Report":
-        return runs.check(self.program(), input, **options)
+        return runs.check(self.program(), self._given(input), **options)
 
     def source(self) -> str:
         """The team as lampi source."""
@@ -129,19 +146,42 @@ class Step(ABC):
     def program(self) -> Program:
         return _loaded(self.source())
 
-    @limits.deep()
     def _drafted(self) -> tuple[str, dict[str, Function]]:
         """Its source, and the Python functions behind its tools."""
+        for step in steps_in(self):  # first, since the user's code must not run with the room to recurse deeply
+            step.read_hints()
         draft = Draft()
-        return show_program(draft.program(self.build(draft))), draft.functions
+        with limits.deep():
+            return show_program(draft.program(self.build(draft))), draft.functions
+
+    def _given(self, input: object) -> object:
+        """An object is written as the function that gets it will read it, with its aliases."""
+        first = self.core
+        return first.types.written(input) if isinstance(first, Tool) else input
 
     def _start(self, input: object, options: RunOptions) -> Run:
         text, own_functions = self._drafted()
         options["tools"] = {**own_functions, **(options.get("tools") or {})}
-        return runs.start(_loaded(text), () if input is None else input, options, from_stored)
+        return runs.start(_loaded(text), () if input is None else self._given(input), options, from_stored)
 
 
 _loaded = lru_cache(maxsize=64)(from_text)
+
+
+def steps_in(whole: Step) -> Iterator[Step]:
+    """Itself and all that it is made of, each once."""
+    todo: list[object] = [whole]
+    seen: set[Step] = set()
+    while todo:
+        found = todo.pop()
+        if type(found) is dict:
+            todo += found.values()
+        elif type(found) is list or type(found) is tuple:
+            todo += found
+        elif isinstance(found, Step) and found not in seen:
+            seen.add(found)
+            todo += astuple(found, recurse=False)
+            yield found
 
 
 def step_of(part: Part) -> Step:
@@ -152,7 +192,7 @@ def step_of(part: Part) -> Step:
         raise error("config", f"`{part.__name__}` is a class", hint=f"write `{part.__name__}(…)`")
     if not callable(part):
         raise error("config", f"expected an agent, a pattern or a function, but found {part!r:.60}")
-    return Tool(getattr(part, "__name__", "function").strip("<>"), part)
+    return Tool(name_of(part), part)
 
 
 def optional_step(part: "Part | None") -> Step | None:
@@ -234,6 +274,10 @@ class Wrapper(Step):
         return self.agent.answers_text
 
     @property
+    def answers_anything(self) -> bool:
+        return self.agent.answers_anything
+
+    @property
     def core(self) -> Step:
         return self.agent.core
 
@@ -272,6 +316,10 @@ class Compose(Step):
         return self.stages[-1].answers_text
 
     @property
+    def answers_anything(self) -> bool:
+        return self.stages[-1].answers_anything
+
+    @property
     def core(self) -> Step:
         return self._flat()[0].core
 
@@ -280,7 +328,13 @@ class Compose(Step):
 
     def term(self, draft: Draft) -> t.Term:
         *earlier, final = self._flat()
-        return reduce(draft.then, [*[stage.answering(draft) for stage in earlier], final.build(draft)])
+        terms, untyped_input = [], draft.untyped
+        for stage in earlier:
+            terms.append(stage.answering(draft))
+            draft.untyped &= not stage.states_its_answer
+        terms.append(final.build(draft))
+        draft.untyped |= untyped_input  # for any step beside this one
+        return reduce(draft.then, terms)
 
     def __repr__(self) -> str:
         return " >> ".join(map(repr, self._flat()))
@@ -290,7 +344,7 @@ class Compose(Step):
 class Tool(Step):
     """A Python function, as a step or for an agent's `tools`. `function` may also be "module:function".
 
-    Its types come from `takes` and `returns`, or its annotations. With neither, it takes anything and gives a text.
+    Its types come from `takes` and `returns`, or its annotations. With neither, it takes and gives anything.
     """
 
     name: str = field()
@@ -305,15 +359,23 @@ class Tool(Step):
     idempotent: bool = field(default=False, kw_only=True)
     approval: bool = field(default=False, kw_only=True)
     human: bool = field(default=False, kw_only=True)
+    _types: ToolTypes | None = field(default=None, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str) or (self.function is not None) + bool(self._address) + self.human != 1:
             problem = "a tool needs a name, and either a function or an MCP server, unless it is `human`"
             raise self.refusal(problem, 'Tool("count", count)')
 
+    def read_hints(self) -> None:
+        self._types = ToolTypes.of(self.function, self.takes, self.returns)
+
+    @property
+    def types(self) -> ToolTypes:
+        return self._types or ToolTypes.of(self.function, self.takes, self.returns)
+
     @property
     def answers_text(self) -> bool:
-        return self._result == s.TEXT
+        return self.types.gives.signature == s.TEXT
 
     @property
     def _address(self) -> dict[str, object]:
@@ -322,51 +384,48 @@ class Tool(Step):
         return server_settings(given, self.span) if given else {}
 
     @property
-    def _result(self) -> s.Signature:
-        hint = self.returns or (functions.result_hint(self.function) if callable(self.function) else str)
-        return functions.signature_of(str if hint is Parameter.empty else hint)
+    def answers_anything(self) -> bool:
+        return self.types.gives is ANYTHING
+
+    @property
+    def states_its_answer(self) -> bool:
+        return not self.answers_anything
 
     def term(self, draft: Draft) -> t.Term:
-        if not callable(self.function) or self.takes:
-            return self.offered(draft)
-        call = functions.leading(self.function, self._checked)
-        hints = self._hints(self.function)
-        if hints is None:
-            tool = self._declared(draft, "any", s.TEXT, functions.through_json(call))
-            if (count := len(functions.parameters(self.function))) < 2:
-                return draft.function("x", draft.apply(tool, draft.use("show", [draft.var("x")])))
-            names, span = [f"x'{number}" for number in range(count)], draft.span
-            shown = draft.use("show", t.Tuple(tuple(map(draft.var, names)), span=span))
-            pattern = t.TuplePattern(tuple(t.Name(name, span=span) for name in names), span=span)
-            return t.Lam(pattern, draft.apply(tool, shown), span=span)
-        if len(hints) == 1:
-            return self._declared(draft, "step", hints[0], lambda argument: call(argument))
-        return self._declared(draft, "step", s.TupleOf(tuple(hints)), call)
+        typed, gives = self.types.function, self.types.gives
+        if typed is None or self.takes:
+            term = functions.admitting(draft, self, self.name, self.types.argument, self._spread(draft, gives))
+        elif takes := typed.exactly:
+            tool = self._declared(draft, "step", takes, gives, typed.whole(gives))
+            term = functions.admitting(draft, self, self.name, takes, tool)
+        else:
+            tool = self._declared(draft, "any", s.TEXT, gives, typed.listed(gives))
+            term = functions.listing(draft, tool, typed.at_least(surely=not draft.untyped))
+        draft.untyped |= self.answers_anything
+        return term
 
     def offered(self, draft: Draft) -> t.Term:
-        """The tool as a model calls it, with its parameters by name."""
-        takes, _, summary = functions.described(self.function) if callable(self.function) else (s.TEXT, None, "")
-        takes = functions.signature_of(self.takes) if self.takes else takes
-        return self._declared(draft, "offer", takes, self.function, summary)
+        """The tool as a model calls it, with its parameters by name. A model can read any result."""
+        unstated = isinstance(self.function, str) and not self.returns
+        return self._spread(draft, ANYTHING if unstated else self.types.gives)
 
-    def _hints(self, function: Function) -> list[s.Signature] | None:
-        """The types of the parameters, or None for a function that takes any values."""
-        hints = [found.annotation for found in functions.parameters(function)]
-        try:
-            return list(map(functions.signature_of, hints)) if hints and Parameter.empty not in hints else None
-        except LampiError:  # such as `dict` or `Any`
-            return None
+    def giving(self, result: s.Signature) -> "Tool":
+        """A copy with that result, for which no hint has to be read again."""
+        copy = evolve(self, returns=result)
+        copy._types = evolve(self.types, gives=functions.Stated(result))
+        return copy
 
-    def _declared(self, draft: Draft, use: str, takes: s.Signature, python: object, summary: str = "") -> t.Term:
+    def _spread(self, draft: Draft, gives: PythonType) -> t.Term:
+        takes = self.types.argument
+        if not callable(self.function):
+            return self._declared(draft, "offer", takes, gives, self.function)
+        python = lend(self.function, gives, self.types.takes)
+        return self._declared(draft, "offer", takes, gives, python, summary_of(self.function))
+
+    def _declared(
+        self, draft: Draft, use: str, takes: s.Signature, gives: PythonType, python: object, summary: str = ""
+    ) -> t.Term:
         flags = {flag: True for flag in ("readonly", "idempotent", "approval", "human") if getattr(self, flag)}
         settings = {"python": python, **self._address, "description": self.description or summary or None, **flags}
         with draft.within(self.span, draft.memory):
-            return draft.tool((self, use), self.name, takes, self._result, **settings)
-
-    def _checked(self, result: Any) -> Any:
-        if not isinstance(result, str) and self.answers_text:
-            kind = type(result).__name__
-            raise TypeError(
-                f"the tool `{self.name}` gave `{kind}`, not a text: annotate its result, or pass `returns=`"
-            )
-        return result
+            return draft.tool((self, use, gives.signature), self.name, takes, gives.signature, **settings)

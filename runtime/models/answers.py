@@ -34,6 +34,8 @@ def read(signature: s.Signature, text: str) -> Data:
     for found in _candidates(core, text.strip()):
         if is_wrapped(signature) and isinstance(found, dict) and found.keys() == {WRAPPER}:
             found = found[WRAPPER]
+        elif core == s.TEXT and not isinstance(found, str | dict | None):  # such as 42, as a text
+            found = text.strip()
         if isinstance(found, str):
             found = _option(_words(core), found)
         if values and found != values[0]:
@@ -85,7 +87,7 @@ def _candidates(signature: s.Signature, text: str) -> list[Data]:
     may_be_array = isinstance(signature, s.ListOf | s.TupleOf | s.Variable | s.AnyOf) or signature == s.ANY_JSON
     shapes = (dict, list) if may_be_array else (dict,)
     found: list[Data] = [value for value in _bracketed(text, list in shapes) if isinstance(value, shapes)]
-    if not found and _words(signature):
+    if not found and (_words(signature) or signature == s.TEXT):
         return [text]
     return found
 
@@ -109,19 +111,19 @@ def _bracketed(text: str, lists_count: bool) -> Iterator[Data]:
                 raise Unreadable(f"its JSON is broken: {getattr(problem, 'msg', problem)}") from None
             continue
         before, after = text[max(0, start - _AROUND) : start], text[position : position + _AROUND]
-        if not (isinstance(value, list) and _is_prose(value, before, after)):
+        if not (isinstance(value, list) and _is_prose(value, before, after, piece == "[ ]")):
             yield value
 
 
-def _is_prose(items: list[Data], before: str, after: str) -> bool:
+def _is_prose(items: list[Data], before: str, after: str, is_a_box: bool) -> bool:
     """Whether some brackets may be a tick box, a citation, an index or a link, although they read as JSON."""
     if re.search(r"[\w\])]\Z", before, re.ASCII) or after.startswith("("):
         return True
     if any(isinstance(item, str | list | dict) for item in items):
         return False
-    lead_in, rest = before.rpartition("\n")[2].strip(" \t*`"), after.partition("\n")[0]
+    lead_in, (rest, _, below) = before.rpartition("\n")[2].strip(" \t*`"), after.partition("\n")
     if not lead_in and not rest.strip(_MARKUP):  # a line of its own
-        return False
+        return bool(_CITING.search(before.rstrip()) or (is_a_box and below.strip(_MARKUP)))
     return len(items) < 2 or not _LEAD_IN.search(lead_in) or bool(_CITING.search(lead_in))
 
 

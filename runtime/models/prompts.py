@@ -24,8 +24,9 @@ def call_of(ask: Ask, endpoint: Endpoint, repairs: Iterable[tuple[str, str]] = (
             continue
         complaint = f"That reply cannot be used: {why}. Answer again with only JSON that fits the schema."
         messages = [*messages, message("assistant", reply), message("user", complaint)]
+    is_free = ask.answer == TEXT and not agent.validator
     tools = [_declared(tool) for tool in agent.tools]
-    schema = None if ask.answer is None or ask.answer == TEXT else schemas.answer_schema(ask.answer)
+    schema = None if ask.answer is None or is_free else schemas.answer_schema(ask.answer)
     return Call(
         ask.id, agent.name, endpoint, bare(ask.system), messages, agent.max_tokens or MAX_TOKENS, agent.temperature,
         tools, ask.may_use_tools, schema, agent.effort, agent.extra,

@@ -12,7 +12,7 @@ from zlib import crc32
 from attrs import define, evolve, field
 
 from calculus.builtins import MAX_TOKENS
-from cek.requests import FREE, Ask, Cost
+from cek.requests import FREE, Ask, Cost, Use
 from runtime.effects import CallModel, Effect, Routine, Sleep, Turn, Withdrawn
 from runtime.journal.history import History
 from runtime.journal.log import Log
@@ -30,6 +30,7 @@ from runtime.options import Options
 from runtime.policy.replies import judge, no_valid_answer, notes_on, past_the_limit
 from runtime.policy.reserving import FEWEST_TOKENS, Terms, cut_off, reserve
 from runtime.policy.routes import endpoint_of, tariff_of, unknown_price
+from runtime.policy.validating import validated, validation
 
 _JITTER = 0.25  # the most that is added to a wait that the server asked for, as a part of it
 _MOST_TURNS = 100  # how often a call may be one too many, before that counts against it
@@ -74,7 +75,7 @@ class ModelPolicy:
     history: History
     run: str
     """The run's id. It keeps two runs from retrying in step."""
-    prepare: Callable[[Ask], object]
+    prepare: Callable[[Ask | Use], object]
     simulator: Simulator | None
     listed: Callable[[Endpoint], Tariff | None] = tariff
     """The list price at an endpoint."""
@@ -90,6 +91,8 @@ class ModelPolicy:
             log.paid(ask.id, completion.cost)
             return completion
         self.prepare(ask)
+        if ask.agent.validator:
+            self.prepare(validation(ask))
         route = self._route(ask)
         repairs = self.history.repairs_of(ask.id)
         cost = self.history.costs.get(ask.id, FREE)
@@ -117,7 +120,8 @@ class ModelPolicy:
                         continue
             self._record(ask, attempt, reply, len(repairs))
             try:
-                return judge(ask, attempt.call, reply, cost)
+                completion = judge(ask, attempt.call, reply, cost)
+                return (yield from validated(ask, completion)) if ask.agent.validator else completion
             except answers.Unreadable as why:
                 if attempt.call.schema is None or len(repairs) >= ask.agent.retries:
                     return no_valid_answer(attempt.call, reply, str(why), cost)

@@ -8,9 +8,13 @@ from calculus.servers import Server
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import is_text, plain
 from cek.values.kinds import Tool
+from runtime.validators import ANSWER
 
-Shape: TypeAlias = list[str] | int | None
-"""Of a tool's argument: the fields of a record, the length of a tuple, or None for anything else."""
+Shape: TypeAlias = list[str] | int | Literal["answer"] | None
+"""Of a tool's argument: the fields of a record, the length of a tuple, or None for anything else.
+
+`answer` is for an agent's `validator`, which is called as a tool is.
+"""
 Gives: TypeAlias = Literal["text", "nothing", "file", "files", "record", "other"]
 
 
@@ -51,6 +55,8 @@ class Target(NamedTuple):
 
 
 def _shape(argument: s.Signature) -> Shape:
+    if argument is ANSWER:
+        return "answer"
     if isinstance(argument, s.RecordOf):
         return [name for name, _ in argument.fields]
     return len(argument.items) if isinstance(argument, s.TupleOf) else None

@@ -16,10 +16,12 @@ from cek.requests import Answer, Completion, Fault
 from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
 from runtime.journal.records import Origin
+from runtime.tools.adapting import adapt
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.locating import locate
 from runtime.tools.mcp.launch import require
-from runtime.tools.python import KEY, Function, adapt, plain
+from runtime.tools.parameters import KEY
+from runtime.tools.python import Function, plain
 from runtime.tools.target import Target
 
 if TYPE_CHECKING:
@@ -116,7 +118,9 @@ class Toolbox:
             said = str(problem) if type(problem) in (LookupError, TypeError) else in_words(problem)
             hint = "a module is looked for beside the program, then on Python's path"
             message = f"the tool `{target.name}` cannot use `{name}`: {said}"
-            raise error("config", message, span, hint if isinstance(problem, ImportError) else "") from problem
+            if not isinstance(problem, ImportError):
+                hint = "a team built in Python lends it: `team.resume(run)`" if target.shape == "answer" else ""
+            raise error("config", message, span, hint) from problem
         return PythonTool(function, wants_key, Callee(_answer, partial(self._fault, target.name), is_async(found)))
 
     def _session(self, target: Target) -> "Session":

@@ -1,6 +1,7 @@
 import json
 import re
 import runpy
+from base64 import b64encode
 
 import pytest
 from click.testing import CliRunner
@@ -65,11 +66,27 @@ def test_the_race_is_refused():
 
 @pytest.mark.parametrize(
     ("name", "shown"),
-    [("topologies", r"star +6 +3 +\$0\.\d+"), ("threads", r"support\(Shared memory"), ("pipeline", r"judge\(pro\(")],
+    [
+        ("invoice", r"Pay 0.00 for 2 items"),
+        ("topologies", r"star +6 +3 +\$0\.\d+"),
+        ("threads", r"support\(Shared memory"),
+        ("pipeline", r"judge\(pro\("),
+    ],
 )
 def test_a_python_example_runs(name, shown, capsys):
     runpy.run_path(str(EXAMPLES / f"python/{name}.py"))
     assert re.search(shown, capsys.readouterr().out)
+
+
+def test_the_invoice_is_sent_as_a_pdf_and_a_misread_total_is_repaired(serve, monkeypatch, capsys):
+    lines = [{"item": "Brass lantern", "amount": "120.00"}, {"item": "Box of wicks", "amount": 7.5}]
+    invoice = {"seller": "Harbour Lamps Ltd", "due": "2027-02-15", "order": "PO-77", "lines": lines}
+    server = serve([json.dumps({**invoice, "total": total}) for total in (121.5, 127.5)])
+    monkeypatch.setattr("sys.argv", ["invoice.py", "--live"])
+    runpy.run_path(str(EXAMPLES / "python/invoice.py"))
+    assert capsys.readouterr().out == "Pay 127.50 for 2 items by 15 February 2027.\n"
+    assert b64encode((EXAMPLES / "python/invoice.pdf").read_bytes()).decode() in json.dumps(server.requests[0].body)
+    assert "the lines add up to 127.50, not 121.5" in server.requests[1].text
 
 
 @pytest.mark.parametrize("path", sorted((EXAMPLES.parent / "calculus/std").glob("*.lampi")), ids=lambda path: path.stem)

@@ -63,9 +63,7 @@ def test_a_mismatch_between_stages_is_refused_before_any_call():
     assert (caught.value.diagnostic.kind, model.calls) == ("type", [])
 
 
-def test_a_function_that_gives_no_text_must_say_what_it_gives():
-    with pytest.raises(TypeError, match="annotate its result, or pass `returns=`"):
-        Tool("size", len)("abc", simulate=True)
+def test_a_function_may_be_told_what_it_gives():
     assert Tool("size", len, returns=int)([1, 2], simulate=True) == 2
 
 

@@ -215,6 +215,8 @@ def test_typed_answers_are_read(signature, reply, value):
         ("[Int]", "See [1]. The list is [1, 2, x]"),
         ("[Text]", "To do:\n- [ ] buy milk"),
         ("[Text]", "[ ] buy milk"),
+        ("[Text]", "To do:\n[ ]\nmilk"),
+        ("[Int]", "No figures.\nSources:\n[1]"),
         ("[Text]", 'Read it from row["name"].'),
         ("[Int]", "No figures are given; see note [1]."),
         ("[Int]", "It was shown before [1, 2], and again."),

@@ -8,13 +8,10 @@ import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypedDict
 
 import pytest
 
 import lampi
-from calculus.syntax.printer import show_signature
-from runtime.tools.hints import describe
 from tests.servers.provider import Say
 
 CALCULATOR = json.dumps([sys.executable, str(Path(__file__).parents[1] / "servers/calculator.py")])
@@ -166,26 +163,6 @@ def test_a_tool_that_cannot_be_called_is_refused_before_any_spend(write, setting
     with pytest.raises(lampi.LampiError, match=said) as refusal:
         lampi.run(f'agent a {{}}\ntool t : Text -> Text {{ {setting} }}\nlet main = t (a "x")', model=asked.append)
     assert (refusal.value.diagnostic.span.line, asked) == (2, [])
-
-
-class Query(TypedDict):
-    words: list[str]
-    order: Literal["new", "old"]
-
-
-def test_signatures_come_from_annotations():
-    def search(query: Query, limit: "int", idempotency_key: str) -> list[tuple[Point, float]]:
-        """Looks things up."""
-
-    argument, result, description = describe(search)
-    assert show_signature(argument) == '{query: {words: [Text], order: "new" | "old"}, limit: Int}'
-    assert (show_signature(result), description) == ("[({x: Int, y: Int}, Number)]", "Looks things up.")
-    assert [show_signature(part) for part in describe(lambda text: text)[:2]] == ["Text", "Text"]
-
-    def vague(things: set[int]) -> None: ...
-
-    with pytest.raises(TypeError, match="set"):
-        describe(vague)
 
 
 def test_a_real_mcp_server(serve):

@@ -33,6 +33,9 @@ def model(call: lampi.Call) -> lampi.Reply:
 result = lampi.run("x", {"any": ["data"]}, budget=3, model=model, approve=lambda question: question.argument < 500)
 lampi.resume(result.run, approve=True, only=[question.id for question in result.pending])
 lampi.replay(result.run)
+result.value_as(lampi.Usage).inptu  # attr-defined
+result.value_as(list[int])[0].upper()  # attr-defined
+either: int | None = result.value_as(int | None)
 total: int = result.value["score"] + result.cost.calls
 team = GroupChat([Lam("a", "A."), Lam("b", "B.")], max_rounds=2) >> str.upper
 print(team("x", simulate=True), lampi.__version__, lampi.batch("x", ["a", "b"], simulate=True)[0].ok)
