@@ -7,7 +7,10 @@ import pytest
 
 import lampi
 from calculus import limits
+from calculus.program import load
+from calculus.reduction.processes import endings
 from lampi import File
+from lampi.running.sources import printed_form
 from tests.helpers import command, report
 from tests.servers.documents import image, pdf
 
@@ -56,6 +59,20 @@ def program(text):
 )  # fmt: skip
 def test_an_agent_is_sent_the_files_in_its_argument(engine, argument, text, files):
     assert sent(f"agent a {{}}\nlet main = a ({argument})", engine=engine) == [(text, files)]
+
+
+def test_reduction_by_substitution_attaches_the_same():
+    text = 'join "," [f"{[file "a.png"]}" ++ show (file "b.pdf"), file_text (file "notes.txt")]'
+    [last] = endings(load(text).term(), lambda callee, arguments: None, 1000)
+    assert [(str(last.term.value), [file.name for file in last.term.value.files])] == sent(f'Lam("a", "") ({text})')
+
+
+def test_a_printed_program_keeps_two_files_of_one_name_apart(run):
+    Path("lib").mkdir()
+    Path("lib/notes.txt").write_text("inner")
+    stored = printed_form(load('map file_text [file "notes.txt", file "lib/notes.txt"]'))
+    Path("notes.txt").unlink()
+    assert run(stored.load()).value == ["Be brief.\n", "inner"]
 
 
 def test_a_file_travels_beside_an_answer_that_has_not_arrived():
