@@ -41,7 +41,7 @@ from runtime.clocks import Clock
 from runtime.effects import Await, Effect, OtherWork, Routine, Sleep, Turn, Withdrawn, WorldEffect
 from runtime.ending import Ending
 from runtime.jobs import Job
-from runtime.journal.log import Log
+from runtime.journal.log import Log, Unsaved
 from runtime.journal.records import Done, End, Spare, is_worth_keeping, mark
 from runtime.ledger import Claim, Ledger
 from runtime.loop import PrivateLoop
@@ -249,7 +249,7 @@ class Driver:
             error = evolve(asked[0].diagnostic, message="\n".join(map(str, pending)))
             return Ending("stopped", error=error, pending=pending)
         error = causes[0].diagnostic
-        return Ending("stopped" if error.kind == "budget" else "rejected", error=error)
+        return Ending("stopped" if error.kind in ("budget", "disk") else "rejected", error=error)
 
     # From the machine to the routines.
 
@@ -277,7 +277,8 @@ class Driver:
         if self._stopping and self._lets_tools_finish:
             self._let_go()
         self._log.release_guarded()
-        self._log.flush()
+        if not self.finished:  # or else `close` comes next, and the last records share a write with the end
+            self._log.flush()
 
     def _advance(self) -> None:
         machine = self._machine
@@ -400,8 +401,8 @@ class Driver:
                 self._log.flush()
                 self._only_looked = True
             return self._world.perform(effect, others)
-        except BaseException:  # as for Ctrl-C in a tool; `close` then lets the routine end
-            self._inbox.append((job, Withdrawn(started=True)))
+        except BaseException as problem:  # as for Ctrl-C in a tool; `close` then lets the routine end
+            self._inbox.append((job, Withdrawn(started=not isinstance(problem, Unsaved))))
             raise
 
     def _other_work(self, request: Request) -> OtherWork:

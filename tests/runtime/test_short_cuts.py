@@ -68,6 +68,8 @@ def test_the_journal_gives_back_each_calls_cost_and_adds_little_to_a_reply(usage
         return Reply(call.id.ljust(200, "."), usage=usage)
 
     price = {"input": 1, "output": 1} if usage.input else None
+    lampi.run("1")
+    tables = size_of_journal()
     GroupChat([Lam("a"), Lam("b")], 0).run("t", model=model, price=price)
     header = size_of_journal()
     result = GroupChat([Lam("a"), Lam("b")], 300).run("t", model=model, price=price)
@@ -75,4 +77,4 @@ def test_the_journal_gives_back_each_calls_cost_and_adds_little_to_a_reply(usage
     assert (history.cost, len(history.dones)) == (result.cost, 300)
     assert lampi.replay(result.run).value == result.value
     assert size_of_journal() - header < 300 * (365 if price else 275)
-    assert header < 40_000
+    assert header - tables < 20_000

@@ -74,6 +74,11 @@ def test_the_library_is_stored_once_and_a_new_run_mends_it():
     assert lampi.replay(first.run).value == 1
 
 
+def test_a_run_of_one_paid_call_is_three_commits(serve):
+    serve()
+    assert store.read(lampi.run('Lam("a", "A.") "x"').run).rows == 3
+
+
 def test_the_journal_is_private():
     lampi.run("1")
     assert {stat.S_IMODE(path.stat().st_mode) for path in home().iterdir()} == {0o600}
@@ -199,8 +204,20 @@ print(json.dumps(result.to_json()))"""
     stopped = json.loads(python(code, resource.RLIMIT_FSIZE, 220_000).communicate()[0])
     assert (stopped["status"], stopped["error"]["kind"]) == ("stopped", "disk")
     assert stopped["run"] in stopped["error"]["message"]
-    assert stopped["cost"]["calls"] == 2 and stopped["cost"]["usd"] >= 2e-6
+    assert (stopped["cost"]["calls"], stopped["cost"]["usd"]) == (2, 2e-6)
     assert lampi.resume(stopped["run"], model=lambda call: call.text[:1] + call.agent).value == "ac"
+
+
+def test_a_change_to_the_world_is_not_made_if_there_is_no_room_to_claim_it():
+    sent, source = [], 'tool send : Int -> () { python: "send" }\nlet main = map send (range 0 100)'
+    lampi.run("1")
+    [[pages]] = database().query("pragma page_count")
+    database().query(f"pragma max_page_count = {pages}")
+    stopped = lampi.run(source, tools={"send": sent.append})
+    assert (stopped.status, stopped.error.kind) == ("stopped", "disk")
+    database().query("pragma max_page_count = 1000000")
+    assert lampi.resume(stopped.run, tools={"send": sent.append}, approve=lambda _: False).status in ("ok", "failed")
+    assert sent == sorted(set(sent))
 
 
 def test_a_value_is_not_lost_when_only_its_record_has_no_room():
