@@ -68,7 +68,7 @@ def test_the_journal_gives_back_each_calls_cost_and_adds_little_to_a_reply(usage
         return Reply(call.id.ljust(200, "."), usage=usage)
 
     price = {"input": 1, "output": 1} if usage.input else None
-    lampi.run("1")
+    lampi.replay(lampi.run("1").run)  # this makes all the tables
     tables = size_of_journal()
     GroupChat([Lam("a"), Lam("b")], 0).run("t", model=model, price=price)
     header = size_of_journal()
