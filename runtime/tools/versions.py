@@ -204,6 +204,8 @@ def _parts_of_class(kind: type) -> Iterator[object]:
         for name, member in vars(kind).items():
             if not name.startswith("__") or isinstance(member, FunctionType):
                 yield name, member
+        for name, field in vars(kind).get("__pydantic_fields__", {}).items():  # it takes defaults out of the class
+            yield name, field.default, field.default_factory
 
 
 def _attributes(value: object) -> Mapping[str, object]:

@@ -5,6 +5,7 @@ from functools import partial
 from operator import methodcaller
 
 import pytest
+from pydantic import BaseModel
 
 import lampi
 
@@ -114,6 +115,17 @@ def test_a_function_with_no_code_of_its_own_has_a_version_too(old, new):
     source = 'tool f : Text -> Text { python: "f", readonly: true }\nlet main = f "tides"'
     assert lampi.run(source, tools={"f": old}).value == old("tides")
     assert lampi.run(source, tools={"f": new}, fork="last").value == new("tides")
+
+
+def test_a_default_of_a_pydantic_model_is_part_of_the_version():
+    def function(default):
+        class Order(BaseModel):
+            size: int = default
+
+        return lambda n: Order().size
+
+    assert lampi.run(SOURCE, tools={"f": function(1)}).value == 1
+    assert lampi.run(SOURCE, tools={"f": function(2)}, fork="last").value == 2
 
 
 def test_a_version_is_the_same_in_another_process(spawn, write, tmp_path, monkeypatch):
