@@ -62,6 +62,11 @@ CONTROL = {
         "(Text -> a) -> [Message] -> {answer: a, messages: [Message]}",
         "sends an agent a whole conversation, and gives its answer with the messages that it added",
     ),
+    "converse_until": Builtin(
+        "[{name: Text, description: Text, result: Text}] -> (Text -> a) -> [Message] "
+        "-> {answer: a?, exit: Text, messages: [Message]}",
+        "`converse`, with exits: more tools, whose call ends the agent's turn with no answer",
+    ),
     "offer": Builtin("(a -> b) -> Offer", "a tool with its type forgotten, for a computed list of `tools`"),
 }
 """`choose` and `converse` also take a plain function in place of an agent, and call it once.

@@ -34,6 +34,7 @@ _MODULES = {
     "lampi.teams.memory": ["Memory", "SharedMemory"],
     "lampi.teams.servers": ["Server"],
     "lampi.teams.steps": ["Compose", "Tool"],
+    "lampi.teams.swarms": ["Swarm"],
     "lampi.temporal.cluster": ["Temporal"],
     "lampi.verifying": ["follow", "verify"],
     "runtime.journal.log": ["Event"],
@@ -105,6 +106,7 @@ if TYPE_CHECKING:
     from lampi.teams.memory import Memory as Memory, SharedMemory as SharedMemory
     from lampi.teams.servers import Server as Server
     from lampi.teams.steps import Compose as Compose, Tool as Tool
+    from lampi.teams.swarms import Swarm as Swarm
     from lampi.temporal.cluster import Temporal as Temporal
     from lampi.verifying import follow as follow, verify as verify
     from runtime.journal.log import Event as Event

@@ -179,6 +179,21 @@ def converse(agent: Value, messages: Value) -> Action:
     return Ask(agent, messages, True)
 
 
+def converse_until(exits: Value, agent: Value, messages: Value) -> Action:
+    agent = known(agent)
+    if type(agent) is not Agent or not items(exits):
+        return EnterKernel("converse_to_the_end", (agent, messages))
+    tools = [*agent.tools, *[_exit_tool(exit, agent) for exit in items(exits)]]
+    return _with_tools(evolve(agent, tools=_distinct(tools)), "talk_until", messages, False, exits)
+
+
+def _exit_tool(exit: Value, agent: Agent) -> Tool:
+    """An exit as the model is shown it. The kernel gives its result, so it counts as a tool inside lampi."""
+    name, description = text(field(exit, "name")), text(field(exit, "description"))
+    result = Primitive(name, lambda exit, _: field(exit, "result"), 2, (exit,))
+    return Tool(name, s.TupleOf(()), s.TEXT, agent.span, description, run=result)
+
+
 class _Conversation(Sequence[Message]):
     """Messages that are turned into data only as they are read, so that a request costs the same at any turn."""
 

@@ -52,6 +52,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value | Action]]] = {
     "Lam": (1, agents.short_form),
     "choose": (3, agents.choose),
     "converse": (2, agents.converse),
+    "converse_until": (3, agents.converse_until),
     "offer": (1, agents.offer),
     # The scope check keeps the rest to the kernel.
     "take'": (1, Take),

@@ -232,7 +232,7 @@ class Handoff(Step):
         """Calls that start from now on can reach this member."""
         step = step_of(agent)
         if self in steps_in(step):
-            hint = 'for agents that hand off to each other, use `GroupChat(agents, max_rounds, scheduler="handoff")`'
+            hint = "for agents that hand off to each other, use `Swarm(agents)`"
             raise self.refusal(f"`{name}` leads back to this handoff, so there would be no bound on it", hint)
         self.registry = {**self.registry, name: step}
 

@@ -23,6 +23,7 @@ from lampi.teams.draft import Draft, moved
 from lampi.teams.memory import Remembering, Sharing, StoredMemory
 from lampi.teams.servers import YAML_SETTINGS, read_servers
 from lampi.teams.steps import Compose, Step, Tool, label
+from lampi.teams.swarms import Swarm
 from runtime.models.endpoints import PROVIDERS
 from runtime.options import ENGINES
 
@@ -244,6 +245,14 @@ def _group_chat(agents: dict[str, Step], stoppers: Node | None = None, **setting
     return chats.GroupChat(agents, stoppers=names, **settings)
 
 
+def _swarm(agents: dict[str, Step], routes: Node | None = None, **settings: Any) -> Step:
+    table = {
+        source.one_of(agents, "member"): [target.one_of(agents, "member") for target in targets.listed()]
+        for source, targets in (routes.entries().values() if routes else ())
+    }
+    return Swarm(agents, table, **settings)
+
+
 def _pipeline(stages: list[Step], **labels: Any) -> Step:
     return Compose(*stages, **labels)
 
@@ -373,6 +382,10 @@ _TYPES: dict[str, tuple[Callable[..., Step], Collection[str], Mapping[str, tuple
     "route": (flow.Route, ["classifier", "routes"], {
         "classifier": ("classifier", _one("classifier")), "routes": ("routes", _members),
         "default": ("default", _one("default")),
+    }),
+    "swarm": (_swarm, ["agents"], {
+        **_AGENTS, "routes": ("routes", _plain(lambda node: node)), "maxHandovers": ("max_handovers", _count(0)),
+        "user": ("user", _one("user")), "maxTurns": ("max_turns", _count(1)), "keep": ("keep", _count(0)),
     }),
     "pipeline": (_pipeline, ["agents"], {"agents": ("stages", _stages)}),
     "if": (flow.If, ["condition", "then"], {

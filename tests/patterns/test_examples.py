@@ -1,6 +1,7 @@
 import json
 import re
 import runpy
+import threading
 from base64 import b64encode
 
 import pytest
@@ -8,7 +9,7 @@ from click.testing import CliRunner
 
 import lampi
 from lampi.cli import main
-from tests.patterns.support import EXAMPLES
+from tests.patterns.support import EXAMPLES, Model, use
 
 PROGRAMS = sorted([*EXAMPLES.glob("*.lampi"), *EXAMPLES.glob("teams/*.yml")])
 by_name = pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
@@ -34,6 +35,7 @@ def test_an_example_is_certified_and_runs_within_its_bound(path):
 @by_name
 def test_verify_finds_no_fault_in_an_example(path):
     small = re.sub(r"(turns|iterations): \d", r"\1: 1" if "debate" in path.name else r"\1: 2", command("source", path))
+    small = re.sub(r"max_tool_calls: \d", "max_tool_calls: 1", small)
     # A model's list can be of any length, so that one cannot be explored to the end.
     assert lampi.verify(small).verdict == ("incomplete" if path.name == "cost_bound.lampi" else "confluent")
 
@@ -57,6 +59,35 @@ def test_plan_and_execute_ends_in_each_way(last, value):
     answers = {"planner": [["a", "b"]], "replanner": [{"Replan": ["c"]}, {"Replan": ["d"]}, last]}
     result = lampi.run(EXAMPLES / "plan_and_execute.lampi", "a goal", simulate=True, answers=answers)
     assert value in result.value and result.cost.calls == 8
+
+
+def test_the_orchestrators_parts_are_done_at_once_and_joined_in_order():
+    together = threading.Barrier(3, timeout=30)
+
+    def work(call):
+        together.wait()
+        return json.loads(call.text)["part"]["brief"].upper()
+
+    model = Model(orchestrator=[[{"title": title, "brief": f"do {title}"} for title in "abc"]], worker=work)
+    assert lampi.run(EXAMPLES / "orchestrator.lampi", "a task", model=model).value == "editor1"
+    assert [part["text"] for part in json.loads(model.to("editor")[0])["parts"]] == ["DO A", "DO B", "DO C"]
+
+
+def test_deep_research_sends_its_researchers_out_at_once_and_the_lead_reads_only_their_reports(monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
+    together, topics = threading.Barrier(2, timeout=30), ("trams", "buses")
+
+    def research(call):
+        if len(call.messages) == 1:
+            together.wait()
+            return use("search_library", json.dumps({"query": call.text}))
+        assert f"for_{call.messages[0]['text']}.md" in call.text
+        return f"On {call.messages[0]['text']}."
+
+    uses = [{"id": topic, "name": "research", "arguments": json.dumps({"question": topic})} for topic in topics]
+    model = Model(lead=[lampi.Reply(uses=uses), "Trams."], researcher=research)
+    assert lampi.run(EXAMPLES / "deep_research.lampi", "Which?", model=model).value == "Trams."
+    assert model.turns("lead")[2:] == [("tool", "On trams."), ("tool", "On buses.")]
 
 
 def test_the_race_is_refused():

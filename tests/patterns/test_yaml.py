@@ -28,6 +28,9 @@ TEAMS = {
         c, [a, b], lampi.Lam("z")
     ),
     "type: route\nclassifier: {name: c}\n" + TWO.replace("agents", "routes"): lampi.Route(c, [a, b]),
+    "type: swarm\nroutes: {b: []}\nmaxHandovers: 1\nuser: {name: c}\nmaxTurns: 2\nkeep: 3\n" + TWO: lampi.Swarm(
+        [a, b], {"b": []}, 1, user=c, max_turns=2, keep=3
+    ),
     "type: pipeline\n" + TWO: a >> b,
     "{type: if, condition: GO, then: {name: c}}": lampi.If("GO", c),
     "{type: loop, agent: {name: c}, until: {name: z}, maxSteps: 2}": lampi.Loop(c, lampi.Lam("z"), 2),

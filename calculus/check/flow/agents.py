@@ -148,14 +148,14 @@ def _call_outside(run: Run, declared: Declared, readonly: bool, result: s.Signat
 def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Value:
     declared: Declared = agent.tag
     settings = dict(zip(declared.settings, agent.parts, strict=True))
-    how, extra = request or ("", 0)
+    how, extra, has_exits = request or Request("")
 
     def limit(name: str, default: int) -> float:
         return count(settings[name])[1] if name in settings else default
 
     output, typed = limit("max_tokens", MAX_TOKENS), declared.result is not None or how == "choose"
     tools, servers = (as_list(settings.get(name, v.EMPTY)) for name in ("tools", "servers"))
-    has_tools = tools is not v.EMPTY or servers is not v.EMPTY
+    has_tools = has_exits or tools is not v.EMPTY or servers is not v.EMPTY
     uses = limit("max_tool_calls", MAX_TOOL_CALLS) if has_tools else 0
     repairs = limit("retries", RETRIES) if typed else 0
     run.touch("llm", MODELS)
@@ -197,6 +197,11 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
     return v.record({"answer": answer, "messages": v.several(each, 1, inf, whole)})
 
 
+def exits_size(exits: Value) -> Amount:
+    """Of their declarations in a request, where a name that providers refuse is told in words too."""
+    return plus(times(2, exits.size), times(items(exits).length, 2 * _SCHEMA))
+
+
 def _share(amount: Amount, among: float) -> Amount:
     return -(-amount // among) if isinstance(amount, int) and among < inf else amount
 
@@ -206,6 +211,11 @@ def message_of(size: Amount, opaque: Amount, uses: Value = v.EMPTY) -> Value:
     role = v.constant("assistant") if uses is v.EMPTY else v.one_of(["assistant", "tool"])
     texts = {"text": v.text(size), "opaque": v.text(opaque), "answers": v.text(0 if uses is v.EMPTY else _FRAMING)}
     return v.record({"role": role, "uses": uses, "failed": v.BOOL, **texts})
+
+
+def result_of(size: Amount) -> Value:
+    """The message that holds a tool's result."""
+    return message_of(size, 0, described(s.ListOf(s.TOOL_USE), 0))
 
 
 def _use_tools(run: Run, tools: Value, uses: float, output: float) -> Amount:

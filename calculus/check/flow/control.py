@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 
 from calculus.check.flow import agents, loops, messages
 from calculus.check.flow import values as v
-from calculus.check.flow.lattice import field, items
+from calculus.check.flow.amounts import plus
+from calculus.check.flow.lattice import field, items, join
+from calculus.check.flow.operations import binary
 from calculus.check.flow.run import Request, Run
 from calculus.check.flow.usage import WORLD, Touch
 from calculus.check.flow.values import NOTHING, UNIT, Value
 from calculus.diagnostics import Diagnostic, Label
+from calculus.syntax import signatures as s
 
 _RAN_OUT = 80  # tokens in the message of `at_most`
 
@@ -57,6 +60,22 @@ def _converse(run: Run, agent: Value, history: Value) -> Value:
     return run.call(agent, v.text(history.size), 0, Request("converse", history.size))
 
 
+def _converse_until(run: Run, exits: Value, agent: Value, history: Value) -> Value:
+    exit = items(exits).item
+    size = plus(history.size, agents.exits_size(exits))
+    reply = run.call(agent, v.text(size), 0, Request("converse", size, exits=exit is not NOTHING))
+    if reply is NOTHING:
+        return NOTHING
+    added = field(reply, "messages")
+    answered = v.record(
+        {"answer": v.variant(s.SOME, field(reply, "answer")), "exit": v.constant(""), "messages": added}
+    )
+    if exit is NOTHING:
+        return answered
+    added = binary("++", added, v.list_of([agents.result_of(field(exit, "result").size)]))
+    return join(answered, v.record({"answer": v.variant(s.NONE), "exit": field(exit, "name"), "messages": added}))
+
+
 def conversed(answer: Value) -> Value:
     """What `converse` gives for a plain function's answer."""
     return v.record({"answer": answer, "messages": v.list_of([agents.message_of(answer.size, 0)])})
@@ -82,6 +101,7 @@ CONTROL: Mapping[str, Callable[..., Value]] = {
     "timeout": _timeout,
     "choose": _choose,
     "converse": _converse,
+    "converse_until": _converse_until,
     "offer": lambda run, function: agents.offered(run, function),
     "Lam": lambda run, pair: agents.short_form(pair),
     "fail": lambda run, message: _fail(run, message),

@@ -234,7 +234,8 @@ class Interpreter(Run):
         def body(frame: Value) -> Value:
             return self.call(self.heap.load(function.tag), frame.parts[0], 0, request)
 
-        return self._recur((function, request and request.how), v.tuple_of([argument]), body, self.site, False)
+        key = function, request and (request.how, request.exits)
+        return self._recur(key, v.tuple_of([argument]), body, self.site, False)
 
     def _builtin(self, name: str, arguments: tuple[Value, ...]) -> Value:
         if len(arguments) < _ARITY[name]:

@@ -45,6 +45,8 @@ class Request(NamedTuple):
     """`choose`, `converse`, or `offer` for a model's use of a tool."""
     size: Amount = 0
     """Of the options, of the conversation, or of the model's arguments."""
+    exits: bool = False
+    """Whether `converse` may add tools that end the agent's turn. `size` then counts them too."""
 
 
 @define
