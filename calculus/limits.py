@@ -38,11 +38,29 @@ def deep() -> Iterator[None]:
     A call from Python to Python takes no C stack, so this is safe for code that recurses by plain calls
     and list comprehensions. It is not for code that recurses through a generator, `map`, `==` or `repr`.
     """
-    with _lock:
-        _saved.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_RECURSION, _saved[0]))
+    _raise()
     try:
         yield
     finally:
-        with _lock:
-            sys.setrecursionlimit(_saved.pop())
+        _lower()
+
+
+@contextmanager
+def usual() -> Iterator[None]:
+    """Step out of a `deep` for a while, to call the user's code, which may recurse in any way."""
+    _lower()
+    try:
+        yield
+    finally:
+        _raise()
+
+
+def _raise() -> None:
+    with _lock:
+        _saved.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_RECURSION, _saved[0]))
+
+
+def _lower() -> None:
+    with _lock:
+        sys.setrecursionlimit(_saved.pop())

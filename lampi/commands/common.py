@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from calculus.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
-EXIT = {"ok": 0, "confluent": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
+EXIT = {"ok": 0, "confluent": 0, "safe": 0, "rejected": 2, "stopped": 3, "incomplete": 3}
 """By status or verdict. Any other is a fault, and gives 1."""
 
 

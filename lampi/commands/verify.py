@@ -24,7 +24,7 @@ from lampi.commands.common import (
 from lampi.files import open_file
 from lampi.terminal import say
 from lampi.verifying import verify
-from proofs.explore import MAX_SECONDS, MAX_STEPS
+from proofs.explore import MAX_SECONDS, MAX_STATES, MAX_STEPS
 from proofs.explore.stories import Story
 
 _COUNT = click.IntRange(min=1)
@@ -36,9 +36,11 @@ _COUNT = click.IntRange(min=1)
 @input_json_option
 @attach_option
 @click.option("--all", "everything", is_flag=True, help="List every outcome, and take no shortcut.")
+@click.option("--safety", is_flag=True, help="Look only for deadlocks and failures, as in a protocol that never ends.")
 @click.option("--save", metavar="FILE", help="Where to save the story of a fault.  [default: in lampi's own folder]")
 @click.option("--seconds", type=click.FloatRange(min=0), default=MAX_SECONDS, show_default=True, help="Time allowed.")
 @click.option("--max-executions", type=_COUNT, metavar="N", help="Stop after so many runs.")
+@click.option("--max-states", type=_COUNT, metavar="N", default=MAX_STATES, show_default=True, help="To remember.")
 @click.option("--max-steps", type=_COUNT, metavar="N", default=MAX_STEPS, show_default=True, help="For one run.")
 @click.option("--untyped", is_flag=True, help="Skip the static checks.")
 @json_option
@@ -52,7 +54,7 @@ def command(
     **options: Any,
 ) -> None:
     """Explore every schedule and every answer. With no INPUT, every input too."""
-    with reporting(as_json, verdict=None, executions=0, outcomes=[]):
+    with reporting(as_json, verdict=None, executions=0, states=0, moves=None, outcomes=[]):
         program = open_file(file).program
         input = attached(program, input_of(text, input_json), attach, options["untyped"])
         found = verify(program, input, progress=_progress(), **options)
@@ -72,11 +74,13 @@ def _progress() -> Callable[[int], None]:
     start, live = monotonic(), sys.stderr.isatty()
     due = start + (1 if live else 10)
 
-    def show(executions: int) -> None:
+    def show(explored: int) -> None:
         nonlocal due
         if (now := monotonic()) > due:
             due = now + (0.2 if live else 10)
-            click.echo("\r" * live + f"{executions:,} executions in {now - start:.0f} s", err=True, nl=not live)
+            click.echo(
+                "\r" * live + f"{explored:,} executions and states in {now - start:.0f} s", err=True, nl=not live
+            )
 
     return show
 

@@ -81,9 +81,11 @@ class VerifyOptions(TypedDict, total=False):
 
     everything: bool
     untyped: bool
+    safety: bool
     reduce: bool
     max_steps: int
     max_executions: int | None
+    max_states: int
     seconds: float
     progress: Callable[[int], None] | None
 

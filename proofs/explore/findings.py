@@ -1,13 +1,15 @@
 """Sorts the runs of a search by outcome, and turns those that show a fault into stories that really replay."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 from heapq import nsmallest
 from itertools import islice
 from typing import Any, NamedTuple
 
+from attrs import define
+
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError
-from calculus.syntax import terms as t
 from cek.engine.operations import Exit
 from cek.machine import Machine
 from cek.requests import Fault
@@ -15,7 +17,7 @@ from cek.scheduler.processes import Process
 from cek.values.data import from_data, to_data, to_json
 from cek.values.kinds import Value
 from proofs.explore.answers import INPUT, Entry, entries, facts
-from proofs.explore.stories import Story
+from proofs.explore.stories import Story, give_up
 from proofs.explore.symbols import Symbol, describe, evaluate, ingredients, outline, simplify
 from proofs.explore.system import System
 from proofs.explore.verdicts import Example, Result
@@ -25,9 +27,15 @@ _KEPT = 20  # runs of each kind of fault, in case no answers can be found for th
 _MODELS = 30  # choices of answers to try on one of them
 
 
-class _Run(NamedTuple):
-    length: int
+@define(eq=False, slots=False)
+class _Run:
     last: Entry | None
+    examples: list[Example] | None = None
+    """Its story, or nothing if no real answers were found for it. None until they are sought."""
+
+    @cached_property
+    def length(self) -> int:
+        return len(entries(self.last))
 
 
 class _Branch(NamedTuple):
@@ -38,51 +46,90 @@ class _Branch(NamedTuple):
 
 
 class Findings:
-    def __init__(self, system: System, term: t.Term, input: Data) -> None:
-        self.system, self.term, self.input = system, term, input
+    def __init__(self, system: System, input: Data, everything: bool, compares: bool) -> None:
+        """With `everything`, the outcomes are those of runs that went on to their end. `compares` looks for races."""
+        self.system, self.input, self.everything, self.compares = system, input, everything, compares
         self.executions = 0
         self.outcomes: dict[Hashable, Result] = {}
         self.faults: dict[str, list[_Run]] = {"deadlock": [], "failed": []}
+        self.endings: set[Hashable] = set()
+        """The outcomes that are compared: the values, and that of passing a call's failure on."""
+        self.depends_on_answers = False
+        """Whether one of them holds an unknown."""
         self.races: list[tuple[_Run, _Run]] = []
         self.conflict: Diagnostic | None = None
+        self.gaps: set[str] = set()
         self.tree = _Branch({}, {})
 
-    def add(self, length: int) -> None:
+    def take_gaps(self) -> bool:
+        """Whether something was left out since this was last called."""
+        fresh = self.system.answers.gaps
+        if not fresh:
+            return False
+        self.gaps |= fresh
+        fresh.clear()
+        return True
+
+    def note_conflict(self) -> None:
+        self.conflict = self.conflict or self.system.machine.conflict
+
+    def add_end(self, path: Entry | None) -> None:
         """Note the run that the system has just ended."""
-        machine, answers = self.system.machine, self.system.answers
-        outcome, run = machine.outcome, _Run(length + answers.decisions, answers.last)
-        assert outcome
         self.executions += 1
-        self.conflict = self.conflict or machine.conflict
+        self._add(path, self.system.machine.main, listed=True)
+
+    def add_failure(self, path: Entry | None, process: Process) -> bool:
+        """Note a branch's uncaught failure as if it ended the run at once. True if it is a finding."""
+        system, saved = self.system, self.system.save()
+        give_up(system.machine, process)
+        is_fault = self._add(Entry(path, None, None, {"fails": process.name}), process, listed=not self.everything)
+        system.restore(saved)
+        return is_fault
+
+    def _add(self, path: Entry | None, ended: Process, listed: bool) -> bool:
+        machine, run = self.system.machine, _Run(path)
+        outcome = machine.outcome
+        assert outcome
+        self.note_conflict()
         error = outcome.error
-        if error and outcome.status == "stopped":
-            answers.gaps.add(f"a run was stopped: {error.message}")
-        elif error and not self._passed_on():
+        if not error:
+            self._add_value(outcome.result, run)
+        elif outcome.status == "stopped":
+            self.system.answers.gaps.add(f"a run was stopped: {error.message}")
+        elif self._passed_on(ended):
+            self._compare("passed on", run)
+        else:
             name: Hashable = "deadlock" if outcome.status == "deadlock" else (error.kind, error.message, error.span)
-            self.outcomes.setdefault(name, Result(outcome.status, None, {}, error))
+            if listed:
+                self.outcomes.setdefault(name, Result(outcome.status, None, {}, error))
             kept = self.faults[outcome.status]
             kept[:] = nsmallest(_KEPT, [*kept, run], key=lambda one: one.length)
-        elif not error:
-            value = simplify(outcome.result)
-            store = {label: simplify(cell.value) for label, cell in machine.cells.items()}
-            name = outline((value, store))
-            if name not in self.outcomes:
-                shown = {label: describe(held) for label, held in store.items()}
-                self.outcomes[name] = Result("ok", describe(value), shown, None)
-            if len(self.races) < _KEPT:
-                self._compare(name, run)
+            return True
+        return False
 
-    def _passed_on(self) -> bool:
-        """Whether the run ended with a made-up failure that its handlers only raised again, which is no finding."""
-        end, errors = self.system.machine.main.operation, self.system.answers.errors
+    def _add_value(self, result: Value, run: _Run) -> None:
+        value = simplify(result)
+        store = {label: simplify(cell.value) for label, cell in self.system.machine.cells.items()}
+        name = outline((value, store))
+        if name not in self.outcomes:
+            shown = {label: describe(held) for label, held in store.items()}
+            self.outcomes[name] = Result("ok", describe(value), shown, None)
+            self.depends_on_answers |= any(isinstance(part, Symbol) for part in ingredients((value, store)))
+        self._compare(name, run)
+
+    def _passed_on(self, process: Process) -> bool:
+        system, end = self.system, process.operation
         failure = end.failure if isinstance(end, Exit) else None
-        return bool(failure and type(failure.message) is Symbol and failure.kind in errors.get(failure.message, ()))
+        return bool(failure and system.handlers.is_passed_on(system.handling, process, failure.message, failure.span))
 
     def _compare(self, name: Hashable, run: _Run) -> None:
         """Look for a run with another outcome whose answers do not contradict this one's."""
+        self.endings.add(name)
+        if not self.compares or len(self.races) >= _KEPT:
+            return
         had = {entry.question: entry.choice for entry in entries(run.last) if entry.question is not None}
         todo = [self.tree]
-        while todo and len(self.outcomes) > 1:
+        while todo and len(self.endings) > 1:
             branch = todo.pop()
             if name not in branch.outcomes or not had:
                 self.races += [(other, run) for found, other in islice(branch.outcomes.items(), 2) if found != name]
@@ -95,10 +142,19 @@ class Findings:
 
     def fault(self, status: str) -> list[Example]:
         """The shortest run with that status for which real answers can be found."""
-        for run in self.faults[status]:
-            for (example,) in self._examples(run):
-                if example.result.status == status:
-                    return [example]
+        return self._first(self.faults[status], status)
+
+    def livelock(self, paths: Iterable[Entry | None]) -> list[Example]:
+        """The first of some runs that lead into a trap for which real answers can be found."""
+        runs = [_Run(Entry(path, None, None, {"livelock": True})) for path in islice(paths, _KEPT)]
+        return self._first(runs, "stopped")
+
+    def _first(self, runs: list[_Run], status: str) -> list[Example]:
+        for run in runs:
+            if run.examples is None:
+                run.examples = next((one for one in self._examples(run) if one[0].result.status == status), [])
+            if run.examples:
+                return run.examples
         return []
 
     def race(self) -> list[Example]:
@@ -131,7 +187,7 @@ class Findings:
         return Story(input, answers, moves)
 
     def _play(self, story: Story) -> Example:
-        machine = Machine(self.term, names={INPUT: from_data(story.input)} if self.system.input else {})
+        machine = Machine(self.system.term, names={INPUT: from_data(story.input)} if self.system.input else {})
         steps = story.tell(machine)
         assert machine.outcome
         outcome = machine.outcome

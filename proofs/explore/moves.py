@@ -1,14 +1,17 @@
 """Which steps of the machine are moves, whose order can matter, and what each move touches."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from cek.engine import operations as op
-from cek.scheduler.processes import Process
-from cek.values.kinds import Channel
+from cek.scheduler.processes import Join, Process
+from cek.values.kinds import Cell, Channel
 
 Footprint: TypeAlias = tuple[tuple[int, ...], bool]
 """The resources that a move uses, and whether it changes them. Two moves commute unless one changes what both use."""
 
+TURN = 5_000
+"""After so many steps a process that is still computing lets the others go first."""
 _ALWAYS = frozenset({op.Read, op.Write, op.Take, op.Send, op.Receive, op.Close})
 
 
@@ -22,9 +25,25 @@ def is_move(process: Process, updating: Process | None) -> bool:
     return type(operation) is op.Swap and process is not updating
 
 
+def subjects(process: Process) -> Sequence[Cell | Channel | Join]:
+    """What a process's next move touches, or what it waits for."""
+    match process.operation:
+        case op.Read(cell) | op.Write(cell) | op.Take(cell) | op.Swap(cell):
+            return (cell,)
+        case op.Send(channel) | op.Close(channel):
+            return (channel,)
+        case op.Receive(channels):
+            return channels
+        case op.Exit() if process.join:
+            return (process.join,)
+    return ()
+
+
 def footprint(process: Process) -> Footprint:
     """A channel is two resources, its ends: the k-th send meets the k-th receive whichever comes first."""
     match process.operation:
+        case None:
+            return (), False
         case op.Read(cell):
             return (id(cell),), False
         case op.Write(cell) | op.Take(cell) | op.Swap(cell):

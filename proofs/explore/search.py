@@ -1,185 +1,43 @@
-"""Depth-first search of a system's runs, with dynamic partial-order reduction by source sets and sleep sets.
+"""What the two searches have in common. Each drives a machine of its own, and keeps what it finds."""
 
-The method is that of Abdulla, Aronis, Jonsson and Sagonas, "Optimal dynamic partial order reduction" (POPL 2014),
-in its form without wakeup trees. No two runs that are carried to their end differ only in moves that commute.
-"""
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
-from collections.abc import Callable, Iterator
-from itertools import chain
-from typing import Any, NamedTuple
+from proofs.explore.answers import Entry
+from proofs.explore.findings import Findings
 
-from attrs import define
-
-from cek.scheduler.processes import Process
-from proofs.explore.moves import Footprint, commute, footprint
-from proofs.explore.system import Mover, System
-
-MOVES, DECISIONS, MOVERS = 20_000, 1_000, 500
-"""The most that one run may have of moves, of answers that go several ways, and of processes that can move at once."""
-_PATIENCE = 64
-"""The process that came last moves first, which keeps stories simple; but once in so many moves, the first."""
-
-Sleep = dict[Process, Footprint]
-"""The processes whose next move need not come next, because a run that was explored covers it."""
+MOVES = 20_000
+"""The most that one run may have."""
 
 
-@define(eq=False)
-class _Turn:
-    """A point where several could move."""
-
-    saved: tuple[Any, ...]
-    movers: list[Mover]
-    sleep: Sleep
-    wanted: list[Mover]
-    tried: int = 1
-
-
-@define(eq=False)
-class _Choice:
-    saved: tuple[Any, ...]
-    ways: Iterator[Callable[[], None]]
-    sleep: Sleep
-
-
-class _Move(NamedTuple):
-    mover: Mover
-    clock: int
-    """Itself, and the moves that happen before it."""
-    turn: _Turn | None
-
-
-class Search:
-    def __init__(self, system: System, reduce: bool = True, certified: Callable[[], bool] = bool) -> None:
-        """If `certified()` is true, one schedule stands for all."""
-        self.system = system
-        self.reduce = reduce
-        self.certified = certified
-        self.stack: list[_Turn | _Choice] = []
-        self.moves: list[_Move] = []
-        self.uses: dict[int, tuple[int, tuple[int, ...]]] = {}
-        """For each resource, the last move that changed it (or -1), and the moves that have read it since."""
-        self.sleep: Sleep = {}
+class Search(ABC):
+    def __init__(self, found: Findings) -> None:
+        self.found, self.system = found, found.system
+        self.work = 0
+        """Roughly in moves of the machine. Searches take turns by it and not by the clock, so that they repeat."""
+        self.exhausted = False
+        """Whether it has been everywhere that it can go."""
         self.cut_short = 0
+        self.steps = self._steps()
 
-    def runs(self) -> Iterator[bool]:
-        """Stops at the end of each run: True if the machine has its outcome, False if the run was given up."""
-        while True:
-            yield self._run()
-            if not self._backtrack():
-                return
+    @property
+    def states(self) -> int:
+        """How many it remembers."""
+        return 0
 
+    @abstractmethod
+    def _steps(self) -> Iterator[None]:
+        """The whole search, with a pause after each little piece of work."""
+
+    @abstractmethod
     def unfinished(self) -> bool:
-        return any(isinstance(point, _Choice) or point.tried < len(point.wanted) for point in self.stack)
+        """Whether it knows of a way that it has yet to go."""
 
-    def _run(self) -> bool:
-        system, machine, answers = self.system, self.system.machine, self.system.answers
-        while True:
-            if (ways := system.settle()) is not None:
-                first, second = next(ways, None), next(ways, None)
-                if first is None:
-                    return False
-                if second:
-                    answers.decisions += 1
-                    if answers.decisions > DECISIONS:
-                        return self._cut(f"{DECISIONS:,} answers that go several ways")
-                    self.stack.append(_Choice(self._save(), chain([second], ways), self.sleep))
-                first()
-                continue
-            if machine.outcome:
-                return True
-            if machine.ready:
-                return self._cut(f"{system.max_steps:,} steps")
-            movers, sleep = system.movers(), self.sleep
-            if len(self.moves) >= MOVES or len(movers) > MOVERS:
-                return self._cut(f"{MOVES:,} moves" if len(movers) <= MOVERS else f"{MOVERS} processes at once")
-            awake = [mover for mover in movers if mover not in sleep] if sleep else movers
-            if not awake:
-                return False
-            if len(self.moves) % _PATIENCE < _PATIENCE - 1:
-                awake = awake[::-1]
-            turn = None
-            if len(movers) > 1:
-                everything = not self.reduce or type(movers[-1]) is not Process  # a timeout commutes with nothing
-                turn = _Turn(self._save(), movers, sleep.copy(), awake if everything else awake[:1])
-                self.stack.append(turn)
-            self._take(awake[0], turn)
-
-    def _cut(self, reached: str) -> bool:
+    def _cut(self, reached: str) -> None:
         self.cut_short += 1
         self.system.answers.gaps.add(f"a run was cut short at {reached}")
-        return False
 
-    def _save(self) -> tuple[Any, ...]:
-        return self.system.save(), self.uses.copy(), len(self.moves)
-
-    def _restore(self, point: _Turn | _Choice) -> None:
-        saved, uses, moves = point.saved
-        self.system.restore(saved)
-        self.uses, self.sleep = uses.copy(), point.sleep
-        del self.moves[moves:]
-
-    def _backtrack(self) -> bool:
-        stack = self.stack
-        while stack:
-            point = stack[-1]
-            if isinstance(point, _Choice):
-                if way := next(point.ways, None):
-                    self._restore(point)
-                    way()
-                    return True
-            elif point.tried < len(point.wanted):
-                self._restore(point)
-                done, mover = point.wanted[point.tried - 1 : point.tried + 1]
-                if self.reduce and type(done) is Process:
-                    point.sleep[done] = footprint(done)
-                point.tried += 1
-                self._take(mover, point)
-                return True
-            stack.pop()
-        return False
-
-    def _take(self, mover: Mover, turn: _Turn | None) -> None:
-        moves, uses, index = self.moves, self.uses, len(self.moves)
-        rivals: list[int] = []
-        if isinstance(mover, Process):
-            before = self.system.clocks[mover]
-            resources, changes = touched = footprint(mover)
-            for resource in resources:
-                writer, readers = uses.get(resource, (-1, ()))
-                if writer != index:
-                    rivals += readers if changes and readers else (writer,) if writer >= 0 else ()
-                    uses[resource] = (index, ()) if changes else (writer, (*readers, index))
-            if self.sleep or turn:
-                self.sleep = {other: its for other, its in self.sleep.items() if commute(its, touched)}
-        else:
-            before = self.system.clocks[mover.parent] if mover else (1 << index) - 1
-            rivals, self.sleep = [*range(index)], {}
-        clock, races = before, []
-        for rival in sorted(rivals, reverse=True):
-            if not clock >> rival & 1:
-                races.append(rival)
-                clock |= moves[rival].clock
-        clock |= 1 << index
-        moves.append(_Move(mover, clock, turn))
-        if self.reduce:
-            for rival in races:
-                self._reverse(rival)
-        self.system.take(mover, clock)
-
-    def _reverse(self, rival: int) -> None:
-        """The latest move could have come before `rival`. See to it that some run has it so."""
-        moves, turn = self.moves, self.moves[rival].turn
-        if turn is None:
-            return
-        last, independent, starters = len(moves) - 1, 0, []
-        for index in range(rival + 1, last + 1):
-            mover, clock, _ = moves[index]
-            if index == last or not clock >> rival & 1:
-                if not clock & independent:
-                    if mover in turn.wanted or mover in turn.sleep:
-                        return
-                    starters.append(mover)
-                independent |= 1 << index
-        if not self.certified():
-            able = [mover for mover in starters if mover in turn.movers][-1:]
-            turn.wanted += able or [mover for mover in turn.movers if mover not in (*turn.wanted, *turn.sleep)]
+    def _note_failures(self, path: Entry | None, noted: int) -> bool:
+        """Note the uncaught failures of branches after the first so many. True if one of them is a finding."""
+        faults = [self.found.add_failure(path, process) for process in self.system.failed[noted:]]
+        return any(faults)

@@ -1,8 +1,8 @@
 """A story is one run written down: the input, each answer, and who moved when. It can be saved, replayed and told."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -11,7 +11,7 @@ from attrs import asdict, field, frozen, validators
 
 from calculus.attachments import File, TextWithFiles, attach, bare
 from calculus.data import Data
-from calculus.diagnostics import LampiError, error
+from calculus.diagnostics import Diagnostic, Label, LampiError, error
 from calculus.files import read_source
 from calculus.program import Program
 from calculus.source import NOWHERE, Span
@@ -20,13 +20,15 @@ from cek.engine import operations as op
 from cek.inputs import input_term
 from cek.machine import Machine
 from cek.requests import Answer, Ask, Completion, Cost, Fault, Message, Use
-from cek.scheduler.processes import Process
+from cek.scheduler.processes import DONE, Process, descendants
+from cek.scheduler.state import Outcome
 from cek.values.data import to_data, to_json
 from cek.values.kinds import Cell
-from proofs.explore.moves import is_move
+from proofs.explore.moves import TURN, is_move
 
 FORMAT = 1
 _SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
+_PLACED = 12  # processes of a livelock
 _NULL = "input_is_null"
 _FILE, _ATTACHED = "$lampi file", "$lampi text with files"
 _DICT = validators.instance_of(dict)
@@ -39,7 +41,10 @@ class Story:
     answers: dict[str, dict[str, Data]] = field(validator=validators.deep_mapping(None, _DICT, _DICT))
     """By request: `{"value": …}`, `{"message": …}` with tool uses, or `{"fails": kind, "because": text}`."""
     moves: list[dict[str, Data]] = field(validator=validators.deep_iterable(_DICT, validators.instance_of(list)))
-    """Each is `{"process": name, "arm": n}`, `{"timeout": id}`, or `{"stuck": true}` when nothing could move."""
+    """Each is `{"process": name, "arm": n}`, `{"timeout": id}`, or `{"stuck": true}` when nothing could move.
+
+    A run that need not end by itself closes with `{"fails": name}` for a branch's failure, or `{"livelock": true}`.
+    """
 
     def save(self, path: str | PathLike[str]) -> None:
         saved = {"story": FORMAT, **asdict(self), **({"input": None, _NULL: True} if self.input == () else {})}
@@ -65,34 +70,43 @@ class Story:
             return program.term(input_term(program, self.input, untyped=True))
 
     def play(self, machine: Machine) -> Iterator[None]:
-        """Move a fresh machine, made without overlap, along the story. It pauses after each step and each answer."""
-        moves, updating, machine.lenient = iter(self.moves), None, True
+        """Move a fresh machine, made without overlap, along the story. It pauses after each step and each answer.
+
+        What is no move needs no place in the story. It is done first, unless it goes on for long.
+        """
+        moves, updating, machine.lenient = deque(self.moves), None, True
+        turn_ends = TURN
         while not machine.outcome:
             free = [one for one in machine.ready if not is_move(one, updating) and not _doomed(one)]
-            if machine.calls:
-                id = next(iter(machine.calls))
-                machine.complete(id, self._completion(machine.calls[id].request))
+            answered = [id for id in machine.calls if id in self.answers]
+            move = moves[0] if moves else {}
+            if failed := _failed(machine, move.get("fails")):
+                moves.popleft()
+                give_up(machine, failed)
+            elif answered:
+                machine.complete(answered[0], self._completion(machine.calls[answered[0]].request))
+            elif not (updating in free or (free and machine.steps <= turn_ends)) and _can_make(machine, move, free):
+                updating, turn_ends = _make(machine, moves.popleft()), machine.steps + TURN
             elif free:
-                machine.focus(free[0])
+                in_turn = free[0 if machine.steps <= turn_ends else -1]  # the last has waited longest
+                process = updating if updating and updating in free else in_turn
+                updating = None if isinstance(process.operation, op.Swap) else updating
+                machine.focus(process)
+                machine.advance(1)
+            elif machine.calls:
+                request = next(iter(machine.calls.values())).request
+                assert request
+                raise _misfit(f"it has no answer for request {request.id}", request.span)
+            elif not moves and any(map(_doomed, machine.ready)):
+                machine.focus(next(filter(_doomed, machine.ready)))
                 machine.advance(1)
             else:
-                move, updating = next(moves, None), None
-                if move is None and any(map(_doomed, machine.ready)):
-                    machine.focus(next(filter(_doomed, machine.ready)))
-                    machine.advance(1)
-                elif move and move.get("timeout") in list(machine.timers):
-                    machine.complete(str(move["timeout"]), Answer())
-                elif move and "stuck" in move and machine.busy and not machine.ready:
-                    machine.advance(0)
-                else:
-                    updating = _move(machine, move or {})
+                raise _misfit("its next move cannot be made" if moves else "it ends before the program does")
             yield
-        if next(moves, None):
+        if moves:
             raise _misfit("the program ends before the story does")
 
     def _completion(self, request: Any) -> Completion:
-        if request.id not in self.answers:
-            raise _misfit(f"it has no answer for request {request.id}", request.span)
         entry, cost = self.answers[request.id], Cost(calls=int(isinstance(request, Ask)))
         if "fails" in entry:
             return Fault(str(entry["fails"]), str(entry.get("because")), cost)
@@ -115,7 +129,7 @@ class Story:
             pass
         told = [step[:3] for step in steps if not step[3] or step[3].name or len(users[step[3]]) > 1]
         lines = [
-            f"{number:>3}. {f'branch {process.name}' if process.join else 'main'} {deed}\n"
+            f"{number:>3}. {_who(process)} {deed}\n"
             f"     {span.source.name}:{span.line} | {_cut(span.source.line(span.line).strip(), 100)}"
             for number, (process, deed, span) in enumerate(told, 1)
         ]
@@ -131,17 +145,65 @@ def _doomed(process: Process) -> bool:
     )
 
 
-def _move(machine: Machine, move: dict[str, Data]) -> Process | None:
+def _can_make(machine: Machine, move: dict[str, Data], free: list[Process]) -> bool:
+    if "process" in move:
+        process = _named(machine.ready, move["process"])
+        return process is not None and process not in free and type(move.get("arm", 0)) is int
+    if "stuck" in move:
+        return machine.busy and not machine.ready
+    return "livelock" in move or move.get("timeout") in list(machine.timers)
+
+
+def _make(machine: Machine, move: dict[str, Data]) -> Process | None:
     """Gives the process if its move began an `update`."""
-    process = next((one for one in machine.ready if one.name == move.get("process")), None)
-    if process is None or type(arm := move.get("arm", 0)) is not int:
-        raise _misfit("its next move cannot be made" if move else "it ends before the program does")
-    began = isinstance(process.operation, op.Take)
-    machine.focus(process)
-    machine.choose = lambda count: arm % count
-    machine.advance(1)
-    machine.choose = None
-    return process if began else None
+    if process := _named(machine.ready, move.get("process")):
+        began, arm = isinstance(process.operation, op.Take), cast(int, move.get("arm", 0))
+        machine.focus(process)
+        machine.choose = lambda count: arm % count
+        machine.advance(1)
+        machine.choose = None
+        return process if began else None
+    if "stuck" in move:
+        machine.advance(0)
+    elif "livelock" in move:
+        machine.end(Outcome("stopped", None, _livelock(machine)))
+    else:
+        machine.complete(str(move["timeout"]), Answer())
+    return None
+
+
+def _named(processes: Iterable[Process], name: Data) -> Process | None:
+    return next((process for process in processes if process.name == name), None)
+
+
+def _processes(machine: Machine) -> Iterable[Process]:
+    return descendants(machine.main.inner) if machine.main.inner else [machine.main]
+
+
+def _failed(machine: Machine, name: Data) -> Process | None:
+    """The process of that name, or the one above it that its failure has reached."""
+    for process in _processes(machine) if name else ():
+        is_above = not process.join or f"{name}.".startswith(f"{process.name}.")
+        if is_above and isinstance(process.operation, op.Exit) and process.operation.failure:
+            return process
+    return None
+
+
+def give_up(machine: Machine, process: Process) -> None:
+    """End a run with the failure that one of its processes has met, without waiting for the others."""
+    assert isinstance(process.operation, op.Exit) and process.operation.failure
+    machine.abort(process.operation.failure)
+
+
+def _livelock(machine: Machine) -> Diagnostic:
+    running = [process for process in _processes(machine) if process.status is not DONE and not process.inner]
+    labels = [Label(machine.engine.position(one.state), f"{_who(one)} is here") for one in running[:_PLACED]]
+    hint = "give the loop a way out or a bound; if it is meant to run for ever, use `lampi verify --safety`"
+    return Diagnostic("livelock", "from here the run goes on for ever, whatever happens", tuple(labels), hint)
+
+
+def _who(process: Process) -> str:
+    return "main" if process.name == "main" else f"branch {process.name}"
 
 
 def _misfit(why: str, span: Span = NOWHERE) -> LampiError:

@@ -1,78 +1,100 @@
-"""The real machine, one move at a time, with the order in which its moves had to happen.
+"""The real machine, one move at a time.
 
-A clock is a set of moves, as the bits of an integer: those that happen before a process's next one.
+A move is a step whose order among the processes can matter (see `moves`). `settle` runs everything else, and parks each
+process before its next move. A process that computes for long is parked too, so that it cannot keep the others from
+their turn. To let it go on is then a move that touches nothing.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import Signature
 from cek.engine import operations as op
-from cek.machine import Machine
+from cek.machine import Machine, Snapshot
 from cek.requests import Answer
 from cek.scheduler import channels, forks
 from cek.scheduler.processes import READY, Join, Process
-from cek.values.kinds import Channel
 from proofs.explore.answers import INPUT, Answers, Entry
-from proofs.explore.moves import is_move
+from proofs.explore.handlers import Handlers, Handling
+from proofs.explore.moves import TURN, is_move
 from proofs.explore.symbols import Symbol
 
 Mover: TypeAlias = Process | Join | None
 """A process, the fork of a `timeout` whose time is up, or None for what happens when nothing else can."""
-_CHANNEL_MOVES = frozenset({op.Send, op.Receive, op.Close})
+Way: TypeAlias = Callable[[], None]
+
+
+class Saved(NamedTuple):
+    machine: Snapshot
+    parked: dict[Process, None]
+    last: Entry | None
+    rest: tuple[Any, ...]
 
 
 class System:
+    pauses_after_calls = False
+    """Whether an answer ends a process's turn. A loop of calls would otherwise keep the others waiting for ever."""
+
     def __init__(self, term: t.Term, input: Signature | None, max_steps: int) -> None:
         """With a type for the input, the term's free variable `INPUT` is unknown."""
         table: dict[Any, Symbol] = {}
+        self.term = term
         self.input = Symbol(None, table, "the input") if input else None  # type: ignore[arg-type]
         machine = self.machine = Machine(term, names={INPUT: self.input})
         machine.symbolic = machine.lenient = True
         if self.input:
             self.input.trail, self.input.signature, table[INPUT] = machine.trail, input, self.input
         self.answers = Answers(machine, table)
+        self.handlers = Handlers(self.answers.errors)
         self.max_steps = max_steps
         self.parked: dict[Process, None] = {}
-        """The processes that stand before a move. They are kept out of the machine's ready queue."""
+        """The processes that stand before a move, longest first. They are kept out of the machine's ready queue."""
         self.doomed: tuple[Process, ...] = ()
         """Those about to end the whole run. They go last, so that what the others can do is still seen."""
-        self.clocks: dict[Process, int] = {machine.main: 0}
+        self.failed: tuple[Process, ...] = ()
+        """The branches that have met a failure that no `try` will catch."""
+        self.handling: Handling = frozenset()
         self.updating: Process | None = None
+        """The process that is between the two halves of an `update`."""
         self.granted: Process | None = None
-        self.sends: dict[Channel, list[tuple[int, Process]]] = defaultdict(list)
-        self.receives: dict[Channel, list[int]] = defaultdict(list)
-        self.grown: list[list[Any]] = []
+        """The process that has been let make its move."""
+        self.answered: Process | None = None
+        """The process whose turn ends with the answer to its call."""
 
-    def save(self) -> tuple[Any, ...]:
+    def save(self) -> Saved:
         answers = self.answers
-        own = self.parked.copy(), self.clocks.copy(), self.doomed, self.updating, self.granted, len(self.grown)
-        return self.machine.snapshot(), own, answers.last, answers.decisions
+        turn = self.updating, self.granted, self.answered
+        rest = self.doomed, self.failed, self.handling, turn, answers.decisions
+        return Saved(self.machine.snapshot(), self.parked.copy(), answers.last, rest)
 
-    def restore(self, saved: tuple[Any, ...]) -> None:
-        snapshot, own, self.answers.last, self.answers.decisions = saved
-        parked, clocks, self.doomed, self.updating, self.granted, grown = own
-        self.machine.rewind(snapshot)
-        self.parked, self.clocks = parked.copy(), clocks.copy()
-        while len(self.grown) > grown:
-            self.grown.pop().pop()
+    def restore(self, saved: Saved) -> None:
+        answers = self.answers
+        self.machine.rewind(saved.machine)
+        self.parked, answers.last = saved.parked.copy(), saved.last
+        self.doomed, self.failed, self.handling, turn, answers.decisions = saved.rest
+        self.updating, self.granted, self.answered = turn
 
-    def settle(self) -> Iterator[Any] | None:
+    def settle(self) -> Iterator[Way] | None:
         """Run every process up to its next move. Stops early with the ways to go on, where there is a choice."""
         machine = self.machine
-        ready = machine.ready
+        ready, pause = machine.ready, machine.steps + TURN
         while not machine.outcome:
             if machine.calls:
-                return self.answers.to_call(next(iter(machine.calls)))
+                return self._to_call(next(iter(machine.calls)))
             if not ready or machine.steps >= self.max_steps:
                 break
             process = ready[0]
             operation = process.operation
             if operation is None:
-                machine.compute(self.max_steps - machine.steps)
+                if process is self.updating:
+                    machine.compute(self.max_steps - machine.steps)
+                elif machine.steps < pause and process is not self.answered:
+                    machine.compute(min(pause, self.max_steps) - machine.steps)
+                else:
+                    self.parked[ready.popleft()] = self.answered = None
+                    pause = machine.steps + TURN
             elif process is self.granted:
                 arms = channels.offers(operation) if type(operation) is op.Receive else ()
                 if len(arms) > 1:
@@ -80,6 +102,7 @@ class System:
                 self._move(process, 0)
             elif type(operation) is op.Exit and operation.failure and operation.failure.fatal:
                 self.doomed += (ready.popleft(),)
+                self.failed += (process,)
             elif is_move(process, self.updating):
                 self.parked[ready.popleft()] = None
             elif type(operation) is op.Await:
@@ -90,17 +113,27 @@ class System:
                 self._perform(process)
         return None
 
+    def _to_call(self, id: str) -> Iterator[Way]:
+        if self.pauses_after_calls and (self.parked or self.machine.timers):
+            self.answered = self.machine.calls[id].process
+        return self.answers.to_call(id)
+
     def _perform(self, process: Process) -> None:
-        machine, clocks, kind = self.machine, self.clocks, type(process.operation)
-        join = process.join
-        started = len(join.children) if join else 0
-        machine.perform()
-        if process.inner:
-            clocks.update(dict.fromkeys(process.inner.children, clocks[process]))
-        elif kind is op.Exit and join:
-            if len(join.children) > started:
-                clocks[join.children[-1]] = clocks[process]
-            clocks[join.parent] |= clocks.pop(process)
+        operation = process.operation
+        if type(operation) is op.Swap:
+            self.updating = None
+        elif type(operation) is op.LeaveTry:
+            self.handling = self.handlers.after(self.handling, process, operation)
+        elif type(operation) is op.Exit and operation.failure and self._is_first_to_fail(process):
+            self.failed += (process,)
+        self.machine.perform()
+
+    def _is_first_to_fail(self, process: Process) -> bool:
+        """Whether it is a branch with no `try` around it, and does not only pass on the failure of one of its own."""
+        forks_above = [above.join for above in process.lineage() if above.join]
+        if not forks_above or any(process in earlier.lineage() for earlier in self.failed):
+            return False
+        return not any(self.machine.engine.catches(join.state) for join in forks_above)
 
     def movers(self) -> list[Mover]:
         machine = self.machine
@@ -112,16 +145,15 @@ class System:
         self.answers.injected |= bool(timers and movers)
         return [*movers, *[None] * stuck, *timers]
 
-    def take(self, mover: Mover, clock: int) -> None:
-        """Make a move, which happens after the moves in `clock`. `settle` must follow."""
+    def take(self, mover: Mover) -> None:
+        """Make a move. `settle` must follow."""
         machine = self.machine
         if type(mover) is Process:
             del self.parked[mover]
-            self.clocks[mover], self.granted = clock, mover
+            self.granted = mover if mover.operation else None
             machine.ready.append(mover)
             return
         self.updating = None
-        self.clocks = dict.fromkeys(self.clocks, clock)
         if isinstance(mover, Join):
             self.answers.last = Entry(self.answers.last, mover.id, True, {"timeout": mover.id})
             machine.complete(mover.id, Answer())
@@ -139,28 +171,5 @@ class System:
         self.granted, self.updating = None, process if kind is op.Take else None
         timed = process.join if kind is op.Exit and process.join and process.join.id in machine.timers else None
         answers.last = Entry(answers.last, timed and timed.id, False, (process, arm))
-        if kind not in _CHANNEL_MOVES:
-            self._perform(process)
-            return
-        clock = self.clocks[process]
-        machine.observer, machine.choose = self._observe, lambda _: arm
-        machine.perform()
-        machine.observer = None
-        for woken in machine.ready:
-            self.clocks[woken] |= clock
-
-    def _observe(self, what: str, process: Process, channel: Channel, *_: object) -> None:
-        """The k-th receiver goes on after the k-th send, and the k-th sender after the receive that made it room."""
-        sends, receives, clocks = self.sends[channel], self.receives[channel], self.clocks
-        clock = clocks[process]
-        if what == "send":
-            if 0 <= (room := len(sends) - channel.capacity) < len(receives):
-                clocks[process] |= receives[room]
-            sends.append((clock, process))
-            self.grown.append(sends)
-        elif what == "receive":
-            clocks[process] |= sends[len(receives)][0]
-            if (freed := len(receives) + channel.capacity) < len(sends):
-                clocks[sends[freed][1]] |= clock
-            receives.append(clock)
-            self.grown.append(receives)
+        machine.choose = lambda _: arm
+        self._perform(process)

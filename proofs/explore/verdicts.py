@@ -9,14 +9,16 @@ from calculus.diagnostics import Diagnostic, printable
 from cek.values.data import to_json
 from proofs.explore.stories import Story
 
-Word = Literal["deadlock", "failure", "racy", "conflict", "incomplete", "confluent"]
+Word = Literal["deadlock", "failure", "livelock", "racy", "conflict", "incomplete", "confluent", "safe"]
 _MEANINGS = {
     "deadlock": "some run ends with every process waiting",
     "failure": "some run fails",
+    "livelock": "some run comes to a state from which it can never end",
     "racy": "the same answers can lead to different outcomes",
     "conflict": "there is one outcome, but branches share a cell outside `racy`, so `lampi run` refuses it",
     "incomplete": "no fault was found, but not everything was explored",
     "confluent": "no run deadlocks or fails, and the same answers always lead to the same outcome",
+    "safe": "no run deadlocks or fails",
 }
 _LISTED = 20
 
@@ -54,6 +56,7 @@ class Example:
 class Verdict:
     verdict: Word
     executions: int
+    states: int
     outcomes: list[Result] = field(repr=False)
     examples: list[Example] = field(repr=False)
     """One that shows the fault, or for `racy` two that differ."""
@@ -65,12 +68,19 @@ class Verdict:
     def story(self) -> Story | None:
         return self.examples[-1].story if self.examples else None
 
+    @property
+    def moves(self) -> int | None:
+        """The length of the story."""
+        return len(self.story.moves) if self.story else None
+
     def to_json(self) -> dict[str, Any]:
         fault = self.examples[-1].result.error if self.examples else None
         error = fault or (self.conflict if self.verdict in ("racy", "conflict") else None)
         return {
             "verdict": self.verdict,
             "executions": self.executions,
+            "states": self.states,
+            "moves": self.moves,
             "outcomes": [outcome.to_json() for outcome in self.outcomes],
             "error": error and error.to_json(),
             "unexplored": self.unexplored,
@@ -81,8 +91,9 @@ class Verdict:
         return self.render()
 
     def render(self, outcomes: bool = False) -> str:
-        runs = f"{self.executions:,} execution{'s' * (self.executions != 1)}"
-        parts = [f"{self.verdict}: {_MEANINGS[self.verdict]} ({runs})"]
+        counts = {"execution": self.executions, "state": self.states}
+        effort = ", ".join(f"{count:,} {what}{'s' * (count != 1)}" for what, count in counts.items() if count)
+        parts = [f"{self.verdict}: {_MEANINGS[self.verdict]} ({effort or 'no search'})"]
         for title, example in zip(("One run", "Another"), self.examples, strict=False):
             story, error = example.story, example.result.error
             given = (

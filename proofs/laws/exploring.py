@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from calculus.reduction.processes import Steps, moves, successors
 from cek.values.data import canonical_json
 from proofs.explore import Verdict, verify
+from proofs.explore.exploration import Method
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
 from proofs.generate.writers import conversation, scramble, timed
@@ -16,7 +17,8 @@ from proofs.laws.world import SEEDS, World, run, specified, story
 from proofs.runs import Ending
 from proofs.search import require
 
-_EXECUTIONS = 400
+_EXECUTIONS, _STATES = 400, 2_000
+_SEARCHES: tuple[Method, ...] = "depth", "breadth"
 _NO_CALLS = Features(calls=False, extras=False)
 _CONVERSATIONS = programs(2, ["racy"], _NO_CALLS, conversation)
 
@@ -30,27 +32,30 @@ def _outcomes(verdict: Verdict) -> set[Ending]:
     }
 
 
-def _explored(sample: Sample, reduce: bool = True) -> Verdict:
-    verdict = verify(sample.program, everything=True, reduce=reduce, max_executions=_EXECUTIONS)
+def _explored(sample: Sample, method: Method) -> Verdict:
+    verdict = verify(sample.program, everything=True, method=method, max_executions=_EXECUTIONS, max_states=_STATES)
     assume(not verdict.unexplored)
     return verdict
 
 
-def _require_found(sample: Sample, verdict: Verdict, least: set[Ending], most: set[Ending]) -> None:
-    found = _outcomes(verdict)
-    lines = [f"# `verify` misses a run that {ending}" for ending in sorted(least - found)]
-    lines += [f"# `verify` invents a run that {ending}" for ending in sorted(found - most)]
+def _require_found(sample: Sample, least: set[Ending], most: set[Ending]) -> None:
+    lines = []
+    for method in _SEARCHES:
+        found = _outcomes(_explored(sample, method))
+        lines += [f"# by {method}, `verify` misses a run that {ending}" for ending in sorted(least - found)]
+        lines += [f"# by {method}, `verify` invents a run that {ending}" for ending in sorted(found - most)]
     require(not lines, lambda: sample.source + "\n".join(lines))
 
 
 def order_reduction(data: st.DataObject) -> None:
-    """`verify --all` finds exactly the outcomes of the same search without partial-order reduction."""
+    """Each search of `verify --all` finds exactly the outcomes that running every interleaving does."""
     sample = data.draw(
         programs(3, ["racy"], Features(calls=False), scramble) | programs(6, ANY, Features(free_text=False))
     )
-    whole, reduced = _explored(sample, reduce=False), _explored(sample)
-    _require_found(sample, reduced, _outcomes(whole), _outcomes(whole))
-    require(whole.verdict == reduced.verdict, lambda: f"{sample}# {whole.verdict}, but {reduced.verdict} if reduced")
+    whole = _explored(sample, "plain")
+    _require_found(sample, _outcomes(whole), _outcomes(whole))
+    words = {method: _explored(sample, method).verdict for method in _SEARCHES}
+    require({*words.values()} == {whole.verdict}, lambda: f"{sample}# {whole.verdict}, but if reduced {words}")
 
 
 def _reduced(sample: Sample, step: Steps) -> set[Ending]:
@@ -61,27 +66,27 @@ def _reduced(sample: Sample, step: Steps) -> set[Ending]:
 def exploration(data: st.DataObject) -> None:
     """`verify --all` finds only outcomes that reduction allows, and all that it reaches without releasing a failure."""
     sample = data.draw(programs(4, ["racy"], _NO_CALLS, scramble) | programs(10, ANY, _NO_CALLS) | _CONVERSATIONS)
-    _require_found(sample, _explored(sample), _reduced(sample, moves), _reduced(sample, successors))
+    _require_found(sample, _reduced(sample, moves), _reduced(sample, successors))
 
 
 def exploration_is_exact(data: st.DataObject) -> None:
     """`verify --all` finds every outcome that reduction by substitution allows."""
     sample = data.draw(_CONVERSATIONS)
     allowed = _reduced(sample, successors)
-    _require_found(sample, _explored(sample), allowed, allowed)
+    _require_found(sample, allowed, allowed)
 
 
 def timeouts_do_not_race(data: st.DataObject) -> None:
     """With no channels and no race on a cell, a program has one outcome, even if it uses `timeout`."""
     sample = data.draw(programs(4, ["independent"], Features(channels=False, calls=False), timed))
-    found = sorted(_outcomes(_explored(sample)))
+    found = sorted(_outcomes(_explored(sample, "both")))
     require(len(found) == 1, lambda: sample.source + "\n".join(f"# some run {ending}" for ending in found))
 
 
 def verdicts(data: st.DataObject) -> None:
     """If `verify` says `confluent`, then whatever the answers are, runs give one value and one store."""
     sample = data.draw(programs(8, ANY))
-    assume(verify(sample.program, max_executions=_EXECUTIONS).verdict == "confluent")
+    assume(verify(sample.program, max_executions=_EXECUTIONS, max_states=_STATES).verdict == "confluent")
     for world in map(World, data.draw(st.lists(SEEDS, min_size=3, max_size=3))):
         endings = {f"on schedule {seed} it": run(sample, world, seed).ending for seed in (0, 1, data.draw(SEEDS))}
         holds = {ending.status for ending in endings.values()} == {"ok"} and len(set(endings.values())) == 1

@@ -1,11 +1,12 @@
 """`lampi verify`, from Python and the command line."""
 
-import json
 from random import Random
 
 import pytest
 
 import lampi
+from lampi.files import program_of
+from proofs import explore
 from tests.helpers import command, report
 
 AGENTS = """
@@ -59,18 +60,25 @@ def verify(body, **options):
         ('map length (split "," (text 1))', "incomplete"),
         ("number (text 1)", "failure"),
         ("let n = (grade 1).score in assert (n * n != -1)", "incomplete"),
-        ('let rec ask t = if contains "x" t then t else ask (text t) in ask "go"', "incomplete"),
-        ("let rec spin n = spin n in spin 0", "incomplete"),
+        ('let rec ask t = if contains "x" t then t else ask (text t) in ask "go"', "confluent"),
+        ("let rec spin n = spin (n + 1) in spin 0", "incomplete"),
         # Failures of calls, and timeouts
         ('try (text 1; ()) catch _ -> hang ()', "deadlock"),
         ('try (look "a"; ()) catch _ -> hang ()', "deadlock"),
-        ('try text 1 catch e -> if e.kind == "truncated" then fail "cut" else ""', "failure"),
+        ('try text 1 catch e -> if e.kind == "truncated" then (assert false; "") else ""', "failure"),
         ("try text 1 catch e -> raise e", "confluent"),
-        ('try text 1 catch e -> raise {e with kind: "mine"}', "failure"),
-        ('try text 1 catch e -> if e.kind == "provider" then "" else fail "unexpected"', "failure"),
-        ('try text 1 catch e -> case (e.kind, 1) of ("refused", _) -> fail "no", _ -> "" end', "failure"),
-        ('try counter 1 catch e -> if e.kind == "tools" then fail "no" else ""', "failure"),
-        ('try text 1 catch e -> if e.kind == "tools" or e.kind == "invalid" then fail "no" else ""', "confluent"),
+        ('try text 1 catch e -> raise {e with kind: "mine"}', "confluent"),
+        ('try text 1 catch _ -> try text 2 catch _ -> fail "gave up"', "confluent"),
+        ('try (try text 1 catch _ -> fail "first") catch _ -> fail "second"', "confluent"),
+        ('let give_up e = fail f"no: {e.message}" in try text 1 catch e -> give_up e', "confluent"),
+        ('try (assert (vote 1); "") catch _ -> fail "mine"', "failure"),
+        ('try (assert (vote 1); "") catch _ -> (write x 1; write x 2; fail "mine")', "failure"),
+        ('(try text 1 catch _ -> "") == "a" or fail "after the handler"', "failure"),
+        ('nu(c, 2). (c!(1) | c!(2) | c?(n). try text 1 catch e -> if n == 1 then raise e else "none")', "racy"),
+        ('try text 1 catch e -> if e.kind == "provider" then "" else at 0 []', "failure"),
+        ('try text 1 catch e -> case (e.kind, 1) of ("refused", _) -> at 0 [], _ -> "" end', "failure"),
+        ('try counter 1 catch e -> if e.kind == "tools" then at 0 [] else ""', "failure"),
+        ('try text 1 catch e -> if e.kind == "tools" or e.kind == "invalid" then at 0 [] else ""', "confluent"),
         ('try (text 1; ()) catch e -> if contains "429" e.message then hang () else ()', "deadlock"),
         ("try timeout 1 (\\_. ()) catch _ -> hang ()", "deadlock"),
         ("timeout 1 (\\_. text 1)", "confluent"),
@@ -85,19 +93,21 @@ def verify(body, **options):
 )  # fmt: skip
 def test_verdicts_and_that_each_story_replays(body, verdict):
     source = f"{AGENTS}let main = {body}"
-    found = lampi.verify(source, max_steps=100_000, max_executions=100 if "ask" in body else None)
+    found = lampi.verify(source, max_steps=100_000)
     assert found.verdict == verdict
     assert bool(found.unexplored) >= (verdict == "incomplete")
     assert len(found.examples) == {"deadlock": 1, "failure": 1, "racy": 2}.get(verdict, 0)
     replays = [lampi.follow(source, example.story) for example in found.examples]
-    assert {replay.status for replay in replays} <= {{"failure": "failed", "racy": "ok"}.get(verdict, verdict)}
+    statuses = {"failure": {"failed"}, "racy": {"ok", "failed"}}.get(verdict, {verdict})
+    assert {replay.status for replay in replays} <= statuses
     if verdict == "racy":
         assert replays[0].to_json() != replays[1].to_json()
 
 
 @pytest.mark.parametrize(("source", "size", "executions"), [(READERS, 8, 256), (LASTZERO, 5, 64)])
 def test_no_two_executions_are_the_same_up_to_commuting_moves(source, size, executions):
-    assert lampi.verify(source.replace("N", str(size)), everything=True).executions == executions
+    program = program_of(source.replace("N", str(size)))
+    assert explore.verify(program, everything=True, method="depth").executions == executions
 
 
 def tangle(random):
@@ -125,11 +135,13 @@ def tangle(random):
 @pytest.mark.parametrize("seed", range(60))
 def test_reduction_loses_no_outcome(seed):
     source = tangle(Random(seed))
-    full = lampi.verify(source, everything=True, reduce=False, max_executions=600)
-    reduced = lampi.verify(source, everything=True)
-    found, all_found = ({json.dumps(one.to_json()) for one in way.outcomes} for way in (reduced, full))
-    assert found >= all_found if full.unexplored else (found, reduced.verdict) == (all_found, full.verdict), source
-    assert not reduced.unexplored
+    full = lampi.verify(source, everything=True, reduce=False, max_executions=400)
+    for method in "depth", "breadth":
+        reduced = explore.verify(program_of(source), everything=True, method=method)
+        found, all_found = ({str(outcome) for outcome in way.outcomes} for way in (reduced, full))
+        assert found >= all_found if full.unexplored else (found, reduced.verdict) == (all_found, full.verdict), source
+        assert not reduced.unexplored
+    assert lampi.verify(source).verdict == reduced.verdict, source
 
 
 def test_the_certificate_saves_schedules_unless_all_are_asked_for():
@@ -137,7 +149,7 @@ def test_the_certificate_saves_schedules_unless_all_are_asked_for():
     assert verify(body).executions == 1 < verify(body, everything=True).executions
 
 
-@pytest.mark.parametrize("limit", [{"max_executions": 3}, {"seconds": 0}, {"max_steps": 20}])
+@pytest.mark.parametrize("limit", [{"max_executions": 3}, {"seconds": 0}, {"max_steps": 20}, {"max_states": 3}])
 def test_a_limit_never_gives_confluent(limit):
     found = lampi.verify(READERS.replace("N", "4"), **limit)
     assert (found.verdict, len(found.unexplored)) == ("incomplete", 1)

@@ -1,0 +1,207 @@
+"""Breadth-first search of a system's states. It remembers each one, so loops end and the first story is a short one.
+
+From each state only a persistent set of the processes is moved. That keeps every end of a run that can be reached from
+the state, so it keeps deadlocks and outcomes, and a state with no way to an end really has none (Valmari, "Stop it, and
+be stubborn!", 2015). But on a cycle a process could be put off for ever, and its failure with it. So when nothing is
+left to do, the states that lead neither to an end nor to a state where everyone moved are put right: some of them are
+expanded in full, and the search goes on.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count, islice
+
+from cek.engine.operations import Await
+from cek.scheduler.processes import Process
+from proofs.explore import persistent
+from proofs.explore.answers import Entry, facts
+from proofs.explore.findings import Findings
+from proofs.explore.graph import Edge, Graph, Node
+from proofs.explore.search import MOVES, Search
+from proofs.explore.shapes import Shapes
+from proofs.explore.states import State
+from proofs.explore.symbols import Symbol
+from proofs.explore.system import Mover, Way
+from proofs.explore.witnesses import witnesses
+
+_PATIENCE = 16
+"""Once in so many moves the process that has waited longest moves, so that an endless run cannot hide its fault."""
+_STRIDE = 64
+"""Where there has long been only one way to go on, only one state in so many is remembered."""
+_SEEDS = 8  # processes from which a persistent set is sought
+
+
+class Breadth(Search):
+    def __init__(
+        self, found: Findings, reduce: bool = True, certified: Callable[[], bool] = bool, exact: bool = False
+    ) -> None:
+        """If `certified()` is true, one schedule stands for all. `states` explains `exact`."""
+        super().__init__(found)
+        self.reduce, self.certified, self.exact = reduce, certified, exact
+        self.system.pauses_after_calls = True
+        self.system.machine.trail.mark()
+        self.shapes, self.graph = Shapes(), Graph()
+        self.queue: list[tuple[int, int, Node]] = []
+        self.arrivals = count()
+        self.had_a_choice = False
+        """Whether the schedule could have mattered anywhere."""
+        self.had_answers = False
+
+    @property
+    def states(self) -> int:
+        return len(self.graph.nodes)
+
+    def unfinished(self) -> bool:
+        return not self.exhausted and any(node.waiting for node in reversed(self.graph.nodes.values()))
+
+    def traps(self) -> list[Node]:
+        """The states that have no way to an end, nearest first."""
+        return self.graph.cut_off(self._may_end)
+
+    def has_doubtful_exits(self) -> bool:
+        """Whether a loop can be left only by tests for which no real answers are found."""
+        return self.had_answers and self.graph.has_a_cycle() and bool(self.graph.cut_off(self._may_end, _is_possible))
+
+    def _may_end(self, node: Node) -> bool:
+        return node.failed or node.waiting or node.left_out or (bool(node.timers) and not self.exhausted)
+
+    def _steps(self) -> Iterator[None]:
+        self._follow(Node(), lambda: None, None)
+        while self.queue:
+            while self.queue:
+                yield from self._expand(heappop(self.queue)[-1])
+            self._move_the_neglected()
+            if not self.queue:
+                self._strike_the_overdue()
+        self.exhausted = True
+
+    def _move_the_neglected(self) -> None:
+        for node in self.graph.remedies(lambda node: node.full, lambda node: bool(node.put_off)):
+            node.movers, node.put_off, node.full = node.put_off, [], True
+            self._enqueue(node)
+
+    def _strike_the_overdue(self) -> None:
+        """A `timeout` outside any `try` strikes only if what it times can never end."""
+        for node in self.graph.remedies(lambda node: not node.timers or node.left_out, lambda node: bool(node.movers)):
+            node.movers, node.timers = node.timers, []
+            self._enqueue(node)
+
+    def _enqueue(self, node: Node) -> None:
+        node.waiting = True
+        heappush(self.queue, (node.depth, next(self.arrivals), node))
+
+    def _expand(self, node: Node) -> Iterator[None]:
+        system, machine = self.system, self.system.machine
+        assert node.copy
+        node.copy.install(system)
+        if node.movers is None:
+            ways = system.settle() or iter(())
+            self.had_a_choice |= not (machine.calls or type(machine.ready[0].operation) is Await)
+        else:
+            ways = self._ways_of(node.movers)
+            self.had_a_choice |= len(node.movers) > 1
+        saved, known = system.save(), system.answers.last
+        for index, way in enumerate(ways):
+            if index:
+                yield
+                system.restore(saved)
+            self._follow(node, way, known)
+        node.waiting = False
+        if not (node.put_off or node.timers):
+            node.copy = None
+        yield
+
+    def _ways_of(self, movers: list[Mover]) -> Iterator[Way]:
+        return (partial(self.system.take, mover) for mover in movers)
+
+    def _follow(self, source: Node, way: Way, known: Entry | None) -> None:
+        """Go one way from a node, to the next state that is remembered. `known` is what the node knows of answers."""
+        system, machine, answers = self.system, self.system.machine, self.system.answers
+        steps, parts = machine.steps, self.shapes.parts
+        target, depth = None, source.depth
+        for taken in count(1):
+            noted = len(system.failed)
+            way()
+            ways = system.settle()
+            depth += 1
+            if (machine.outcome or len(system.failed) > noted) and self._ends(
+                _path(source, answers.last, known), noted
+            ):
+                target = self.graph.end
+                break
+            if (ways is None and machine.ready) or depth > MOVES:
+                self._cut(f"{MOVES:,} moves" if depth > MOVES else f"{system.max_steps:,} steps")
+                break
+            movers = None if ways else system.movers()
+            onward = [*islice(ways or self._ways_of(movers or []), 2)]
+            if not onward:  # no answers could have led here
+                break
+            if len(onward) > 1 or taken > min(source.forced // 8, _STRIDE):
+                forced = source.forced + taken if len(onward) == 1 else 0
+                target = self._remember(Node(depth=depth, forced=forced, movers=movers), source, known)
+                break
+            [way] = onward
+        questions = [entry.question for entry in _since(answers.last, known) if entry.question is not None]
+        self.had_answers |= bool(questions)
+        if target:
+            tested = any(isinstance(question, Symbol) for question in questions)
+            target.arrivals.append(Edge(source, answers.last if tested else None))
+        source.left_out |= self.found.take_gaps()
+        self.work += 2 + taken + (machine.steps - steps) // 100 + (self.shapes.parts - parts) // 20
+
+    def _ends(self, path: Entry | None, noted: int) -> bool:
+        """After a fault the run can neither deadlock nor give a value, so only `everything` needs the rest."""
+        if self.system.machine.outcome:
+            self.found.add_end(path)
+            return True
+        return self._note_failures(path, noted) and not self.found.everything
+
+    def _remember(self, node: Node, source: Node, known: Entry | None) -> Node:
+        """The node of the state that the system is in: the given one, unless the state is known."""
+        system, machine = self.system, self.system.machine
+        state = State(system, self.shapes, self.exact)
+        self.work += len(state.key) // 30
+        self.found.note_conflict()
+        if (earlier := self.graph.nodes.setdefault(state.key, node)) is not node:
+            return earlier
+        node.path, node.copy = _path(source, system.answers.last, known), state.copy()
+        node.timers, node.failed = [join for _, join in machine.timers.values()], bool(system.failed)
+        if node.movers is None:
+            node.full = not (system.parked or node.timers)
+        elif self.reduce and len(node.movers) == len(system.parked) > 1:  # a timeout commutes with nothing
+            chosen = self._enough(state, node.depth)
+            node.movers, node.put_off = [*chosen], [mover for mover in system.parked if mover not in chosen]
+            node.full = not node.put_off
+        self._enqueue(node)
+        return node
+
+    def _enough(self, state: State, depth: int) -> dict[Process, None]:
+        """The process that came last is tried first, which keeps stories simple."""
+        parked = self.system.parked
+        seeds = [*islice(reversed(parked), _SEEDS)] if depth % _PATIENCE else [next(iter(parked))]
+        chosen = persistent.smallest(state, seeds)
+        if len(chosen) > 1 and not any(join.racy for join in state.joins) and self.certified():
+            chosen = seeds[:1]
+        return dict.fromkeys(chosen)
+
+
+def _since(last: Entry | None, known: Entry | None) -> list[Entry]:
+    """Latest first."""
+    found = []
+    while last and last is not known:
+        found.append(last)
+        last = last.before
+    return found
+
+
+def _path(source: Node, last: Entry | None, known: Entry | None) -> Entry | None:
+    """The whole run: that to a node, and what was decided since."""
+    path = source.path
+    for entry in reversed(_since(last, known)):
+        path = Entry(path, *entry[1:])
+    return path
+
+
+def _is_possible(edge: Edge) -> bool:
+    return edge.assumed is None or next(witnesses([], facts(edge.assumed)), None) is not None
