@@ -19,7 +19,7 @@ from lampi.running.interrupts import blocking, on_termination
 from lampi.running.options import ResumeOptions
 from lampi.temporal.cluster import Temporal, home_of
 from lampi.terminal import reserve_output, say
-from runtime.journal import batches
+from runtime.journal import batches, store
 from runtime.runs import Run
 
 
@@ -55,7 +55,7 @@ def command(
         }
         if batch := batches.find(run):
             _resume_batch(batch, cluster, quiet, cast(ResumeOptions, {**given, "approve": approve or None}))
-        cluster = cluster or home_of(run)
+        cluster = cluster or home_of(store.header_of(store.find(run)))
         with watching(quiet or as_json or cluster is not None, simulated=False) as watchers:
             options = cast(ResumeOptions, {**given, **watchers})  # click's options have these names
             if approve:
@@ -71,9 +71,10 @@ def command(
 
 
 def _resume_batch(id: str, cluster: Temporal | None, quiet: bool, given: ResumeOptions) -> NoReturn:
-    if cluster:
+    header = batches.plan_of(id).header
+    if cluster and not header.temporal:
         raise error("config", f"the batch {id} lives on this machine", hint="leave --temporal out")
-    write_lines(Batch.reopen(id, given, rebuild, None), None, quiet)
+    write_lines(Batch.reopen(id, given, rebuild, None), cluster or home_of(header), quiet)
 
 
 def _json(option: str, text: str) -> object:

@@ -65,6 +65,14 @@ class Job(NamedTuple):
     """For the calls that its run stopped at."""
 
 
+class Unreported(LampiError):
+    """A run went on elsewhere, and it is not known how far. Its line stays as it is, for a resume to find out."""
+
+    def __init__(self, diagnostic: Diagnostic, standing: Standing) -> None:
+        super().__init__(diagnostic)
+        self.standing = standing
+
+
 @define
 class Batch:
     program: Program
@@ -140,15 +148,15 @@ class Batch:
         fork = self.fork
         return batches.plan_of(fork).lineage if fork and batches.exists(fork) else ()
 
-    def record(self, stored: StoredProgram, temporal: str | None = None, namespace: str | None = None) -> None:
-        """Give a new batch its id, and save all its inputs. `each` closes the journal."""
+    def record(self, stored: StoredProgram, place: Callable[[Header], Header] = lambda header: header) -> None:
+        """Give a new batch its id, and save all its inputs. `place` says where it lives. `each` closes the journal."""
         id, fork = store.new_id(), self.fork
-        header = Header(stored, self.options, os.getcwd(), fork, temporal, namespace)
+        header = place(Header(stored, self.options, os.getcwd(), fork))
         self.plan = Plan(header, {}, [*self.earlier_batches(), id])
         self.journal = BatchJournal.create(id, self.plan, self.inputs)
 
-    def named_in(self, stop: BaseException) -> BaseException:
-        return name_in(stop, "batch", self.id, "lampi.resume_batch")
+    def named_in(self, stop: BaseException, owner: str = "lampi") -> BaseException:
+        return name_in(stop, "batch", self.id, f"{owner}.resume_batch")
 
     def options_for(self, input: Data) -> Options:
         """Raises LampiError if the program cannot run on this input."""
@@ -174,9 +182,12 @@ class Batch:
             await asyncio.gather(*workers, return_exceptions=True)
             raise
         finally:
-            if self.journal:
-                self.journal.close()
+            self.close()
         return [results[index] for index in range(len(results))]
+
+    def close(self) -> None:
+        if self.journal:
+            self.journal.close()
 
     def refused(self, problem: Diagnostic, standing: Standing) -> Result:
         status: Status = "stopped" if problem.kind == "interrupted" else "rejected"
@@ -196,6 +207,8 @@ class Batch:
             if stop.is_set():
                 raise error("interrupted", "the batch was interrupted before this input")
             result = await one(Job(number, input, standing, self._rulings.get(standing.run or "")))
+        except Unreported as problem:
+            return self.refused(problem.diagnostic, problem.standing)
         except LampiError as problem:
             result = self.refused(problem.diagnostic, standing)
             if standing.run:  # the run has not moved
@@ -216,6 +229,10 @@ class Batch:
 
     async def locally(self, rebuild: Rebuild, stop: asyncio.Event) -> list[Result]:
         """`rebuild` is for the programs of the runs that it forks."""
+        if self.plan and (address := self.plan.header.temporal):
+            self.close()
+            hint = f'use `lampi.Temporal("{address}").resume_batch(…)`'
+            raise error("config", f"the batch {self.id} lives on Temporal", hint=hint)
         if self.plan is None and runs.is_journalled(self.options, self.given):
             self.record(stored_form(self.program))
         return await _Local(self, rebuild).finish(stop)

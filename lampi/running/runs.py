@@ -77,9 +77,7 @@ def reopen(run: str | None, given: ResumeOptions, rebuild: Rebuild) -> Run:
     if isinstance(run, str) and (batch := batches.find(run)):
         raise error("config", f"{batch} is a batch, and not one run", hint=f'use `lampi.resume_batch("{batch}")`')
     id = find(run)
-    if ruling:  # a batch names each call after its run
-        ruling = ruling._replace(only=[call.removeprefix(f"{id}:") for call in ruling.only])
-    return go_on(id, ruling, given, rebuild)
+    return go_on(id, ruling and ruling.within(id), given, rebuild)
 
 
 def go_on(id: str, ruling: Ruling | None, given: Mapping[str, object], rebuild: Rebuild) -> Run:
@@ -101,7 +99,8 @@ def go_on(id: str, ruling: Ruling | None, given: Mapping[str, object], rebuild: 
         earlier = recording_of(id, header, history, rebuild)
         if header.line:
             batches.going_on(header.line, id)
-            if not (live.ledger or "budget" in changes or "budget" in history.changes):
+            had_its_own = "budget" in history.changes and not header.in_batch  # on Temporal it was only lent
+            if not (live.ledger or "budget" in changes or had_its_own):
                 batch = held.enter_context(closing(batches.BatchJournal(header.line.batch)))
                 ledger = earlier.options.changed(changes).ledger()
                 ledger.budget, ledger.spent = batch.budget_and_spent(apart_from=id)

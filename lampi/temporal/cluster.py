@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 from os import PathLike
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from attrs import evolve, field, frozen
 
 from calculus.diagnostics import error, install_hint
-from lampi.files import Runnable, program_of
+from lampi.files import Runnable, program_of, rebuild
 from lampi.running.batches import Batch, Listener, numbered
 from lampi.running.interrupts import Work, blocking, gently, name_in
 from lampi.running.options import ResumeOptions, RunOptions, refuse_unknown, ruling_of, settle
@@ -85,8 +86,7 @@ class Temporal:
         on_result: Listener | None = None,
         **options: Unpack[RunOptions],
     ) -> list[Result]:
-        work = partial(self.batching, Batch.of(program_of(source), numbered(inputs), options, on_result))
-        return blocking(work, lambda stop, results: stop)
+        return self._finish(Batch.of(program_of(source), numbered(inputs), options, on_result))
 
     async def abatch(
         self,
@@ -96,7 +96,18 @@ class Temporal:
         on_result: Listener | None = None,
         **options: Unpack[RunOptions],
     ) -> list[Result]:
-        return await gently(partial(self.batching, Batch.of(program_of(source), numbered(inputs), options, on_result)))
+        return await self._afinish(Batch.of(program_of(source), numbered(inputs), options, on_result))
+
+    def resume_batch(
+        self, batch: str | None = "last", *, on_result: Listener | None = None, **options: Unpack[ResumeOptions]
+    ) -> list[Result]:
+        """Finish a batch that was started from this machine."""
+        return self._finish(_reopened(batch, options, on_result))
+
+    async def aresume_batch(
+        self, batch: str | None = "last", *, on_result: Listener | None = None, **options: Unpack[ResumeOptions]
+    ) -> list[Result]:
+        return await self._afinish(_reopened(batch, options, on_result))
 
     def fetch(self, run: str | None) -> str:
         """Copy a run as it stands to the local journal, for `trace` and `replay`. Gives its id."""
@@ -143,8 +154,8 @@ class Temporal:
     async def batching(self, batch: Batch, stop: asyncio.Event) -> list[Result]:
         from lampi.temporal.batches import RemoteBatch
 
-        remote = await self._remote(stop, batch.given)
-        return await RemoteBatch(remote, batch).run()
+        with closing(batch):
+            return await RemoteBatch(await self._remote(stop, batch.given), batch).run()
 
     def serving(self, given: WorkerOptions, on_ready: Callable[["Cluster"], object] = lambda _: None) -> Work[None]:
         from runtime.temporal import worker
@@ -158,6 +169,13 @@ class Temporal:
             await worker.serve(cluster, activities, width, stop, partial(on_ready, cluster))
 
         return work
+
+    def _finish(self, batch: Batch) -> list[Result]:
+        work = partial(self.batching, batch)
+        return blocking(work, lambda stop, _: batch.named_in(stop, self._in_python), until_terminated=True)
+
+    async def _afinish(self, batch: Batch) -> list[Result]:
+        return await gently(partial(self.batching, batch), lambda stop, _: batch.named_in(stop, self._in_python))
 
     async def _start(
         self, source: Runnable, input: object, given: RunOptions, stop: asyncio.Event
@@ -184,16 +202,26 @@ class Temporal:
         return await Cluster.connect(self.address, self.namespace, self.task_queue, self.codec)
 
     def _interrupted(self, stop: BaseException, result: Result) -> BaseException:
-        return name_in(stop, "run", result.run, f'lampi.Temporal("{self.address}").resume')
+        return name_in(stop, "run", result.run, f"{self._in_python}.resume")
+
+    @property
+    def _in_python(self) -> str:
+        return f'lampi.Temporal("{self.address}")'
 
 
-def home_of(run: str) -> Temporal | None:
-    """The cluster that a run in the local journal lives on, if it is only a copy."""
-    header = store.header_of(store.find(run))
+def home_of(header: Header) -> Temporal | None:
+    """The cluster that a batch or a run of the local journal lives on, if any."""
     if header.temporal is None:
         return None
     cluster = Temporal(header.temporal, namespace=header.namespace)
     return evolve(cluster, codec=header.codec) if header.codec else cluster
+
+
+def _reopened(batch: str | None, given: ResumeOptions, on_result: Listener | None) -> Batch:
+    from lampi.temporal.remote import refuse_local
+
+    refuse_local(given)
+    return Batch.reopen(batch, given, rebuild, on_result)
 
 
 def _whole(run: str | None) -> str:

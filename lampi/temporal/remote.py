@@ -3,8 +3,8 @@
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from inspect import isawaitable
 from socket import gethostname
 
@@ -12,13 +12,15 @@ from attrs import define, evolve, field
 
 from calculus.diagnostics import Diagnostic, error
 from calculus.program import Program
+from cek.requests import Cost
 from lampi.running.options import ResumeOptions, RunOptions, recorded_options
 from lampi.running.result import Result
 from lampi.running.sources import is_team, printed_form, stored_form
 from runtime.ending import Ending
-from runtime.journal import store
+from runtime.journal import batches, store
+from runtime.journal.batches import Standing
 from runtime.journal.database import home
-from runtime.journal.header import StoredProgram
+from runtime.journal.header import Header, Line, StoredProgram
 from runtime.journal.log import Log
 from runtime.journal.records import Decided, Decision, End, Record
 from runtime.policy.standard import StandardPolicy
@@ -76,34 +78,43 @@ class Remote:
         found = await self.cluster.find(id)
         header, report = found.state.header, found.state.report
         changes = recorded_options(self.given)
+        ruling = ruling and ruling.within(id)
         if report is None:
             if changes or ruling:
                 hint = "resume it with no change to wait for it; Ctrl-C then stops it"
                 raise error("config", f"the run {id} is still going on", hint=hint)
             return await self.result(await self.follow(id, found.execution))
-        if _outgrown(found) or (report.status == "ok" and not ruling):
+        if is_outgrown(found) or (report.status == "ok" and not ruling):
             return await self.result(found)
-        if header.in_batch:
-            changes.setdefault("budget", 0)  # what it did not spend went back to the batch
-            changes["lent"] = False
-        history = found.state.history()
-        options = header.options({**history.changes, **changes})
-        records: list[Record] = []
-        policy = StandardPolicy(options, options.ledger(), Log(records.extend), history)
-        take_up(program_in(header.program), policy, changes, ruling)
-        policy.log.flush()
-        await self.cluster.require_worker()
-        execution = await self.cluster.resume(found, records)
-        return await self.result(await self.follow(id, execution))
+        with _on_the_batchs_budget(found, changes) as changes:
+            records = records_to_resume(found, changes, ruling)
+            await self.cluster.require_worker()
+            line = _line_here(header)
+            if line:
+                budget = header.options(changes).budget
+                batches.going_on(line, id, Standing(id, "running", Cost(usd=max(budget, report.cost.usd))))
+            result = await self.result(await self.follow(id, await self.cluster.resume(found, records)))
+            if line:
+                batches.going_on(line, id)  # from now on, the copy says how it stands
+            return result
+
+    @property
+    def keeps_copies(self) -> bool:
+        return self.given.get("journal") is not False
+
+    def marked(self, header: Header) -> Header:
+        """As living on this cluster."""
+        cluster = self.cluster
+        address, namespace = cluster.address, cluster.client.namespace
+        return evolve(header, temporal=address, namespace=namespace, task_queue=cluster.task_queue, codec=cluster.codec)
 
     async def result(self, found: Found) -> Result:
         header, report = found.state.header, found.report
         problem = report.error.within(header.program) if report.error else None
-        keeps_a_copy = self.given.get("journal") is not False
-        if keeps_a_copy:
+        if self.keeps_copies:
             await asyncio.to_thread(self.copy, found)  # it waits for the disk
-        if problem and _outgrown(found):
-            problem = evolve(problem, hint=await self._take_home(found) if keeps_a_copy else self._on_offer(found))
+        if problem and is_outgrown(found):
+            problem = evolve(problem, hint=await self._take_home(found) if self.keeps_copies else self._on_offer(found))
         ending = Ending(report.status, report.value, problem, pending=tuple(report.questions))
         program, options = program_in(header.program), header.first_options
         notes = dict.fromkeys([*report.notes, *found.state.keys.notes()])
@@ -126,10 +137,8 @@ class Remote:
             if not store.header_of(found.id).temporal:
                 return  # it has gone on here
             store.delete(found.id)
-        header, records = evolve(found.state.header, folder=os.getcwd()), found.state.records()
-        if not is_the_run:
-            cluster = self.cluster
-            header = evolve(header, temporal=cluster.address, namespace=cluster.client.namespace, codec=cluster.codec)
+        header, records = found.state.header, found.state.records()
+        header = evolve(header if is_the_run else self.marked(header), folder=os.getcwd(), line=_line_here(header))
         if found.state.report is None:
             going = Diagnostic("interrupted", "it was still going on, on Temporal")
             records.append(End("running", going.to_json(), found.state.history().cost, 0))
@@ -147,6 +156,36 @@ class Remote:
                     if decision is not None:
                         decisions.append(Decided(question.id, decision))
         return decisions
+
+
+def records_to_resume(found: Found, changes: Mapping[str, object], ruling: Ruling | None) -> list[Record]:
+    """What a local resume would add to a run before it went on."""
+    header, history = found.state.header, found.state.history()
+    options = header.options({**history.changes, **changes})
+    records: list[Record] = []
+    policy = StandardPolicy(options, options.ledger(), Log(records.extend), history)
+    take_up(program_in(header.program), policy, changes, ruling)
+    policy.log.flush()
+    return records
+
+
+def _line_here(header: Header) -> Line | None:
+    """A run's place in its batch, if that is in this machine's journal."""
+    return header.line if header.line and batches.exists(header.line.batch) else None
+
+
+@contextmanager
+def _on_the_batchs_budget(found: Found, changes: dict[str, object]) -> Iterator[dict[str, object]]:
+    """The changes for a resume of one run. What it was lent went back to its batch, so it has what that has left."""
+    header = found.state.header
+    if not header.in_batch:
+        yield changes
+    elif "budget" not in changes and (line := _line_here(header)):
+        with closing(batches.BatchJournal(line.batch)) as batch:
+            budget, spent = batch.budget_and_spent(apart_from=found.id)
+            yield {**changes, "budget": max(budget - spent, 0), "lent": False}
+    else:
+        yield {"budget": 0, **changes, "lent": False}
 
 
 async def _unless(stop: asyncio.Event, function: Callable[[Question], object], question: Question) -> Decision | None:
@@ -177,7 +216,7 @@ async def _unless(stop: asyncio.Event, function: Callable[[Question], object], q
     return asking.result()
 
 
-def _outgrown(found: Found) -> bool:
+def is_outgrown(found: Found) -> bool:
     """Whether Temporal has no room for the rest of a run, which can then go on only here."""
     report = found.state.report
     return report is not None and report.stopped_for("limit")

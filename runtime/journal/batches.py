@@ -58,7 +58,7 @@ class BatchJournal:
     """The right to go on with a batch, and to spend its budget. Only one process or thread has it at a time."""
 
     def __init__(self, id: str) -> None:
-        self.id = id
+        self.id, self._open = id, True
         with explained(f"batch {id}"):
             self._database = database()
             if not self._database.locks.take(id):
@@ -98,13 +98,16 @@ class BatchJournal:
             self._database.write(_SET_LINE, (*_encode_standing(standing), self.id, number))
 
     def close(self) -> None:
-        self._database.locks.release(self.id)
+        if self._open:
+            self._open = False
+            self._database.locks.release(self.id)
 
 
-def going_on(line: Line, run: str) -> None:
-    """Call it before a run of a batch is resumed, and before one starts outside this journal."""
+def going_on(line: Line, run: str, elsewhere: Standing | None = None) -> None:
+    """Call it before a run of a batch is resumed. One that goes on `elsewhere` is charged all that it may spend."""
+    standing = _encode_standing(elsewhere) if elsewhere else (run, None, None)
     with explained(f"batch {line.batch}"):
-        database().write(_SET_LINE, (run, None, None, *line))
+        database().write(_SET_LINE, (*standing, *line))
 
 
 def batch_ids() -> list[str]:

@@ -100,6 +100,7 @@ class Header:
     temporal: str | None = None
     """If this is only a copy, the address of the cluster that the run lives on."""
     namespace: str | None = None
+    task_queue: str | None = None
     codec: str | None = None
     """The payload codec of that cluster, as `module:name`."""
     in_batch: bool = False
@@ -124,6 +125,7 @@ class Header:
             "fork": self.fork,
             "temporal": self.temporal,
             "namespace": self.namespace,
+            "task_queue": self.task_queue,
             "codec": self.codec,
             "batch": self.in_batch,
             "line": self.line and list(self.line),
@@ -148,6 +150,7 @@ class Header:
             fork=data.get("fork"),
             temporal=data.get("temporal"),
             namespace=data.get("namespace"),
+            task_queue=data.get("task_queue"),
             codec=data.get("codec"),
             in_batch=data.get("batch", False),
             line=Line(*data["line"]) if "line" in data else None,

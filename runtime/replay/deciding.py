@@ -21,6 +21,10 @@ class Ruling(NamedTuple):
     only: Collection[str] = ()
     """The ids of the calls that it is for. With none, it is for every waiting call that it suits."""
 
+    def within(self, run: str) -> "Ruling":
+        """A batch names each call after its run."""
+        return self._replace(only=[call.removeprefix(f"{run}:") for call in self.only])
+
     def suits(self, use: Use) -> bool:
         return self.verb == "decline" or (self.verb == "answer") == use.tool.human
 

@@ -112,10 +112,9 @@ class Cluster:
     async def start(self, state: State) -> str:
         """Gives the id of the execution."""
         id = state.id
-        if len(blob := state.to_bytes()) > RECORD:
-            raise too_large("the run, with its input,", len(blob), RECORD)
+        check_size(state)
         await self.require_worker()
-        parcel, pages = parcels.wrap(blob, "start", status=RUNNING)
+        parcel, pages = parcels.wrap(state.to_bytes(), "start", status=RUNNING)
         with self._explained():
             try:
                 handle = await self.client.start_workflow(
@@ -170,6 +169,16 @@ class Cluster:
                 about = await self.client.get_workflow_handle(claim).describe(rpc_timeout=_timeout())
                 return str(await about.memo_value("by"))
         return None
+
+    async def has(self, id: str) -> bool:
+        with self._explained():
+            try:
+                await self.client.get_workflow_handle(id).describe(rpc_timeout=_timeout())
+            except RPCError as problem:
+                if _is_no_such_run(problem):
+                    return False
+                raise
+        return True
 
     async def find(self, id: str, fresh: bool = False) -> Found:
         """A run as it stands. If it is going on, its records are up to date only with `fresh`, which asks a worker."""
@@ -287,7 +296,7 @@ class Cluster:
         return error("config", problem, hint=hint)
 
     def _failure(self, problem: RPCError, id: str | None) -> LampiError:
-        if id and problem.status == RPCStatusCode.NOT_FOUND and "amespace" not in problem.message:
+        if id and _is_no_such_run(problem):
             hint = "give its whole id; Temporal forgets a run that has ended after the namespace's retention period"
             return error("config", f"Temporal at {self.address} has no run `{id}`", hint=hint)
         return error("config", f"Temporal at {self.address}: {problem.message}")
@@ -306,8 +315,17 @@ class _Next(NamedTuple):
     execution: str
 
 
+def check_size(state: State) -> None:
+    if state.size > RECORD:
+        raise too_large("the run, with its input,", state.size, RECORD)
+
+
 def _is_calling(about: WorkflowExecutionDescription) -> bool:
     return any(call.HasField("last_started_time") for call in about.raw_description.pending_activities)
+
+
+def _is_no_such_run(problem: RPCError) -> bool:
+    return problem.status == RPCStatusCode.NOT_FOUND and "amespace" not in problem.message
 
 
 def _timeout() -> timedelta:

@@ -12,9 +12,13 @@ import pexpect
 import pytest
 
 import lampi
+from calculus.diagnostics import error
 from lampi.batches import abatch, batch
-from tests.servers.provider import Say, echo
+from runtime.journal import batches
+from runtime.temporal.client import Cluster
+from tests.servers.provider import Refuse, Say, echo
 from tests.temporal import support
+from tests.temporal.conftest import DECLARED
 
 AGENT = 'agent a { system: "Answer.", model: "claude-opus-5-6", max_tokens: 100 }\n'
 PICKY = AGENT + 'let main x = if x == "bad" then fail "no" else a x'
@@ -85,6 +89,59 @@ def test_ctrl_c_still_gives_every_line(place, provider, write):
         *[("stopped", True)] * 2,
         *[("stopped", False)] * 3,
     ]
+
+
+@pytest.mark.temporal
+def test_a_batch_whose_client_was_killed_is_finished_within_its_budget(cluster, provider, cli, write):
+    hold = threading.Event()
+    provider.script = lambda seen: Say(seen.text, usage=(10, 100), hold=hold if seen.text in "12" else None)
+    inputs = write("in.jsonl", "".join(f'"{number}"\n' for number in range(5)))
+    command = [sys.executable, "-P", "-m", "lampi", "run", write("p.lampi", PICKY), "--inputs", inputs]
+    options = "--temporal", cluster.address, "--max-in-flight", "2", "--budget", "1"
+    with subprocess.Popen([*command, *options], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as child:
+        provider.wait_for(3)
+        child.kill()
+    with pytest.raises(lampi.LampiError, match="lives on Temporal"):
+        lampi.resume_batch()
+    with pytest.raises(lampi.LampiError, match=f"lives at {cluster.address}"):
+        lampi.Temporal(cluster.address.replace("127.0.0.1", "localhost")).resume_batch()
+    hold.set()
+    call = lampi.recording(next(iter(batches.standings(batches.named("last")).values())).run).history.cost.usd
+    short = cli("resume", "last", "--budget", 3 * call, "--json").lines
+    assert [line["status"] for line in short] == ["ok"] * 3 + ["stopped"] * 2 and len(provider.requests) == 3
+    results = cluster.resume_batch(short[0]["batch"], budget=1)
+    assert [result.value for result in results] == [*"01234"] and len(provider.requests) == 5
+    assert sum(result.cost.usd for result in results) == 5 * call
+
+
+@pytest.mark.temporal
+def test_a_resumed_batch_decides_calls_alone_and_goes_on_after_an_outage(cluster, provider, cli, tmp_path):
+    provider.script = lambda seen: Refuse(529, retry_after=0) if seen.text == "c" else echo(seen)
+    notes = tmp_path / "notes"
+    source = f'{DECLARED}{AGENT}let main x = note ("{notes}", try a x catch e -> raise e)'
+    a, b, c = cluster.batch(source, ["a", "b", "c"], attempts=1)
+    assert [a.status, b.status, c.status] == ["stopped", "stopped", "failed"]
+    provider.script = echo
+    results = cluster.resume_batch(a.batch, approve=True, only=b.pending[0].id)
+    assert [(result.status, len(result.pending)) for result in results] == [("stopped", 1), ("ok", 0), ("stopped", 1)]
+    assert cli("resume", a.run, "--approve", "--only", a.pending[0].id).stdout == "echo(a)\n"
+    assert [line["status"] for line in cli("resume", a.batch, "--approve", "--json").lines] == ["ok"] * 3
+    assert notes.read_text().split() == ["echo(b)", "echo(a)", "echo(c)"] and len(provider.requests) == 4
+
+
+@pytest.mark.temporal
+def test_a_line_is_started_again_only_if_it_never_reached_temporal(cluster, provider, monkeypatch):
+    async def lose(self, state):
+        if state.header.first_options.input == "reached":
+            await start(self, state)
+        raise error("config", "no answer")
+
+    start = Cluster.start
+    with monkeypatch.context() as patch:
+        patch.setattr(Cluster, "start", lose)
+        assert [result.status for result in cluster.batch(PICKY, ["reached", "lost"])] == ["rejected"] * 2
+    assert [result.value for result in cluster.resume_batch()] == ["echo(reached)", "echo(lost)"]
+    assert len(provider.requests) == 2
 
 
 def test_the_cap_on_calls_is_for_the_whole_batch(keyed):

@@ -117,7 +117,7 @@ def test_nothing_changes_when_a_run_continues_as_new(serve_here, limits, keyed):
     assert result.cost.calls == 4 and result.cost.usd == 4 * lampi.run(AGENT + 'let main = a "x"').cost.usd
     assert support.executions(cluster, result.run) > 4
 
-    forever = AGENT + 'let rec f x = f (a x)\nlet main = try timeout 2 (\\_. f "x") catch e -> e.kind'
+    forever = AGENT + 'let rec f x = f (a x)\nlet main = try timeout 1 (\\_. f "x") catch e -> e.kind'
     result = cluster.run(forever)
     assert result.value == "timeout" and support.executions(cluster, result.run) > 1
 

@@ -1,4 +1,4 @@
-"""The rules of a local run hold on Temporal: overlap, timeouts, stops, outages and simulation."""
+"""The rules of a local run hold on Temporal: overlap, timeouts, stops and outages."""
 
 import asyncio
 import threading
@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from tests.servers.provider import Say, echo
+import lampi
+from tests.servers.provider import Refuse, Say, echo
 from tests.temporal import support
 from tests.temporal.test_limits import AGENT
 
@@ -106,3 +107,16 @@ def test_a_stop_lets_a_tool_that_has_begun_finish(serve_here):
     stopped = asyncio.run(stop_it())
     assert stopped.error.kind == "interrupted" and paid == [1]
     assert cluster.resume(stopped.run).value == 2 and paid == [1, 2]
+
+
+def test_an_outage_decides_no_vote_and_a_resume_goes_on(serve_here, keyed):
+    def voting(seen):
+        return '{"answer": "yes"}' if "For" in seen.system else '{"answer": "no"}'
+
+    keyed.script = lambda seen: Refuse(529, retry_after=0) if "Away" in seen.system else voting(seen)
+    voters = [lampi.Lam(f"v{n}", prompt) for n, prompt in enumerate(["For.", "For.", "Against.", "Away.", "Away."])]
+    cluster = serve_here()
+    failed = cluster.run(lampi.Vote(voters, ["yes", "no"]).program(), "q", attempts=1)
+    assert failed.error.kind == "provider"
+    keyed.script = voting
+    assert "no" in str(cluster.resume(failed.run).value) and len(keyed.requests) == 7

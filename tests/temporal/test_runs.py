@@ -342,7 +342,7 @@ def test_calls_keep_the_rules_of_a_local_run(serve_here, provider, monkeypatch):
 
 def test_a_batch_gives_a_call_less_room_only_when_it_has_no_more(serve_here, provider, monkeypatch):
     limits = []
-    monkeypatch.setattr(provider, "script", lambda seen: limits.append(seen.limit) or Say("ok", usage=(0, 1000)))
+    monkeypatch.setattr(provider, "script", lambda seen: limits.append(seen.limit) or Say("ok", usage=(1, 1000)))
     source = "agent a { price: {input: 0, output: 1000} }\nlet main x = a x"
     results = serve_here(allow_prices=True).batch(source, [1, 2, 3, 4], budget=17)
     assert ([result.status for result in results], limits) == (["ok"] * 4, [16_000, 16_000, 15_000, 14_000])
