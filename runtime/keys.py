@@ -105,6 +105,8 @@ class StandIns:
         """With `unsealed`, the stand-ins of the first release are turned back too."""
         self.missing: set[str] = set()
         """The variables whose stand-ins `reveal` had to leave."""
+        self.were_met = False
+        """By `reveal`."""
         self._run, self._unsealed = run, unsealed
         self._keys = Keys(dummies=False)
         self._end = f" {run[-8:]}]".encode()
@@ -122,6 +124,7 @@ class StandIns:
     def reveal(self, data: bytes) -> bytes:
         if not self.are_in(data):
             return data
+        self.were_met = True
         return re.sub(rb'\[([^\s"\\\[]+)(?: ([0-9a-f]{16}))?' + re.escape(self._end), self._key_for, data)
 
     def notes(self) -> list[str]:

@@ -65,7 +65,7 @@ class Execution:
 
     async def run(self) -> None:
         """Afterwards the state has a report, unless the run is to go on in a new execution."""
-        history = self._read_history()
+        history = self.state.history()
         self._log.cost, self._log.notes = history.cost, list(history.notes)
         try:
             ending = await self._go_on(history)
@@ -80,14 +80,6 @@ class Execution:
             ending = Ending("stopped", error=too_large("the record of the run", size, RECORD).diagnostic)
         if ending:
             self._report(ending)
-
-    def _read_history(self) -> History:
-        history = self.state.history()
-        if self.state.keys.missing:  # requests may now differ by a key
-            history.notes += self.state.keys.notes()
-            for done in history.dones:
-                done.mark = None
-        return history
 
     async def _go_on(self, history: History) -> Ending | None:
         header = self.state.header

@@ -165,7 +165,12 @@ class State:
         return [record for chunk in self.chunks for record in self.records_in(chunk)]
 
     def history(self) -> History:
-        return History.of(self.records())
+        history = History.of(self.records())
+        history.notes += self.keys.notes()
+        if self.keys.were_met:  # requests may differ by a key between a worker and its client
+            for done in history.dones:
+                done.mark = None
+        return history
 
     def _encoded_header(self) -> bytes:
         self._header_bytes = self._header_bytes or encode(self.header.to_data(), None)

@@ -385,3 +385,13 @@ def test_a_worker_makes_spans_for_calls_and_tools(spans, serve_here):
     source = 'tool shout : Text -> Text { python: "shout" }\nagent a { system: "" }\nlet main x = shout (a x)'
     assert cluster.run(source, "x").ok
     assert [span.attributes["gen_ai.operation.name"] for span in spans()] == ["chat", "execute_tool"]
+
+
+def test_a_client_without_the_key_resumes_a_run_that_handled_it(cluster, provider):
+    source = """tool leak : Text -> Text { python: "cluster_tools:leak", readonly: true }
+        agent a { system: "Answer." }
+        let main = length (a (a (leak "")))"""
+    provider.script = ["one", Refuse(400), "three"]
+    failed = cluster.run(source)
+    assert failed.status == "failed" and cluster.resume(failed.run).value == 5
+    assert provider.requests[0].text == f"the key is {KEY}"
