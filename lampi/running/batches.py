@@ -290,9 +290,9 @@ class _Local:
             self._ledger.spent = spent  # a run adds what it has spent, and this has been counted
 
     def _fork_for(self, job: Job) -> Recording | None:
-        """The run that had the same input, if a batch is forked."""
+        """The run that had the same input, if a batch is forked. Raises LampiError if a single run was, and is gone."""
         run = self._forked_runs.get(self._kin.get(job.number, "")) if self._forked_runs is not None else self._fork
-        return open_recording(run, self._rebuild, with_keys=True) if run and store.exists(run) else None
+        return open_recording(run, self._rebuild, with_keys=True) if run else None
 
     @cached_property
     def _kin(self) -> dict[int, str]:

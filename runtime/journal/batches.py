@@ -224,10 +224,11 @@ def summary(id: str) -> Summary:
 def delete(*ids: str) -> None:
     """Runs, and batches with all their runs. A batch remembers that a deleted run had begun, and what it had spent."""
     batches, owner = set(batch_ids()), owners()
+    staying = batches.difference(ids)
     for id in ids:
         if id in batches:
             _delete_batch(id)
-        elif owner.get(id) in batches.difference(ids):
+        elif owner.get(id) in staying:
             _delete_run(owner[id], id)
     store.delete(*[id for id in ids if id not in batches])
 

@@ -47,8 +47,8 @@ def statuses(text):
     return [line["status"] for line in lines(text)]
 
 
-def held_at_the_third(spawn, sent):
-    child = spawn("run", "p.lampi", "--inputs", "in.jsonl", "--max-in-flight", "1", HOLD="n2")
+def held_at_the_third(spawn, sent, *more):
+    child = spawn("run", "p.lampi", "--inputs", "in.jsonl", "--max-in-flight", "1", *more, HOLD="n2")
     while "n2" not in sent():
         assert child.poll() is None, child.communicate()
         time.sleep(0.01)
@@ -195,3 +195,12 @@ def test_damage_to_one_input_leaves_the_others(home, spawn, cli, sent):
         database.execute("update batch_inputs set data = ? where line = 9", (b'["someone else"]',))
     *_, before, damaged = lines(cli("resume").stdout)
     assert (before["status"], sent()) == ("ok", NAMES[:-1]) and "is damaged" in damaged["error"]["message"]
+
+
+def test_a_batch_starts_nothing_once_the_one_run_that_it_forks_is_gone(spawn, cli, sent):
+    earlier = cli("run", "p.lampi", "n7", "--json").report["run"]
+    child = held_at_the_third(spawn, sent, "--fork", earlier)
+    child.kill()
+    child.wait()
+    cli("runs", "--delete", earlier)
+    assert (statuses(cli("resume").stdout)[3:], sent()) == (["rejected"] * 5, ["n0", "n1", "n2", "n7"])
