@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from math import isfinite
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
@@ -33,6 +33,7 @@ from runtime.tools.python_types import PythonType
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
+    from lampi.running.streams import Stream
     from proofs.explore import Verdict
 
 Part: TypeAlias = "Step | Function"
@@ -127,9 +128,24 @@ class Step(ABC):
 
     def resume(self, run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
         """Go on with a run of this team, lending it the Python functions again."""
-        _, own_functions = self._drafted()
-        options["tools"] = {**own_functions, **(options.get("tools") or {})}
-        return runs.unless_interrupted(runs.finish(runs.reopen(run, options, from_stored)))
+        return runs.unless_interrupted(runs.finish(self._reopen(run, options)))
+
+    async def aresume(self, run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
+        from lampi.running.streams import let_stop
+
+        await let_stop()
+        return await runs.afinish(self._reopen(run, options))
+
+    def stream(self, input: object = None, **options: Unpack[RunOptions]) -> "Stream":
+        """`arun`, for `async for`: each `Event`, and last the `Result`."""
+        from lampi.running.streams import Stream
+
+        return Stream(partial(self._start, input, options))
+
+    def stream_resume(self, run: str | None = "last", **options: Unpack[ResumeOptions]) -> "Stream":
+        from lampi.running.streams import Stream
+
+        return Stream(partial(self._reopen, run, options))
 
     def verify(self, input: object = None, **options: Unpack[VerifyOptions]) -> "Verdict":
         from proofs.explore import verify
@@ -163,6 +179,11 @@ class Step(ABC):
         text, own_functions = self._drafted()
         options["tools"] = {**own_functions, **(options.get("tools") or {})}
         return runs.start(_loaded(text), () if input is None else self._given(input), options, from_stored)
+
+    def _reopen(self, run: str | None, options: ResumeOptions) -> Run:
+        _, own_functions = self._drafted()
+        options["tools"] = {**own_functions, **(options.get("tools") or {})}
+        return runs.reopen(run, options, from_stored)
 
 
 _loaded = lru_cache(maxsize=64)(from_text)

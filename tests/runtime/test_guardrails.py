@@ -21,9 +21,9 @@ otherwise: {type: tool, name: sorry, python: "post:sorry"}
 """
 
 
-def send(to: str):
+def send(input: str):
     with open("sent", "a") as file:
-        file.write(to)
+        file.write(input)
     return "sent"
 
 
