@@ -27,9 +27,10 @@ from runtime.loop import PrivateLoop
 from runtime.options import Options
 from runtime.policy.routes import endpoint_of, tariff_of
 from runtime.policy.standard import StandardPolicy
+from runtime.replay import paused
 from runtime.replay.deciding import Ruling
 from runtime.replay.recording import Recording
-from runtime.replay.resuming import take_up
+from runtime.replay.resuming import take_up, take_up_paused
 from runtime.world import LiveObjects, LocalWorld
 
 if TYPE_CHECKING:
@@ -123,7 +124,11 @@ class Run:
             run.log.write(record)
         if not earlier.history.dones:  # a server may be why it never began
             run._unchecked = run._served(preflight.declared(run.program))
-        follower = take_up(run.program, run.policy, changes, ruling)
+        machine = paused.take(journal.digest)
+        if machine and machine.max_steps == options.max_steps:
+            follower = take_up_paused(machine, run.policy, changes, ruling)
+        else:
+            follower = take_up(run.program, run.policy, changes, ruling)
         run.machine = follower.machine
         run.driver = Driver(run.machine, run.policy, run.world, follower.out.values())
         return run
@@ -224,6 +229,7 @@ class Run:
         self.log.store = journal.try_to_store  # the run must wind down, whether or not that can be recorded
         with self.held, closing(journal):
             ending = self.driver.close()
+            paused.keep(journal.digest, self.machine, ending, self.policy)
         if journal.trouble and self.machine.outcome is None:
             return Ending("stopped", error=journal.trouble)
         if journal.trouble and not journal.is_whole:

@@ -30,7 +30,7 @@ def open_recording(run: str | None, rebuild: Rebuild, with_keys: bool = False) -
     from runtime.journal import store
 
     id = find(run)
-    header, history, _ = store.read(id, with_keys)
+    header, history, *_ = store.read(id, with_keys)
     return recording_of(id, header, history, rebuild)
 
 

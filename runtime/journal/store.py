@@ -12,6 +12,7 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import blake2b
 from typing import NamedTuple
 
 from calculus.diagnostics import Diagnostic, LampiError, error
@@ -87,6 +88,7 @@ class Contents(NamedTuple):
     header: Header
     history: History
     rows: int
+    digest: blake2b
 
 
 def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Contents:
@@ -96,6 +98,7 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
     """
     stand_ins, packer = StandIns(id, unsealed=True), packer or Packer()
     header, history, masked = None, History(), False
+    digest = blake2b()
     with explained(f"run {id}"):
         stored = _rows_of(id)
         rows = stored.all()
@@ -106,6 +109,7 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
             if stand_ins.are_in(data):
                 masked = True
                 data = stand_ins.reveal(data) if with_keys else data
+            digest.update(data)
             if header is None:
                 header = _header_in(data, packer)
             else:
@@ -120,7 +124,7 @@ def read(id: str, with_keys: bool = False, packer: Packer | None = None) -> Cont
         for done in history.dones:
             done.mark = None
     history.notes += stand_ins.notes()
-    return Contents(header, history, len(rows))
+    return Contents(header, history, len(rows), digest)
 
 
 def header_of(id: str) -> Header:
@@ -163,11 +167,11 @@ def _header_in(row: bytes, packer: Packer) -> Header:
 class Journal:
     """The right to add to a run. Only one process or thread has it at a time."""
 
-    def __init__(self, id: str, rows: Rows, packer: Packer, count: int) -> None:
+    def __init__(self, id: str, rows: Rows, packer: Packer, count: int, digest: blake2b) -> None:
         self.id = id
         self.trouble: Diagnostic | None = None
         """Why a write failed, if one did."""
-        self._rows, self._packer, self._count = rows, packer, count
+        self._rows, self._packer, self._count, self._digest = rows, packer, count, digest
         self._stand_ins = StandIns(id)
         self._unsaved: list[Row] = []  # later rows may refer to their texts, so they go first
         self._open = True
@@ -177,7 +181,7 @@ class Journal:
         """A fork has the `family` of its earlier run, and is never without what it `inherited`."""
         with explained("a new run"), _taken(id) as opened, opened.transaction() as connection:
             rows = Rows.create(opened, connection, id, header.line)
-            journal = Journal(id, rows, Packer(), 0)
+            journal = Journal(id, rows, Packer(), 0, blake2b())
             data = header.to_data()
             if header.program.packed_library:
                 del data["library"]
@@ -193,9 +197,14 @@ class Journal:
     def reopen(id: str) -> tuple["Journal", Header, History]:
         with explained(f"run {id}"), _taken(id):
             packer = Packer()
-            header, history, count = read(id, with_keys=True, packer=packer)
+            header, history, count, digest = read(id, with_keys=True, packer=packer)
             packer.catch_up()
-            return Journal(id, _rows_of(id), packer, count), header, history
+            return Journal(id, _rows_of(id), packer, count, digest), header, history
+
+    @property
+    def digest(self) -> bytes:
+        """Of all that the run has recorded."""
+        return self._digest.digest()
 
     @property
     def is_whole(self) -> bool:
@@ -225,7 +234,9 @@ class Journal:
             self._rows.database.locks.release(self.id)
 
     def _next_row(self, data: object) -> Row:
-        row = Row.of(self._count, self._stand_ins.hide(json_bytes(self._packer.pack(data))))
+        packed = json_bytes(self._packer.pack(data))
+        row = Row.of(self._count, self._stand_ins.hide(packed))
+        self._digest.update(packed)
         self._count += 1
         return row
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from calculus.program import Program
+from cek.machine import Machine
 from cek.requests import Ask, Fault, Request, Timer, Use
 from runtime.identity import name_of
 from runtime.journal import records as r
@@ -27,12 +28,28 @@ def take_up(program: Program, policy: StandardPolicy, changes: Mapping[str, obje
     if outcome := follower.machine.outcome:
         causes = to_retry(outcome, past, program, options)
         again = list(dict.fromkeys([*causes, *again])) if causes else []
-    decided = ruling.on(waiting_calls(follower, history)) if ruling else []
-    recorded = options.to_data()
+    _record_resume(follower, policy, changes, ruling)
+    return _rewound(program, policy, again, renumbered) if again else follower
+
+
+def take_up_paused(
+    machine: Machine, policy: StandardPolicy, changes: Mapping[str, object], ruling: Ruling | None
+) -> Follower:
+    """`take_up`, for a machine that already stands where the record ends, with nothing to retry."""
+    follower = Follower(machine, policy.history)
+    follower.out = {id: call.request for id, call in machine.calls.items() if call.request}
+    _record_resume(follower, policy, changes, ruling)
+    return follower
+
+
+def _record_resume(
+    follower: Follower, policy: StandardPolicy, changes: Mapping[str, object], ruling: Ruling | None
+) -> None:
+    decided = ruling.on(waiting_calls(follower, policy.history)) if ruling else []
+    recorded = policy.options.to_data()
     _record(policy, r.Resumed({name: recorded[name] for name in changes}))
     for decision in decided:
         _record(policy, decision)
-    return _rewound(program, policy, again, renumbered) if again else follower
 
 
 def catch_up(follower: Follower, policy: StandardPolicy) -> Iterator[Exchange | None]:

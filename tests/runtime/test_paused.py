@@ -1,0 +1,105 @@
+"""A long conversation is not replayed at each turn, and no one can tell but by the time."""
+
+import asyncio
+
+import pytest
+
+import lampi
+from lampi import Lam, LampiError, Swarm, Tool
+from runtime.options import Options
+from runtime.replay import paused
+
+SOURCE = """
+tool user : Text -> Text { human: true }
+tool act : Text -> Text { python: "act", approval: true }
+shared heard = []
+agent screen -> Bool {}
+agent clerk {}
+let reply text =
+  try (assert (screen text); if text == "act" or text == "slip" then act text else clerk text) catch err -> err.kind
+let main = Y_100 (\\again said.
+  let text = user said in
+  if text == "bye" then said else (update heard (\\all. all ++ [text]); again (reply text))) "Hello."
+"""
+
+
+def act(text):
+    assert text == "act"
+    return "done"
+
+
+def model(call):
+    return call.text != "rude" if call.agent == "screen" else call.text.upper()
+
+
+LIVE = {"model": model, "tools": {"act": act}}
+
+
+@pytest.fixture
+def machines(monkeypatch):
+    """One item for each machine that is made."""
+    made, make = [], Options.machine
+    monkeypatch.setattr(Options, "machine", lambda *arguments: made.append(1) or make(*arguments))
+    return made
+
+
+def long_run():
+    answers = iter(["hi"] * paused.LONG)
+    run = lampi.run(SOURCE, ask=lambda _: next(answers, ...), **LIVE).run
+    return lampi.resume(run, answer="first", **LIVE).run
+
+
+def test_a_kept_machine_does_what_a_replay_does(machines, monkeypatch):
+    def converse():
+        run, seen = long_run(), []
+        machines.clear()
+        for said in ["a", "rude", "act", True, "slip", True, "act", False, "b", "bye"]:
+            result = lampi.resume(run, **{"approve" if isinstance(said, bool) else "answer": said}, **LIVE)
+            seen.append((result.status, result.store, [(call.id, call.argument) for call in result.pending]))
+        made = len(machines)
+        assert lampi.replay(run).store == result.store and result.value == "B"
+        return seen, made
+
+    seen, made = converse()
+    monkeypatch.setattr(paused, "MOST", 0)
+    assert made == 0 and converse() == (seen, 10)
+    assert [waits[0][1] for _, _, waits in seen[:6]] == ["A", "assert", "act", "done", "slip", "tool"]
+
+
+def test_the_journal_counts_when_another_process_has_gone_on(spawn, write):
+    source = """
+    tool user : Text -> Text { human: true }
+    let main = Y_100 (\\again all. again (all ++ user all)) "" """
+    answers = iter("." * paused.LONG)
+    run = lampi.run(write("talk.lampi", source), ask=lambda _: next(answers, ...)).run
+    lampi.resume(run, answer="a")
+    spawn("resume", run, "--answer", '"b"').communicate()
+    assert lampi.resume(run, answer="c").pending[0].argument == "." * paused.LONG + "abc"
+
+
+def test_a_refused_answer_and_a_new_limit_have_their_usual_effect():
+    run = long_run()
+    with pytest.raises(LampiError, match="cannot be the result"):
+        lampi.resume(run, answer=3, **LIVE)
+    assert lampi.resume(run, answer="a", **LIVE).pending[0].argument == "A"
+    with pytest.raises(LampiError, match="no call of this run waits"):
+        lampi.resume(run, answer="b", max_steps=50, **LIVE)
+
+
+def test_a_python_team_streams_and_resumes_with_its_own_functions():
+    def stock(item: str) -> int:
+        return 3
+
+    def clerk(call):
+        asks = call.messages[-1]["role"] == "user"
+        return lampi.Reply(uses=[{"id": "1", "name": "stock", "arguments": '{"item": "hat"}'}]) if asks else call.text
+
+    async def converse():
+        team = Swarm([Lam("clerk", tools=[stock])], user=Tool("user", human=True))
+        first = [event async for event in team.stream("Hats?", model=clerk)]
+        second = [event async for event in team.stream_resume(first[-1].run, answer="Sure?", model=clerk)]
+        for events in first, second:
+            assert ("result", "stock") in [(event.kind, event.name) for event in events[:-1]]
+        return await team.aresume(first[-1].run, decline=True, model=clerk)
+
+    assert asyncio.run(converse()).value["answer"] == "3"
