@@ -1,4 +1,4 @@
-"""What can be known of a program before it runs: its type, its effects, whether it can race, and what it may cost.
+"""What can be known of a program before it runs: its type, its effects, whether it can race or deadlock, and its cost.
 
 Types come from `inference`. The rest comes from `flow`, which is imported only for a program that needs it.
 """
@@ -139,6 +139,7 @@ def check(
     for the agents that name none.
     """
     from calculus.check import report
+    from calculus.check.deadlock import possible_deadlocks
 
     typed, namer = _typed(program, term), Namer()
     if typed.impossible_test:
@@ -152,10 +153,13 @@ def check(
     analysis = _follow(typed.inference, subject, inputs, conflicts, assumed_tokens, prices, model=model)
     if analysis is None:
         reasons = (_too_much(subject),)
-        return report.Report(shown, namer.signature(found), ("unknown",), reasons, report.Bound(unbounded=reasons))
+        return report.Report(
+            shown, namer.signature(found), ("unknown",), reasons, report.Bound(unbounded=reasons), reasons
+        )
     cost = report.bound(analysis, assumed_tokens, bool(inputs))
     reasons_found = *analysis.found.conflicts, *analysis.found.reasons
-    return report.Report(shown, namer.signature(found), report.effects(analysis), reasons_found, cost)
+    deadlocks = possible_deadlocks(analysis, subject.span)
+    return report.Report(shown, namer.signature(found), report.effects(analysis), reasons_found, cost, deadlocks)
 
 
 @limits.deep()

@@ -47,6 +47,13 @@ class Report:
     reasons: tuple[Diagnostic, ...]
     """Why the certificate is withheld."""
     cost: Bound
+    deadlocks: tuple[Diagnostic, ...]
+    """Where and why freedom from deadlock is not proved."""
+
+    @property
+    def deadlock_free(self) -> bool:
+        """No run ends as a deadlock, whatever the schedule and the answers, and whichever calls fail."""
+        return not self.deadlocks
 
     @property
     def confluent(self) -> bool:
@@ -61,6 +68,8 @@ class Report:
             "effects": list(self.effects),
             "confluent": self.confluent,
             "reasons": [_with_places(reason) for reason in self.reasons],
+            "deadlock_free": self.deadlock_free,
+            "deadlocks": [_with_places(reason) for reason in self.deadlocks],
             "cost": {
                 **cost.figures(),
                 "agents": {name: bound.figures() for name, bound in cost.agents.items()},
@@ -81,8 +90,7 @@ class Report:
         yield f"type       {self.type}"
         yield f"effects    {', '.join(self.effects) or 'none'}"
         yield "confluent  " + ("not proved" if self.reasons else "yes: the same answers give the same outcome")
-        if not self.reasons and any(effect.startswith(("send", "recv")) for effect in self.effects):
-            yield "           That outcome could be a deadlock; `lampi verify` looks for one."
+        yield "deadlock   " + ("not ruled out" if self.deadlocks else "none, on any schedule and for any answers")
         yield f"cost       {'no model calls' if cost.calls == 0 else _in_words(cost)}"
         if len(cost.agents) > 1:
             names = list(cost.agents)[:_AGENTS_SHOWN]
@@ -92,7 +100,10 @@ class Report:
                 yield f"             and {len(cost.agents) - len(names):,} more agents, which --json lists"
         for index, assumption in enumerate(cost.assumptions):
             yield f"{'' if index else 'assuming':<11}{assumption}"
-        for title, reasons in ("not proved", self.reasons), ("no bound", cost.unbounded):
+        for title, reasons in (
+            ("not proved", (*self.reasons, *[one for one in self.deadlocks if one not in self.reasons])),
+            ("no bound", cost.unbounded),
+        ):
             for reason in reasons[:_SHOWN]:
                 yield "\n" + reason.render(title)
             if len(reasons) > _SHOWN:
@@ -129,7 +140,7 @@ def _in_library(place: Place) -> bool:
 
 
 def bound(analysis: Analysis, size: int, takes_input: bool) -> Bound:
-    found, cost = analysis
+    found, cost, _ = analysis
     capped = "window" in found.assumed
 
     def of(name: str | None) -> Bound:

@@ -40,8 +40,10 @@ from lampi.terminal import say
 def command(
     file: str, text: str | None, input_json: str | None, attach: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:
-    """Show the type, effects, confluence and worst-case cost of FILE, for INPUT or for any. Nothing is run."""
-    with reporting(as_json, type=None, effects=None, confluent=False, cost={"calls": None, "usd": None}):
+    """Show the type, effects, races, deadlocks and cost of FILE, for INPUT or for any. Nothing is run."""
+    with reporting(
+        as_json, type=None, effects=None, confluent=False, deadlock_free=False, cost={"calls": None, "usd": None}
+    ):
         program = api.load(file)
         report = api.check(program, attached(program, input_of(text, input_json), attach), **options)
     if not as_json:

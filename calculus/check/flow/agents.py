@@ -8,6 +8,7 @@ from math import ceil, inf
 from attrs import define, field
 
 from calculus.builtins import MAX_TOKENS, MAX_TOOL_CALLS, RETRIES
+from calculus.check.flow import acts
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, most, plus, times, top, total
 from calculus.check.flow.lattice import as_list, component, items
@@ -226,6 +227,7 @@ def _use_tools(run: Run, tools: Value, uses: float, output: float) -> Amount:
         result, usage = run.measure_many(lambda: run.call(tool, v.UNKNOWN, index, request))  # noqa: B023 (at once)
         dearest.otherwise(usage)
         size = most(size, result.size)
+    dearest.act = acts.attempt(dearest.act, acts.MAY_FAIL)  # the model is told of a failure, unless it is an outage
     run.repeat(dearest, uses, run.note("cost", "the `max_tool_calls` of this agent is not known before the run"))
     return size
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from calculus import core
 from calculus.check.flow import values as v
+from calculus.check.flow.acts import Act
 from calculus.check.flow.agents import FAILURES
 from calculus.check.flow.amounts import substitute, top
 from calculus.check.flow.code import Syntax
@@ -27,6 +28,7 @@ _ARGUMENTS = 12  # given to a function that is tried, to reach the body of a cur
 class Analysis(NamedTuple):
     found: Findings
     cost: dict[Hashable, float]
+    act: Act
 
 
 def analyse(
@@ -134,4 +136,5 @@ def _conclude(run: Interpreter) -> Analysis:
         run.found.errors = dict.fromkeys(run.choices.faults())
     stores = run.usage.cost.pop(STORES, 0)
     limits = {STORES: stores if isinstance(stores, int) else inf}
-    return Analysis(run.found, {key: top(substitute(amount, limits)) for key, amount in run.usage.cost.items()})
+    cost = {key: top(substitute(amount, limits)) for key, amount in run.usage.cost.items()}
+    return Analysis(run.found, cost, run.usage.act)

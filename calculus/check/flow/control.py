@@ -1,12 +1,13 @@
 """The builtins that act, or call a function, and the functions of the prelude that loop."""
 
 from collections.abc import Callable, Mapping
+from math import inf
 
-from calculus.check.flow import agents, loops, messages
+from calculus.check.flow import acts, agents, loops, messages
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import plus
 from calculus.check.flow.lattice import field, items, join
-from calculus.check.flow.operations import binary
+from calculus.check.flow.operations import binary, count
 from calculus.check.flow.run import Request, Run
 from calculus.check.flow.usage import WORLD, Touch
 from calculus.check.flow.values import NOTHING, UNIT, Value
@@ -41,14 +42,12 @@ def _update(run: Run, cell: Value, function: Value) -> Value:
     return run.put(places, new)
 
 
-def _close(run: Run, channel: Value) -> Value:
-    run.access("close", channel)
-    return UNIT
-
-
 def _timeout(run: Run, seconds: Value, work: Value) -> Value:
     run.found.reasons[run.note("conflict", "whether a `timeout` strikes depends on the clock")] = None
-    return run.call(work, UNIT, 0)
+    value, usage = run.measure(lambda: run.call(work, UNIT, 0))
+    usage.act = acts.timed(usage.act)
+    run.usage.add(usage)
+    return value
 
 
 def _choose(run: Run, agent: Value, options: Value, subject: Value) -> Value:
@@ -84,20 +83,24 @@ def conversed(answer: Value) -> Value:
 def _fail(run: Run, *texts: Value) -> Value:
     for text in texts:
         run.store([agents.FAILURES], v.text(text.size))
+    run.usage.then(acts.FAIL)
     return NOTHING
 
 
 def _at_most(run: Run, bound: Value, function: Value, argument: Value) -> Value:
-    _fail(run, v.text(_RAN_OUT))
+    run.store([agents.FAILURES], v.text(_RAN_OUT))
     return loops.bounded(run, v.make(v.Kind.LOOP, parts=[bound, function, v.TRUE]), argument)
 
+
+NEVER_FAIL = frozenset({"ref", "read", "write", "update", "close", "serve", "map", "pmap", "filter", "fold"})
+"""The builtins that fail only if a function that they call does."""
 
 CONTROL: Mapping[str, Callable[..., Value]] = {
     "ref": _ref,
     "read": lambda run, cell: run.load(run.access("read", cell)),
     "write": _write,
     "update": _update,
-    "close": _close,
+    "close": messages.close,
     "timeout": _timeout,
     "choose": _choose,
     "converse": _converse,
@@ -106,8 +109,8 @@ CONTROL: Mapping[str, Callable[..., Value]] = {
     "Lam": lambda run, pair: agents.short_form(pair),
     "fail": lambda run, message: _fail(run, message),
     "raise": lambda run, failure: _fail(run, field(failure, "kind"), field(failure, "message")),
-    "pmap": lambda run, function, sequence: loops.each(run, function, sequence, parallel=True),
-    "pmap_limit": lambda run, limit, function, sequence: loops.each(run, function, sequence, parallel=True),
+    "pmap": lambda run, function, sequence: loops.each(run, function, sequence, inf),
+    "pmap_limit": lambda run, limit, function, items: loops.each(run, function, items, max(count(limit)[0], 1)),
     "map": lambda run, function, sequence: loops.each(run, function, sequence),
     "filter": loops.keep,
     "serve": messages.serve,

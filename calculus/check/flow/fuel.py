@@ -13,7 +13,7 @@ class Exhausted(Exception):
 class Tank:
     left: float
 
-    def spend(self, fuel: int) -> None:
+    def spend(self, fuel: float) -> None:
         self.left -= fuel
         if self.left < 0:
             raise Exhausted

@@ -6,20 +6,18 @@ A loop that is too long to unroll is summarised (`loops`), so that it always end
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from math import inf
 from typing import assert_never
 
 from calculus import core
 from calculus.attachments import files_in
 from calculus.check.annotations import effects_in
-from calculus.check.flow import agents, loops, operations
+from calculus.check.flow import acts, agents, loops, messages, operations
 from calculus.check.flow import values as v
 from calculus.check.flow.choices import Choices
 from calculus.check.flow.code import Code, Syntax
 from calculus.check.flow.contracts import Contracts
-from calculus.check.flow.control import CONTROL, conversed
+from calculus.check.flow.control import CONTROL, NEVER_FAIL, conversed
 from calculus.check.flow.lattice import field, join
-from calculus.check.flow.messages import charge_to_messages
 from calculus.check.flow.operations import PURE
 from calculus.check.flow.parallel import side_by_side
 from calculus.check.flow.run import Request, Run, Study
@@ -33,9 +31,11 @@ from calculus.syntax import terms as t
 from calculus.syntax.walk import binders
 
 Scope = dict[str, Value]
+_Outside = Callable[[Run, Value, Value, Request | None], Value]
 
 _ARITY = {name: rule.__code__.co_argcount - (name in CONTROL) for name, rule in {**PURE, **CONTROL}.items()}
 _PASS_ON = (Kind.UNION, Kind.FILED, Kind.GUARDED, Kind.AGENT)  # these see to a request themselves
+_NEVER_FAIL = (t.Shared, t.Send, t.Field, t.Tuple, t.List, t.Record, t.With, t.Construct, t.Format)
 
 
 class Interpreter(Run):
@@ -86,29 +86,26 @@ class Interpreter(Run):
                 self.evaluate(first, scope)
                 return self.evaluate(then, scope)
             case core.Try(_, body, handler):
-                value = self.evaluate(body, scope)
-                words = v.text(0) if handler.param == t.Name("_") else self.heap.load(agents.FAILURES)
-                return join(value, self._case(v.record({"kind": words, "message": words}), [handler], scope))
+                return self._try(body, handler, scope)
             case core.Par():
                 return self._fork(term, scope)
             case core.Nu(source, name, capacity, body):
-                self.evaluate(capacity, scope)
-                channel = self.allocate(name, source.span, id(term), cell=False)
-                return self._within({name: channel}, body, scope)
+                room = self.evaluate(capacity, scope)
+                channel = self.allocate(name, source.span, id(term), capacity=operations.count(room))
+                return messages.new(self, channel, room, lambda made: self._within({name: made}, body, scope))
             case core.Select():
                 return self._receive(term, scope)
         assert_never(term)
 
     def _prim(self, form: core.Strict, operands: list[Value], scope: Scope) -> Value:
         """What a strict form gives, once its operands are known. With no value for one of them, it has none."""
+        if not isinstance(form, _NEVER_FAIL):
+            self.usage.may_fail()
         match form:
             case t.Shared():
                 return self._share(form, operands[0], scope)
             case t.Send():
-                channel, message = operands
-                places = self.access("send", channel, form.span)
-                self.usage.charge(dict.fromkeys(places, 1))
-                return self.put(places, message)
+                return messages.send(self, operands[0], operands[1], form.span)
             case t.Agent() | t.Tool():
                 return self._declare(form, operands)
             case _ if NOTHING in operands:
@@ -162,6 +159,15 @@ class Interpreter(Run):
             self.contracts.hold(cell.tag, form.signature, self._names(form.signature, scope))
         return cell
 
+    def _try(self, body: core.Term, handler: core.Lam, scope: Scope) -> Value:
+        value, tried = self._measured({}, body, scope)
+        words = v.text(0) if handler.param == t.Name("_") else self.heap.load(agents.FAILURES)
+        otherwise, handled = self._measured_case(v.record({"kind": words, "message": words}), handler, scope)
+        tried.act = acts.attempt(tried.act, handled.take_act())
+        self.usage.add(tried)
+        self.usage.add(handled)
+        return join(value, otherwise)
+
     def _fork(self, term: core.Par, scope: Scope) -> Value:
         branches, outer = term.branches, self.racy
         self.racy = outer or term.racy
@@ -183,7 +189,7 @@ class Interpreter(Run):
         if value.kind is Kind.PLACE and isinstance(pattern, t.Name):
             value.tag.name = value.tag.name or pattern.name
         value = self._annotated(value, definition.signature, scope)
-        if value is NOTHING or self._match(pattern, value, bound, scope) is False:
+        if value is NOTHING or not self._bind(pattern, value, bound, scope):
             return {name.name: NOTHING for name in binders(pattern)}
         return bound
 
@@ -205,9 +211,9 @@ class Interpreter(Run):
         elif kind is Kind.CONSTRUCTOR:
             result = self._construct(function.tag, argument)
         elif kind is Kind.AGENT:
-            result = agents.ask(self, function, argument, request)
+            result = self._fallible(agents.ask, function, argument, request)
         elif kind is Kind.TOOL:
-            result = agents.use(self, function, argument, request)
+            result = self._fallible(agents.use, function, argument, request)
         elif kind is Kind.COMPOSED:
             result = self.call(parts[1], self.call(parts[0], argument, 0), 1)
         elif kind is Kind.LOOP:
@@ -225,6 +231,13 @@ class Interpreter(Run):
         self.path = path
         return conversed(result) if request and request.how == "converse" and kind not in _PASS_ON else result
 
+    def _fallible(self, rule: _Outside, callee: Value, argument: Value, request: Request | None) -> Value:
+        """It may fail both before and after any code of the program's that it runs."""
+        self.usage.may_fail()
+        result = rule(self, callee, argument, request)
+        self.usage.may_fail()
+        return result
+
     def _measured_call(self, function: Value, argument: Value, request: Request | None) -> tuple[Value, Usage]:
         return self.measure(lambda: self.call(function, argument, 0, request))
 
@@ -240,15 +253,19 @@ class Interpreter(Run):
     def _builtin(self, name: str, arguments: tuple[Value, ...]) -> Value:
         if len(arguments) < _ARITY[name]:
             return v.make(Kind.BUILTIN, (name, len(arguments)), arguments)
+        failure = acts.SKIP if name in NEVER_FAIL else acts.MAY_FAIL
+        self.usage.then(failure)
         if name in PURE:
             self.spend(len(arguments[-1].parts) // 64)
             if self.choices and name != "show":
                 self.choices.examine(arguments)
             return PURE[name](*arguments)
         rule, (a, b, c) = CONTROL[name], (*arguments, UNIT, UNIT)[:3]  # `rule(*arguments)` would use the C stack
-        return (
+        result = (
             rule(self, a) if len(arguments) == 1 else rule(self, a, b) if len(arguments) == 2 else rule(self, a, b, c)
         )
+        self.usage.then(failure)
+        return result
 
     def _apply(self, closure: Value, argument: Value) -> Value:
         code: Code = closure.tag
@@ -277,7 +294,14 @@ class Interpreter(Run):
         scope = dict(zip(code.captures, closure.parts, strict=True))
         if code.own_name:
             scope[code.own_name] = closure
-        return NOTHING if self._match(code.param, argument, scope, scope) is False else self.evaluate(code.body, scope)
+        return self.evaluate(code.body, scope) if self._bind(code.param, argument, scope, scope) else NOTHING
+
+    def _bind(self, pattern: t.Pattern, value: Value, bound: Scope, scope: Scope) -> bool:
+        """Whether a pattern that has to match ever can."""
+        verdict = self._match(pattern, value, bound, scope)
+        if not verdict:
+            self.usage.may_fail()
+        return verdict is not False
 
     def _match(self, pattern: t.Pattern, value: Value, bound: Scope, scope: Scope) -> bool | None:
         """`operations.match`, with each annotation in the pattern enforced."""
@@ -366,19 +390,16 @@ class Interpreter(Run):
                 break
             if isinstance(arm.param, t.Lit) and (options := v.texts(value)):
                 value = v.text(value.size, options.difference([arm.param.value]), v.mark_of(value))
+        else:
+            self.usage.may_fail()
         return self.either(ways)
 
     def _receive(self, term: core.Select, scope: Scope) -> Value:
         if len(term.arms) > 1:
             reason = self.note("conflict", "`select` takes whichever channel is ready first", term.source.span)
             self.found.reasons[reason] = None
-        sources = [self.access("recv", self.evaluate(one, scope), one.source.span) for one in term.channels]
-        ways = []
-        for places, arm in zip(sources, term.arms, strict=True):
-            ways.append(self._measured_case(self.load(places), arm, scope))
-            if any(summary.calls.limit == inf for summary in self.summaries):
-                charge_to_messages(self, places, ways[-1][1])
-        return self.either(ways)
+        channels = [(self.evaluate(one, scope), one.source.span) for one in term.channels]
+        return messages.select(self, channels, lambda arm, message: self._measured_case(message, term.arms[arm], scope))
 
     def _computed(self, value: Value) -> Value:
         return operations.blur(value) if self.detail.blurred else value

@@ -6,11 +6,13 @@ from math import inf
 
 from attrs import define, field
 
+from calculus.check.flow import acts
 from calculus.check.flow import values as v
+from calculus.check.flow.acts import FAIL, SKIP, Act
 from calculus.check.flow.amounts import Amount, Symbol, excess, geometric, least, substitute, times, top
 from calculus.check.flow.lattice import as_list, items, join, join_all, settle
 from calculus.check.flow.operations import count
-from calculus.check.flow.parallel import copies, judge, side_by_side
+from calculus.check.flow.parallel import copies, judge, side_by_side, some_of
 from calculus.check.flow.run import Run, Summary
 from calculus.check.flow.usage import Footprint, Usage
 from calculus.check.flow.values import NOTHING, Kind, Value
@@ -25,9 +27,9 @@ Body = Callable[[Value, Summary], Value]
 
 
 def summarise(
-    run: Run, start: Value, turns: Amount, body: Body, function: Value, why: Diagnostic, hands_back: bool = True
+    run: Run, start: Value, turns: Amount, body: Body, function: Value, why: Diagnostic, at_the_bound: Act | None
 ) -> Value:
-    """A loop of 1 to `turns` turns. Past the last, a recursive call gives its argument back, if it `hands_back`.
+    """A loop of 1 to `turns` turns. Past the last, a recursive call gives its argument back (`SKIP`) or fails.
 
     `function` is all that the body has beside its state.
     """
@@ -49,7 +51,7 @@ def summarise(
             state, revisions = grown, revisions + 1
             summary.result, result_revisions = NOTHING, 0
             continue
-        handed_back = settle(summary.given, at_last) if hands_back else NOTHING
+        handed_back = settle(summary.given, at_last) if at_the_bound is SKIP else NOTHING
         result = run.heap.revise(summary.result, settle(value, at_last), summary.left, result_revisions, handed_back)
         footprint = _visible(run, usage.footprint, [state, function, value]) if summary.consulted else {}
         if not summary.consulted or (result is summary.result and footprint.keys() <= summary.footprint.keys()):
@@ -59,6 +61,7 @@ def summarise(
 
     at_last[summary.left] = last
     calls = top(substitute(usage.cost.pop(summary.calls, 0), at_last))
+    run.usage.then(acts.loop(depth, usage.take_act(), at_the_bound))
     going_on = usage.copy()
     if calls == 1 and summary.consulted and usage.cost and limit < inf:
         # The last turn may cost more than those that go on. Give the recursive call a cost to tell them apart.
@@ -89,9 +92,11 @@ def bounded(run: Run, loop: Value, argument: Value) -> Value:
     """`Y_bound function argument`, or `at_most`."""
     bound, function, fails = loop.parts
     low, high = count(bound)
-    at_the_bound = NOTHING if fails is v.TRUE else argument
+    at_the_bound, ending = (NOTHING, FAIL) if fails is v.TRUE else (argument, SKIP)
     if high == 0:
+        run.usage.then(ending)
         return at_the_bound
+    before = run.usage.take_act()
     level, room, outermost = run.level, run.room, function not in run.unrolled
     if outermost and high <= max(room, run.detail.few):
         run.unrolled[function], run.room = max(2 * int(high), min(room, 32)), room // int(high)
@@ -109,10 +114,11 @@ def bounded(run: Run, loop: Value, argument: Value) -> Value:
         run.level = inf
         hint = "write a number, or cap the one you compute, as in `Y_(min n 20)`"
         why = run.note("cost", _NO_LIMIT, hint=hint)
-        result = summarise(run, argument, high, body, function, why, hands_back=fails is not v.TRUE)
+        result = summarise(run, argument, high, body, function, why, ending)
     if outermost:
         run.unrolled.pop(function, None)
     run.level, run.room = level, room
+    run.usage.act = acts.then(before, run.usage.act if low else acts.either([ending, run.usage.act]))
     return result if low else join(at_the_bound, result)
 
 
@@ -152,7 +158,7 @@ class Recursion:
 
         hint = "bound it with `Y_n` or `at_most n`, which stop after n turns"
         why = run.note("cost", "this recursion has no bound", span, hint)
-        return summarise(run, frame, inf, summarised, NOTHING, why, hands_back=False)
+        return summarise(run, frame, inf, summarised, NOTHING, why, None)
 
 
 def _one_by_one(run: Run, sequence: Value, parallel: bool = False) -> bool:
@@ -179,12 +185,15 @@ def fold(run: Run, function: Value, start: Value, sequence: Value) -> Value:
         summary.give(run, run.call(run.call(function, state, 0), item, 1))
         return NOTHING
 
-    result = summarise(run, start, length, body, function, _unknown_length(run))
+    before = run.usage.take_act()
+    result = summarise(run, start, length, body, function, _unknown_length(run), SKIP)
+    run.usage.act = acts.then(before, run.usage.act if fewest else acts.either([SKIP, run.usage.act]))
     return result if fewest else join(start, result)
 
 
-def each(run: Run, function: Value, sequence: Value, parallel: bool = False) -> Value:
-    """`map` and `pmap`."""
+def each(run: Run, function: Value, sequence: Value, limit: float = 0) -> Value:
+    """`map`, or with a `limit` on the branches at once, `pmap`."""
+    parallel = limit > 0
     sequence = as_list(sequence)
     if _one_by_one(run, sequence, parallel):
         room, run.room = run.room, run.room // (len(sequence.parts) or 1)
@@ -193,25 +202,35 @@ def each(run: Run, function: Value, sequence: Value, parallel: bool = False) -> 
             return run.call(function, sequence.parts[index], index)
 
         if parallel:
-            results = side_by_side(run, apply, [run.site] * len(sequence.parts))
+            results = side_by_side(run, apply, [run.site] * len(sequence.parts), limit)
         else:
             results = [apply(index) for index in range(len(sequence.parts))]
         run.room = room
         return v.list_of(results)
     item, fewest, length, _ = items(sequence)
+
+    def all_of(turns: Sequence[Act]) -> Act:
+        if parallel:
+            return some_of(turns, fewest, top(length), limit)
+        return acts.repeat(acts.either(turns), fewest, top(length))
+
     pool = v.pool_of(sequence)
     if pool and len(pool) <= (_BRANCHES if parallel and run.detail.room else max(run.room, run.detail.few)):
-        results = _each_of_some(run, function, pool, length, parallel)
+        results, turns = _each_of_some(run, function, pool, length, parallel)
+        run.usage.then(all_of(turns))
         return v.several(join_all(results), fewest, length, pool=[one for one in results if one is not NOTHING])
     result, usage = run.measure_many(lambda: run.call(function, item, 0))
     if parallel and top(length) > 1:
         copies(run, usage.footprint, [function, item])
+    run.usage.then(all_of([usage.take_act()]))
     run.repeat(usage, length, _unknown_length(run))
     return v.several(result, fewest, length)
 
 
-def _each_of_some(run: Run, function: Value, pool: Sequence[Value], length: Amount, parallel: bool) -> list[Value]:
-    """Call a function on up to `length` items of a pool, in any order. Gives its result for each of the pool."""
+def _each_of_some(
+    run: Run, function: Value, pool: Sequence[Value], length: Amount, parallel: bool
+) -> tuple[list[Value], list[Act]]:
+    """Call a function on up to `length` items of a pool, in any order. Gives its result and act for each."""
     room, run.room = run.room, run.room // len(pool)
     measured = [
         run.measure_many(lambda: run.call(function, item, index))  # noqa: B023 (it is called at once)
@@ -221,13 +240,14 @@ def _each_of_some(run: Run, function: Value, pool: Sequence[Value], length: Amou
     if parallel and top(length) > 1:  # any two may never run together
         unsure = [{touch: at._replace(sure=False) for touch, at in usage.footprint.items()} for _, usage in measured]
         judge(run, unsure, [run.site] * len(pool))
+    turns = [usage.take_act() for _, usage in measured]
     whole, dearest = Usage(), Usage()
     for _, usage in measured:
         dearest.otherwise(Usage(cost=usage.cost.copy()))
         whole.add(usage)
     whole.cost = {key: least(amount, times(length, dearest.cost[key])) for key, amount in whole.cost.items()}
     run.usage.add(whole)
-    return [result for result, _ in measured]
+    return [result for result, _ in measured], turns
 
 
 def keep(run: Run, test: Value, sequence: Value) -> Value:

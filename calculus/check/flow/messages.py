@@ -1,25 +1,132 @@
-"""Loops that are driven by a channel. They have no bound of their own, but each message is received only once."""
+"""Channels: making them, sending, receiving and closing.
+
+A loop that is driven by a channel has no bound of its own. But each message is received only once, so what it costs to
+handle one is charged to those who send.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
+from typing import NamedTuple
 
+from attrs import define
+
+from calculus.check.flow import acts
+from calculus.check.flow import values as v
+from calculus.check.flow.acts import FAIL, SKIP, Form
 from calculus.check.flow.amounts import substitute, symbols
 from calculus.check.flow.heap import STORES
+from calculus.check.flow.operations import count
 from calculus.check.flow.run import Run
-from calculus.check.flow.usage import Place, Usage
-from calculus.check.flow.values import UNIT, Value
+from calculus.check.flow.usage import ARGUMENT, Place, Usage
+from calculus.check.flow.values import UNIT, Kind, Value
+from calculus.source import NOWHERE, Span
+
+
+@define(eq=False)
+class Binding:
+    """One run of a `nu`, or one message that is received. Inside its scope it tells its channels from their like."""
+
+    place: Place = ARGUMENT
+    """What a `nu` makes."""
+
+
+class End(NamedTuple):
+    """A channel, as a process holds it."""
+
+    place: Place
+    binding: Binding | None
+
+
+class Guard(NamedTuple):
+    """A send, a receive or a `close`."""
+
+    action: str
+    ends: tuple[End, ...]
+    """The channels that it may be on."""
+    span: Span
+    carried: frozenset[End] = frozenset()
+    """The channels in the message that it sends."""
+    binds: Binding | None = None
+    """Stands for the message that it receives, if that holds a channel."""
+
+    @property
+    def places(self) -> list[Place]:
+        return [end.place for end in self.ends]
+
+
+def new(run: Run, channel: Value, capacity: Value, scope: Callable[[Value], Value]) -> Value:
+    """`nu`"""
+    binding, bounds = Binding(channel.tag), (*count(capacity), *channel.tag.capacity)
+    channel.tag.capacity = min(bounds), max(bounds)
+    if v.interval(capacity).low < 0 or not v.interval(capacity).whole:
+        run.usage.may_fail()
+    value, usage = run.measure(lambda: scope(v.bound_by(binding, channel)))
+    if usage.act.talks:
+        usage.act = acts.make(Form.NU, [usage.act], binding)
+    run.usage.add(usage)
+    return value
+
+
+def _guard(run: Run, action: str, channel: Value, span: Span = NOWHERE) -> Guard:
+    bindings = {one.tag: one.info for one in v.alternatives(channel) if one.kind is Kind.PLACE}
+    places = run.access(action, channel, span, followed=True)
+    return Guard(action, tuple(End(place, bindings.get(place)) for place in places), run.here(span))
+
+
+def _ends_in(message: Value) -> frozenset[End]:
+    todo, seen = [message], set()
+    while todo:
+        if (value := todo.pop()).channels and value not in seen:
+            seen.add(value)
+            todo += value.parts
+    return frozenset(End(value.tag, value.info) for value in seen if value.kind is Kind.PLACE)
+
+
+def send(run: Run, channel: Value, message: Value, span: Span) -> Value:
+    guard = _guard(run, "send", channel, span)._replace(carried=_ends_in(message))
+    run.usage.charge(dict.fromkeys(guard.places, 1))
+    run.usage.then(acts.make(Form.WAIT, [SKIP, FAIL], (guard,)))
+    return run.put(guard.places, message)
+
+
+def close(run: Run, channel: Value) -> Value:
+    run.usage.then(acts.make(Form.CLOSE, info=(_guard(run, "close", channel),)))
+    return UNIT
+
+
+def _receive(run: Run, channel: Value, span: Span = NOWHERE) -> tuple[Guard, Value]:
+    guard = _guard(run, "recv", channel, span)
+    message = run.load(guard.places)
+    binding = Binding() if message.channels else None
+    return guard._replace(binds=binding), v.bound_by(binding, message)
+
+
+def select(run: Run, channels: Sequence[tuple[Value, Span]], arm: Callable[[int, Value], tuple[Value, Usage]]) -> Value:
+    """`arm` measures the arm with some index on a message."""
+    guards, ways = [], []
+    for index, (channel, span) in enumerate(channels):
+        guard, message = _receive(run, channel, span)
+        guards.append(guard)
+        ways.append(arm(index, message))
+        if any(summary.calls.limit == inf for summary in run.summaries):
+            _charge_to_messages(run, guard.places, ways[-1][1])
+    run.usage.then(acts.make(Form.WAIT, [*[usage.take_act() for _, usage in ways], FAIL], tuple(guards)))
+    return run.either(ways)
 
 
 def serve(run: Run, channel: Value, function: Value) -> Value:
-    places = run.access("recv", channel)
-    _, usage = run.measure_many(lambda: run.call(function, run.load(places), 0))
-    charge_to_messages(run, places, usage)
+    guard, message = _receive(run, channel)
+    _, usage = run.measure_many(lambda: run.call(function, message, 0))
+    _charge_to_messages(run, guard.places, usage)
+    depth = len(run.summaries)
+    turn = acts.then(usage.take_act(), acts.again(depth))
+    run.usage.then(acts.loop(depth, acts.make(Form.WAIT, [turn, SKIP], (guard,))))
     run.repeat(usage, inf, run.note("cost", "this `serve` has no bound"))
     return UNIT
 
 
-def charge_to_messages(run: Run, places: Sequence[Place], usage: Usage) -> None:
+def _charge_to_messages(run: Run, places: Sequence[Place], usage: Usage) -> None:
     """Move the cost of handling a message from the receiver to the channel, unless a loop around it must count it."""
     loops = [summary.calls for summary in run.summaries if summary.calls in usage.cost]
     if any(loop.limit < inf for loop in loops):

@@ -1,8 +1,11 @@
 """Parallel branches: where one's footprint meets another's, there is a race to refuse or a certificate to withhold."""
 
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import NamedTuple
 
+from calculus.check.flow import acts
+from calculus.check.flow.acts import Act
 from calculus.check.flow.run import Run
 from calculus.check.flow.usage import WORLD, Access, Footprint, Touch
 from calculus.check.flow.values import Value
@@ -40,7 +43,8 @@ class _Side(NamedTuple):
         return Label(branch, doing if at.line == branch.line else f"{doing} (line {at.line})")
 
 
-def side_by_side(run: Run, branch: Callable[[int], Value], spans: Sequence[Span]) -> list[Value]:
+def side_by_side(run: Run, branch: Callable[[int], Value], spans: Sequence[Span], limit: float = inf) -> list[Value]:
+    """`limit` is the fewest that may be let run at once."""
     order = range(len(spans))
     if not order:
         return []
@@ -50,9 +54,16 @@ def side_by_side(run: Run, branch: Callable[[int], Value], spans: Sequence[Span]
         for index in (reversed(order) if run.study.passes % 2 else order)
     }
     judge(run, [measured[index][1].footprint for index in order], spans)
+    branches = [measured[index][1].take_act() for index in order]
+    run.usage.then(acts.par(branches) if limit >= len(order) else some_of(branches, len(order), len(order), limit))
     for index in order:
         run.usage.add(measured[index][1])
     return [measured[index][0] for index in order]
+
+
+def some_of(branches: Sequence[Act], fewest: float, most: float, limit: float) -> Act:
+    """Any number of some branches, side by side. Past a limit, those that have not started are as good as absent."""
+    return acts.repeat(acts.either(branches), fewest if limit >= most else min(fewest, 1), most, parallel=True)
 
 
 def judge(run: Run, footprints: Sequence[Footprint], spans: Sequence[Span]) -> None:
@@ -90,6 +101,7 @@ def _clash(run: Run, a: _Side, b: _Side) -> None:
     (action, place), name, sure = a.touch, _name(a.touch), a.access.sure and b.access.sure
     found, hint = run.found.reasons, ""
     run.heap.disorder(place)
+    run.found.contested.add(place)
     if place is WORLD:
         message = "two branches call tools, and one may change what the other sees"
         hint = "mark a tool that changes nothing with `readonly: true`"

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from attrs import define, field
 
+from calculus.check.flow import acts
 from calculus.check.flow import values as v
 from calculus.check.flow.amounts import Amount, Symbol, top
 from calculus.check.flow.fuel import Tank
@@ -62,6 +63,8 @@ class Findings:
     told: set[Hashable] = field(factory=set)
     """Two branches are told of once for each thing that they share."""
     touches: set[Touch] = field(factory=set)
+    contested: set[Place] = field(factory=set)
+    """Those on which two branches clash."""
     assumed: set[str] = field(factory=set)
     doubt: bool = False
     """Two branches may race on cells that were not told apart."""
@@ -111,6 +114,7 @@ class Summary:
         inner = [one for one in argument.symbols if one.depth > self.calls.depth or one in (self.calls, self.left)]
         self.given = join(self.given, settle(argument, {symbol: symbol.limit for symbol in inner}))
         run.usage.charge({self.calls: 1})
+        run.usage.then(acts.again(self.calls.depth))
 
     def call(self, run: "Run", argument: Value) -> Value:
         self.give(run, argument)
@@ -167,10 +171,12 @@ class Run(ABC):
 
     def either(self, measured: Iterable[tuple[Value, Usage]]) -> Value:
         """Account for whichever of several ways is taken."""
-        values, dearest = [], Usage()
+        values, ways, dearest = [], [], Usage()
         for value, usage in measured:
             values.append(value)
+            ways.append(usage.take_act())
             dearest.otherwise(usage)
+        dearest.act = acts.either(ways)
         self.usage.add(dearest)
         return join_all(values)
 
@@ -187,19 +193,25 @@ class Run(ABC):
     def note(self, kind: str, message: str, span: Span = NOWHERE, hint: str = "") -> Diagnostic:
         return Diagnostic(kind, message, (Label(self.here(span)),), hint)
 
-    def allocate(self, name: str, span: Span, site: Hashable, shared: bool = False, cell: bool = True) -> Value:
-        many = self.many and not shared
+    def allocate(
+        self, name: str, span: Span, site: Hashable, shared: bool = False, capacity: tuple[float, float] | None = None
+    ) -> Value:
+        """A cell, or with a capacity a channel."""
+        many, cell = self.many and not shared, capacity is None
         self.moment += not self.timeless
         key = self.path, site, many
-        place = self.study.places.setdefault(key, Place(name, span, shared, many, cell and not self.detail.blurred))
+        place = Place(name, span, shared, many, cell and not self.detail.blurred, capacity)
+        place = self.study.places.setdefault(key, place)
         return v.make(Kind.PLACE, place)
 
     def touch(self, action: str, place: Place, span: Span = NOWHERE, sure: bool = True, by: str = "") -> None:
         self.found.touches.add(touch := Touch(action, place))
         self.usage.touch(touch, Access(self.here(span), sure and not place.many, by))
 
-    def access(self, action: str, target: Value, span: Span = NOWHERE) -> list[Place]:
-        """Touch a cell or a channel, and give all those that it may be."""
+    def access(self, action: str, target: Value, span: Span = NOWHERE, followed: bool = False) -> list[Place]:
+        """Touch a cell or a channel, and give all those that it may be. If `followed`, the caller makes the act."""
+        if action not in ("read", "write") and not followed:
+            self.usage.then(acts.make(acts.Form.UNFOLLOWED, info=self.here(span)))
         places = [one.tag if one.kind is Kind.PLACE else ARGUMENT for one in alternatives(target) if _is_place(one)]
         for place in places:
             self.touch(action, place, span, sure=len(places) == 1)

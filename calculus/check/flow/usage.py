@@ -1,11 +1,13 @@
-"""What a piece of a program may touch, and what it may cost."""
+"""What a piece of a program may touch, what it may cost, and what it does on channels."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from attrs import define
 
-from calculus.check.flow.amounts import Amount, most, plus, times
+from calculus.check.flow import acts
+from calculus.check.flow.acts import MAY_FAIL, SKIP, Act
+from calculus.check.flow.amounts import Amount, most, plus, times, top
 from calculus.source import NOWHERE, Span
 
 
@@ -20,6 +22,8 @@ class Place:
     """Made in a loop that was not unrolled, so that it stands for any number of them."""
     ordered: bool = False
     """A cell whose reads can see only the writes that the interpreter has met before them."""
+    capacity: tuple[float, float] | None = None
+    """For a channel, the least and the most that it may be."""
 
 
 MODELS, WORLD, ARGUMENT = Place(""), Place(""), Place("", many=True)
@@ -51,28 +55,45 @@ Footprint: TypeAlias = dict[Touch, Access]
 class Usage:
     """Merging takes the other's tables over, and moves the smaller into the larger."""
 
-    __slots__ = ("cost", "footprint")
+    __slots__ = ("act", "cost", "footprint")
 
-    def __init__(self, footprint: Footprint | None = None, cost: dict[Hashable, Amount] | None = None) -> None:
+    def __init__(
+        self, footprint: Footprint | None = None, cost: dict[Hashable, Amount] | None = None, act: Act = SKIP
+    ) -> None:
+        self.act = act
         self.footprint: Footprint = footprint or {}
         self.cost: dict[Hashable, Amount] = cost or {}
 
     def copy(self) -> "Usage":
-        return Usage(self.footprint.copy(), self.cost.copy())
+        return Usage(self.footprint.copy(), self.cost.copy(), self.act)
 
     def add(self, other: "Usage") -> None:
-        """This, and the other as well."""
+        """This, and then the other."""
+        self.then(other.act)
         self._merge(other, plus)
 
     def otherwise(self, other: "Usage") -> None:
         """This, or else the other."""
+        self.act = acts.either([self.act, other.act])
         self._merge(other, most)
+
+    def then(self, act: Act) -> None:
+        self.act = acts.then(self.act, act)
+
+    def may_fail(self) -> None:
+        self.act = acts.then(self.act, MAY_FAIL)
+
+    def take_act(self) -> Act:
+        """For a caller that puts it in a larger one."""
+        act, self.act = self.act, SKIP
+        return act
 
     def charge(self, cost: Mapping[Hashable, Amount]) -> None:
         for key, amount in cost.items():
             self.cost[key] = plus(self.cost.get(key, 0), amount)
 
     def repeat(self, count: Amount) -> None:
+        self.act = acts.repeat(self.act, 0, top(count))
         self.cost = {key: times(amount, count) for key, amount in self.cost.items()}
 
     def touch(self, touch: Touch, access: Access) -> None:

@@ -32,7 +32,7 @@ class Kind(Enum):
     LIST = auto()  # parts: its items. Or else info: least length; parts: any item, its pool; amounts: length, size
     VARIANT = auto()  # tag: constructor; parts: what it holds, if anything
     DATA = auto()  # of any shape. tag: its type and source, if known; parts: what in it is no data; amounts: size
-    PLACE = auto()  # tag: a cell or a channel
+    PLACE = auto()  # tag: a cell or a channel; info: the binding that a channel is known to come from
     UNION = auto()  # parts: alternatives that differ in kind or tag. With none, there is no value
     UNKNOWN = auto()  # the argument with which an annotated function is tried
 
@@ -92,6 +92,10 @@ class Value:
         self.filed: bool = kind is Kind.FILED or (depth > 0 and any(part.filed for part in parts))
         self.leads: bool = kind in (Kind.PLACE, Kind.FILED) or (worldly and any(part.leads for part in parts))
         """Whether it may lead to a cell or a channel."""
+        self.channels: bool = (
+            bool(tag.capacity) if kind is Kind.PLACE else self.leads and any(part.channels for part in parts)
+        )
+        """Whether it may hold a channel, other than in a cell."""
         self.recursive: bool = holds_itself(tag.datatype) if kind is Kind.VARIANT else False
         """Whether it holds a variant of a type that holds itself, so that a loop could make it ever deeper."""
         self.recursive = self.recursive or (extent > 0 and any(part.recursive for part in parts))
@@ -221,6 +225,19 @@ def several(
         return EMPTY
     size = plus(5, times(length, plus(item.size, 4))) if size is None else size
     return make(Kind.LIST, None, [item, *(pool if len(pool) <= _POOL else ())], min(fewest, _EXACT), (length, size))
+
+
+def bound_by(binding: Hashable, value: Value) -> Value:
+    """The same value, with each channel in it said to come from a binding, or from none that is known."""
+    done: dict[Value, Value] = {}
+
+    def visit(part: Value) -> Value:
+        if part.channels and part not in done:
+            info = binding if part.kind is Kind.PLACE else part.info
+            done[part] = make(part.kind, part.tag, [visit(inner) for inner in part.parts], info, part.amounts)
+        return done.get(part, part)
+
+    return visit(value) if value.channels else value
 
 
 def pool_of(sequence: Value) -> tuple[Value, ...] | None:
