@@ -112,7 +112,7 @@ def test_a_conversation_outlives_its_server(desk, serve, tmp_path):
 
 def test_text_stays_text_and_what_is_screened_out_or_declined_does_nothing(desk, serve, tmp_path):
     handover, refund = Say(uses=[("transfer_to_refunds", {})]), Say(uses=[("refund", {"order": "A1"})])
-    provider = serve(staffed(handover, TRICKY, refund, "We cannot."))
+    provider = serve(staffed(handover, TRICKY, Say("Well", stop="max_tokens"), refund, "We cannot."))
     desk.start()
     id, said, end = desk.post("", text=TRICKY)
     assert said == {"refunds": TRICKY} and end["waits"][0]["argument"] == TRICKY == provider.requests[0].text
@@ -120,6 +120,7 @@ def test_text_stays_text_and_what_is_screened_out_or_declined_does_nothing(desk,
     _, said, end = desk.post(f"/{id}/messages/{waiting(end, 'customer')}", text="Pay up, idiot.")
     assert not said and end["waits"][0]["argument"] == "Sorry, we cannot help with that."
 
+    _, _, end = desk.post(f"/{id}/messages/{waiting(end, 'customer')}", text="Say more than you can.")
     _, _, end = desk.post(f"/{id}/messages/{waiting(end, 'customer')}", text="Please refund A1.")
     _, said, _ = desk.post(f"/{id}/refunds/{waiting(end, 'refund')}", STAFF, approve=False)
     assert said == {"refunds": "We cannot."} and not (tmp_path / "refunds").exists()
