@@ -9,6 +9,7 @@ from threading import Lock
 
 from cek.machine import Machine
 from runtime.ending import Ending
+from runtime.journal.records import Done
 from runtime.policy.standard import StandardPolicy
 
 MOST = 128
@@ -24,7 +25,8 @@ def keep(digest: bytes, machine: Machine, ending: Ending, policy: StandardPolicy
     """For a resumed run that has just ended. It is kept only if a replay would give its machine and nothing more."""
     history, waiting = policy.history, {question.id for question in ending.pending}
     only_waits = waiting and waiting == machine.calls.keys() and not (machine.busy or machine.timers or machine.failing)
-    if not only_waits or len(history.dones) < LONG or history.spares or policy.simulator:
+    left_over = any(isinstance(spare, Done) for spare in history.spares.values())  # only a replay finds these again
+    if not only_waits or left_over or policy.simulator or len(history.dones) < LONG:
         return
     with _lock:
         _machines[digest] = machine

@@ -103,3 +103,23 @@ def test_a_python_team_streams_and_resumes_with_its_own_functions():
         return await team.aresume(first[-1].run, decline=True, model=clerk)
 
     assert asyncio.run(converse()).value["answer"] == "3"
+
+
+def test_an_answer_that_a_guardrail_threw_away_does_not_bring_the_replay_back(machines):
+    async def together(call):
+        """The clerk's answer arrives just after the verdict, so it is recorded as a spare."""
+        if call.agent == "screen":
+            await asked.wait()
+            screened.set()
+        else:
+            asked.set()
+            await screened.wait()
+        return model(call)
+
+    run, asked, screened = long_run(), asyncio.Event(), asyncio.Event()
+    lampi.resume(run, answer="rude", **LIVE | {"model": together})
+    assert lampi.recording(run).history.spares
+    machines.clear()
+    for text in "abc":
+        assert lampi.resume(run, answer=text, **LIVE).pending[0].argument == text.upper()
+    assert not machines
