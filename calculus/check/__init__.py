@@ -6,7 +6,7 @@ Types come from `inference`. The rest comes from `flow`, which is imported only 
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from attrs import evolve
@@ -24,13 +24,15 @@ from calculus.syntax.walk import curry, rewrite
 
 if TYPE_CHECKING:
     from calculus.check.flow.analysis import Analysis
+    from calculus.check.flow.interpreter import Interpreter
     from calculus.check.flow.run import Prices
     from calculus.check.report import Report
 
-__all__ = ["ASSUMED_TOKENS", "InputType", "admit", "argument_types", "check", "input_type", "takes_input"]
+__all__ = ["ASSUMED_TOKENS", "InputType", "admit", "argument_types", "check", "input_type", "interpret", "takes_input"]
 
 ASSUMED_TOKENS = 4000
 """The size that the bound on dollars allows for the input, and for each result of a tool."""
+_I = TypeVar("_I", bound="Interpreter")
 
 
 class InputType(NamedTuple):
@@ -160,6 +162,17 @@ def check(
     reasons_found = *analysis.found.conflicts, *analysis.found.reasons
     deadlocks = possible_deadlocks(analysis, subject.span)
     return report.Report(shown, namer.signature(found), report.effects(analysis), reasons_found, cost, deadlocks)
+
+
+@limits.deep()
+def interpret(program: Program, term: t.Term | None, input: t.Term | None, by: type[_I]) -> _I | None:
+    """Follow a program as `check` does, with an interpreter that watches for more. None if there is too much of it."""
+    from calculus.check.flow.analysis import analyse
+
+    typed = _typed(program, term)
+    subject, inputs = (t.App(typed.term, input, span=typed.term.span), []) if input else (typed.term, typed.inputs)
+    analysis = analyse(typed.inference.bindings, subject, inputs, ASSUMED_TOKENS, interpreter=by)
+    return cast(_I, analysis.run) if analysis else None
 
 
 @limits.deep()

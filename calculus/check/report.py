@@ -140,7 +140,7 @@ def _in_library(place: Place) -> bool:
 
 
 def bound(analysis: Analysis, size: int, takes_input: bool) -> Bound:
-    found, cost, _ = analysis
+    found, cost = analysis.found, analysis.cost
     capped = "window" in found.assumed
 
     def of(name: str | None) -> Bound:

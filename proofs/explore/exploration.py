@@ -1,8 +1,8 @@
 """Lets the searches take turns until one of them settles the matter, and judges what they found.
 
 Neither search is the better on every program, and either is enough alone. `Breadth` goes first for as long as the
-states are few. Then `Depth` has about a second, and from there on they share the work evenly. Once `Breadth` has met a
-loop, `Depth` could never finish, and stops.
+states are few, or differ only in answers. Then `Depth` has about a second, and from there on they share the work
+evenly. Once `Breadth` has met a loop, `Depth` could never finish, and stops.
 
 `Breadth` forgets where answers came from, so it cannot always rule out a race, and it can come upon a fault that no
 answers lead to. A second round then follows, in which it forgets nothing about answers.
@@ -70,8 +70,7 @@ class Exploration:
             return self._judge(alone, [])
         breadth = self._breadth()
         self._advance(breadth, _FIRST_TURN, lambda: len(breadth.queue) > _FEW)
-        is_whole = breadth.exhausted and not (breadth.found.gaps or any(breadth.found.faults.values()))
-        if not is_whole and self.proved.settles(self.safety):
+        if self._wants_a_proof(breadth) and self.proved.settles(self.safety):
             return self._by_proof()
         depth = self._depth() if self.method == "both" and not breadth.exhausted else None
         search = self._take_turns(breadth, depth)
@@ -79,6 +78,13 @@ class Exploration:
         if search is breadth and breadth.exhausted and self._forgot_too_much(breadth, bool(livelock)):
             search = self._second_round(breadth, depth)
         return self._judge(search, livelock)
+
+    def _wants_a_proof(self, breadth: Breadth) -> bool:
+        """What real runs have shown comes first."""
+        found = breadth.found
+        if found.met_a_limit or any(map(found.fault, _FAULTS)):
+            return False
+        return not breadth.exhausted or bool(found.gaps) or any(found.faults.values())
 
     def _findings(self, kind: type[System]) -> Findings:
         return Findings(kind(self.term, self.unknown, self.max_steps), self.input, self.everything, not self.safety)
@@ -97,6 +103,7 @@ class Exploration:
 
     def _take_turns(self, breadth: Breadth, depth: Depth | None) -> Search:
         """Gives the search that got further."""
+        self._advance(breadth, enough=lambda: breadth.had_a_choice)
         while depth and not (breadth.exhausted or self._is_over() or breadth.graph.has_a_cycle()):
             going = self._advance(depth, breadth.work + _HEAD_START - depth.work)
             if depth.exhausted and not depth.cut_short:

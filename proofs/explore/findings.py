@@ -59,6 +59,7 @@ class Findings:
         self.races: list[tuple[_Run, _Run]] = []
         self.conflict: Diagnostic | None = None
         self.gaps: set[str] = set()
+        self.met_a_limit = False
         self.tree = _Branch({}, {})
 
     def take_gaps(self) -> bool:
@@ -95,6 +96,7 @@ class Findings:
         if not error:
             self._add_value(outcome.result, run)
         elif outcome.status == "stopped":
+            self.met_a_limit = True
             self.system.answers.gaps.add(f"a run was stopped: {error.message}")
         elif self._passed_on(ended):
             self._compare("passed on", run)

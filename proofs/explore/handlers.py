@@ -35,7 +35,7 @@ class Handlers:
             return handling
         if frame not in self.raises:
             assert isinstance(frame.term, t.Try)
-            self.raises[frame] = {term.span for term in subterms(frame.term.handler) if _raises(term)}
+            self.raises[frame] = raises_in(frame.term)
         places = {(process, span) for span in self.raises[frame]}
         if self.is_passed_on(handling, process, fields(leaving.value)["message"], leaving.span):
             return frozenset({held for held in handling if held[0].status is not DONE} | places)
@@ -47,6 +47,11 @@ class Handlers:
             return True
         handlers = [handler for handler, place in handling if place == span]
         return any(handler in process.lineage() or process in handler.lineage() for handler in handlers)
+
+
+def raises_in(guarded: t.Try) -> set[Span]:
+    """The place of each `fail` and `raise` that is written in the handler."""
+    return {term.span for term in subterms(guarded.handler) if _raises(term)}
 
 
 def _raises(term: t.Term) -> bool:

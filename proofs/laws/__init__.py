@@ -67,7 +67,7 @@ _TRUE = (
     *(checking.cost_bound, checking.loop_bound, checking.cost_monotonicity, checking.certificate, checking.footprints),
     *(equations.pair_confluence, equations.forked_store, equations.determinacy),
     *(equations.composition, equations.unfolding, equations.pair_symmetry, equations.scope_extrusion),
-    *(exploring.order_reduction, exploring.exploration, exploring.verdicts),
+    *(exploring.order_reduction, exploring.exploration, exploring.verdicts, exploring.proofs_hold),
 )
 _FALSE = (
     equations.disjoint_writes,

@@ -10,6 +10,7 @@ from calculus.reduction.processes import Steps, moves, successors
 from cek.values.data import canonical_json
 from proofs.explore import Verdict, verify
 from proofs.explore.exploration import Method
+from proofs.explore.proved import Proved
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
 from proofs.generate.writers import conversation, scramble, timed
@@ -91,3 +92,11 @@ def verdicts(data: st.DataObject) -> None:
         endings = {f"on schedule {seed} it": run(sample, world, seed).ending for seed in (0, 1, data.draw(SEEDS))}
         holds = {ending.status for ending in endings.values()} == {"ok"} and len(set(endings.values())) == 1
         require(holds, partial(story, sample, world, endings))
+
+
+def proofs_hold(data: st.DataObject) -> None:
+    """Where `verify` takes a program as proved and makes no search, a search finds no fault."""
+    sample = data.draw(programs(8, ANY))
+    assume(Proved(sample.program, None, None, checked=True, trusted=True).settles(safety=False))
+    found = verify(sample.program, everything=True, max_executions=_EXECUTIONS, max_states=_STATES)
+    require(not found.examples, lambda: f"{sample}# taken as proved, but a search finds {found.verdict}")

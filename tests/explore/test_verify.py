@@ -56,8 +56,8 @@ def verify(body, **options):
         ('\\input. if contains "!" input then hang () else ()', "deadlock"),
         ("racy (write x 1 | write x 2); let said = text (read x) in write x 0; said", "racy"),
         # What cannot be explored in full
-        ("map length (many 1)", "incomplete"),
-        ('map length (split "," (text 1))', "incomplete"),
+        ("assert (length (show (map length (many 1))) > 1)", "incomplete"),
+        ('at 0 (split "," (text 1))', "incomplete"),
         ("number (text 1)", "failure"),
         ("let n = (grade 1).score in assert (n * n != -1)", "incomplete"),
         ('let rec ask t = if contains "x" t then t else ask (text t) in ask "go"', "confluent"),

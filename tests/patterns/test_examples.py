@@ -32,14 +32,6 @@ def test_an_example_is_certified_and_runs_within_its_bound(path):
         assert result.value is not None and 0 < result.cost.calls <= report.cost.calls
 
 
-@by_name
-def test_verify_finds_no_fault_in_an_example(path):
-    small = re.sub(r"(turns|iterations): \d", r"\1: 1" if "debate" in path.name else r"\1: 2", command("source", path))
-    small = re.sub(r"max_tool_calls: \d", "max_tool_calls: 1", small)
-    # A model's list can be of any length, so that one cannot be explored to the end.
-    assert lampi.verify(small).verdict == ("incomplete" if path.name == "cost_bound.lampi" else "confluent")
-
-
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("teams/*.yml")), ids=lambda path: path.name)
 def test_a_printed_team_does_what_the_team_does(path):
     printed = lampi.run(command("source", path), "a topic", simulate=True)

@@ -29,6 +29,8 @@ class Analysis(NamedTuple):
     found: Findings
     cost: dict[Hashable, float]
     act: Act
+    run: Interpreter
+    """As its last pass left it."""
 
 
 def analyse(
@@ -40,6 +42,7 @@ def analyse(
     verdict_only: bool = False,
     callers: Sequence[t.Term] | None = None,
     model: str | None = None,
+    interpreter: type[Interpreter] = Interpreter,
 ) -> Analysis | None:
     """Of a term that is applied to any inputs of some types. None if there is too much to follow in any detail.
 
@@ -65,7 +68,7 @@ def analyse(
     def first(details: Sequence[Detail], trying: bool) -> Analysis | None:
         for detail in details:
             tank = Tank(_FUEL + _FUEL_PER_TERM * syntax.terms)
-            run = Interpreter(Study(detail, tank, size, prices, callers is not None, model), syntax)
+            run = interpreter(Study(detail, tank, size, prices, callers is not None, model), syntax)
             token = TANK.set(tank)
             run.heap.store(FAILURES, v.text(size))
             try:
@@ -137,4 +140,4 @@ def _conclude(run: Interpreter) -> Analysis:
     stores = run.usage.cost.pop(STORES, 0)
     limits = {STORES: stores if isinstance(stores, int) else inf}
     cost = {key: top(substitute(amount, limits)) for key, amount in run.usage.cost.items()}
-    return Analysis(run.found, cost, run.usage.act)
+    return Analysis(run.found, cost, run.usage.act, run)
