@@ -12,6 +12,7 @@ from proofs.generate import terms as syntax
 from proofs.generate.programs import programs
 from proofs.generate.vocabulary import Features
 from proofs.runs import MAX_STEPS
+from runtime.policy.fingerprint import identity
 
 __all__ = [
     "Features", "Step", "Term", "alpha_equal", "assert_claims", "assert_confluent", "assert_equivalent",
@@ -31,28 +32,38 @@ def terms(draw: st.DrawFn, depth: int = 4) -> Term:
     return Term.of(draw(syntax.terms(depth)))
 
 
-def assert_confluent(program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
+def assert_confluent(
+    program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS, untyped: bool = False
+) -> None:
     """For the same input and answers, `main` has one outcome. It does not deadlock or fail an `assert`."""
     __tracebackhide__ = True
-    _require(try_main(program_of(program), Effort(examples, seed, max_steps)))
+    _require(try_main(program_of(program), Effort(identity, examples, seed, max_steps, untyped)))
 
 
 def assert_equivalent(
-    left: Runnable, right: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS
+    left: Runnable,
+    right: Runnable,
+    *,
+    examples: int = EXAMPLES,
+    seed: int = 0,
+    max_steps: int = MAX_STEPS,
+    untyped: bool = False,
 ) -> None:
     """For the same input and answers, two programs end with the same value or failure, and the same store."""
     __tracebackhide__ = True
-    _require(try_equivalence(program_of(left), program_of(right), Effort(examples, seed, max_steps)))
+    _require(try_equivalence(program_of(left), program_of(right), Effort(identity, examples, seed, max_steps, untyped)))
 
 
-def assert_claims(program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS) -> None:
+def assert_claims(
+    program: Runnable, *, examples: int = EXAMPLES, seed: int = 0, max_steps: int = MAX_STEPS, untyped: bool = False
+) -> None:
     """The program has claims, and each of them holds."""
     __tracebackhide__ = True
     loaded = program_of(program)
     if not loaded.claims:
         raise AssertionError("the program has no claims")
     for claim in loaded.claims:
-        _require(try_claim(loaded, claim, Effort(examples, seed, max_steps)))
+        _require(try_claim(loaded, claim, Effort(identity, examples, seed, max_steps, untyped)))
 
 
 def _require(finding: Finding) -> None:

@@ -1,9 +1,10 @@
 """Hypothesis strategies for the values of a type: inputs, the arguments of claims, and answers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain, count, cycle, islice
 from math import ceil, floor, inf
+from operator import neg
 from typing import Any, TypeVar, assert_never
 
 from hypothesis import strategies as st
@@ -12,29 +13,40 @@ from calculus.data import Tagged, as_json, literal
 from calculus.diagnostics import error
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.datatypes import Smallest, cases, ends, expansion, holds_itself, inside, is_number, written_out
+from calculus.syntax.datatypes import Smallest, cases, ends, expansion, holds_itself, inside, is_number
 from calculus.syntax.printer import show_signature
-from calculus.syntax.walk import call
 from cek.values.data import tagged
 from cek.values.decoding import decode
 from cek.values.samples import fitted, sample_file
+from proofs.generate.constants import Constants
+from proofs.generate.functions import Functions, Places, builtin
 
 T = TypeVar("T")
 _DEEPEST = 3  # of a type inside itself
-_LONGEST = 6  # items more than a list must have
+_LONGEST = 6  # items more than a list must have, unless it is drawn long
+_MOST_ITEMS, _MOST_CHARACTERS = 300, 1_000_000
+_NO_CONSTANTS = Constants()
 _WHOLE = st.integers(0, 5) | st.integers(-1000, 1000)
 _QUARTERS = st.integers(-40, 40).map(lambda quarters: quarters // 4 if quarters % 4 == 0 else quarters / 4)
 """Exact in binary, so that rounding refutes nothing."""
 
 
-def values(signature: s.Signature, words: Sequence[str] = ()) -> st.SearchStrategy[Any]:
-    """Python data of a type. Texts often hold the `words`. What is not data is a term that makes it."""
-    return _Drawer(signature, words).values(signature, 0)
+def values(
+    signature: s.Signature, constants: Constants = _NO_CONSTANTS, places: Places | None = None
+) -> st.SearchStrategy[Any]:
+    """Python data of a type. What is not data is a term that makes it, and a function may use the `places`."""
+    return _Drawer(signature, constants, places or {}).values(signature, 0)
 
 
 class _Drawer:
-    def __init__(self, whole: s.Signature, words: Sequence[str]) -> None:
-        self.words, self.smallest = words, Smallest(whole)
+    def __init__(self, whole: s.Signature, constants: Constants, places: Places) -> None:
+        self.places, self.smallest = places, Smallest(s.TupleOf((whole, *places.values())))
+        self.lists = _outermost_lists(whole)
+        """The outermost ones. Only these may be drawn long, so that lengths do not multiply."""
+        self.texts = _texts(constants)
+        self.whole_numbers = _numbers(constants, whole=True)
+        self.numbers = _numbers(constants, whole=False)
+        self.long = _sizes(constants, 20, _MOST_ITEMS)
         self.values = cache(self._values)
 
     def _values(self, signature: s.Signature, depth: int) -> st.SearchStrategy[Any]:
@@ -43,15 +55,15 @@ class _Drawer:
             raise error("config", f"no finite value has the type `{show_signature(signature)}`", signature.span)
         match signature:
             case s.Named("Text") | s.Variable():
-                return _texts(self.words)
+                return self.texts
             case s.Named("Int"):
-                return _WHOLE
+                return self.whole_numbers
             case s.Named("Number"):
-                return _WHOLE | _QUARTERS
+                return self.numbers
             case s.Named("Bool"):
                 return st.booleans()
             case s.Named("File"):
-                return _texts(self.words).map(sample_file)
+                return self.texts.map(sample_file)
             case s.OneOf(options):
                 return st.sampled_from(options)
             case s.TupleOf(items):
@@ -60,9 +72,9 @@ class _Drawer:
                 return self._collection(signature, 0, inf, depth)
             case s.Ranged(item):
                 if is_number(item):
-                    return _between(*ends(signature), whole=item == s.INT)
+                    return _between(*ends(signature), self.values(item, depth))
                 if item == s.TEXT:
-                    return _texts(self.words).map(lambda text: fitted(text, signature))
+                    return self.texts.map(lambda text: fitted(text, signature))
                 return self._collection(item, *ends(signature), depth)
             case s.Described(item):
                 return self.values(item, depth)
@@ -75,12 +87,11 @@ class _Drawer:
                 row = st.tuples(*[self.values(item, depth) for _, item in fields])
                 return row.map(lambda items: dict(zip(labels, items, strict=True)))
             case s.CellOf(item):
-                return self.values(item, depth).map(lambda value: call(t.Var("ref"), literal(value)))
+                return self.values(item, depth).map(lambda value: builtin("ref", literal(value)))
             case s.ChanOf():
                 return st.integers(0, 3).map(lambda capacity: t.Nu(t.Name("c"), t.Lit(capacity), t.Var("c")))
-            case s.Arrow(argument, result):
-                results = self.values(result, depth)
-                return st.lists(results, min_size=1, max_size=3 if _is_data(argument) else 1).map(_function)
+            case s.Arrow():
+                return Functions(lambda part: self.values(part, depth), self.places).of(signature)
             case s.Instance(datatype):
                 depth += holds_itself(datatype)
                 return self.values(expansion(signature), depth) if datatype.body else self._variant(signature, depth)
@@ -100,16 +111,17 @@ class _Drawer:
         return sorted((way for way in ways if size(way) < inf), key=size)[: 1 if depth > _DEEPEST else None]
 
     def _collection(self, signature: s.Signature, fewest: float, most: float, depth: int) -> st.SearchStrategy[Any]:
-        """A list or a map. One that must be long repeats its items."""
+        """A list or a map. One that is long repeats its items."""
         [item] = inside(signature)
         least = min(int(fewest), _LONGEST)
         spare = 0 if depth > _DEEPEST or self.smallest.of(item) == inf else _LONGEST // 2 if depth else _LONGEST
         longest = int(min(least + spare, most))
         drawn = st.lists(self.values(item, depth), min_size=least, max_size=longest) if longest else st.builds(list)
-        items = drawn.map(lambda some: list(islice(cycle(some), max(len(some), int(fewest)))))
+        sizes = _seldom(self.long, st.just(0)) if not depth and signature in self.lists else st.just(0)
+        items = st.builds(_repeated, drawn, sizes.map(lambda size: int(min(max(size, fewest), most))))
         if isinstance(signature, s.ListOf):
             return items
-        return st.builds(_map, st.lists(_texts(self.words), max_size=longest, unique=True), items)
+        return st.builds(_map, st.lists(self.texts, max_size=longest, unique=True), items)
 
 
 def _map(keys: list[str], items: list[Any]) -> Tagged:
@@ -121,29 +133,55 @@ def _json(drawn: Any) -> Any:
     return tagged(decode(s.ANY_JSON, as_json(drawn)))
 
 
-def _between(low: float, high: float, whole: bool) -> st.SearchStrategy[float]:
-    """Numbers near the one that is nearest to 0, and the ends."""
+def _outermost_lists(signature: s.Signature) -> list[s.Signature]:
+    if isinstance(signature, s.ListOf):
+        return [signature]
+    return [found for part in inside(signature) for found in _outermost_lists(part)]
+
+
+def _repeated(items: list[T], size: int) -> list[T]:
+    return list(islice(cycle(items), max(len(items), size)))
+
+
+def _seldom(rare: st.SearchStrategy[T], usual: st.SearchStrategy[T]) -> st.SearchStrategy[T]:
+    return st.sampled_from([usual, usual, usual, rare]).flatmap(lambda chosen: chosen)
+
+
+def _between(low: float, high: float, numbers: st.SearchStrategy[float]) -> st.SearchStrategy[float]:
+    """Some `numbers`, as they are or as steps from the one in the range that is nearest to 0, and the ends."""
     start = min(max(0, low), high)
-    near = (_WHOLE if whole else _WHOLE | _QUARTERS).map(lambda step: min(max(start + step, low), high))
+    near = (numbers.map(lambda step: start + step) | numbers).map(lambda number: min(max(number, low), high))
     inside = st.integers(ceil(low), floor(high)) if 1 <= high - low < inf else st.nothing()
     return inside | near | st.sampled_from([end for end in (low, high) if abs(end) < inf])
 
 
-def _texts(words: Sequence[str]) -> st.SearchStrategy[str]:
-    noise = st.text("abc \n", max_size=4) | st.text(max_size=12)
-    if not words:
-        return noise
-    word = st.sampled_from(words)
-    return noise | word | st.tuples(word | noise, st.sampled_from(["", " ", "\n"]), word | noise).map("".join)
+def _numbers(constants: Constants, whole: bool) -> st.SearchStrategy[Any]:
+    """Ordinary ones, the program's own, their neighbours, and some far beyond, on either side of 0."""
+    ordinary = _WHOLE if whole else _WHOLE | _QUARTERS
+    own = [floor(number) if whole else number for number in constants.numbers]
+    if not own:
+        return ordinary
+    near = [*own, *[floor(number) + step for number in own for step in (1, -1)]]
+    far = [10 * ceil(number) + 1 for number in own]
+    sizes = st.sampled_from(own) | st.sampled_from(near) | st.sampled_from(far)
+    return st.booleans().flatmap(lambda special: _seldom(sizes.map(neg), sizes) if special else ordinary)
 
 
-def _is_data(signature: s.Signature) -> bool:
-    return not any(isinstance(part, s.Arrow | s.CellOf | s.ChanOf) for part, _ in written_out(signature))
+def _sizes(constants: Constants, usual: int, most: int) -> st.SearchStrategy[int]:
+    """Lengths up to a usual one, or at a number of the program's, just past it, or well past it."""
+    own = [floor(number) for number in constants.numbers if _LONGEST <= number < most]
+    sizes = {min(size, most) for number in own for size in (number, number + 1, 4 * number)}
+    return st.integers(0, usual) | (st.sampled_from(sorted(sizes)) if sizes else st.nothing())
 
 
-def _function(results: list[Any]) -> t.Term:
-    """A pure function, which picks a result by the hash of its argument."""
-    if len(results) == 1:
-        return t.Lam(t.Name("_"), literal(results[0]))
-    index = t.Binary("%", call(t.Var("hash"), t.Var("x")), t.Lit(len(results)))
-    return t.Lam(t.Name("x"), call(t.Var("at"), index, literal(results)))
+def _texts(constants: Constants) -> st.SearchStrategy[str]:
+    short = noise = st.text("abc \n", max_size=4) | st.text(max_size=12)
+    if constants.words:
+        word = st.sampled_from(constants.words)
+        short = noise | word | st.tuples(word | noise, st.sampled_from(["", " ", "\n"]), word | noise).map("".join)
+    long = st.builds(_filled, short, _sizes(constants, 2000, _MOST_CHARACTERS))
+    return _seldom(long | _numbers(constants, whole=False).map(str), short)
+
+
+def _filled(text: str, size: int) -> str:
+    return ((text or "a") * (size // max(len(text), 1) + 1))[:size]

@@ -45,9 +45,13 @@ def _digest(data: Data, sort: bool = False) -> str:
     return blake2b(whole.encode(), digest_size=16).hexdigest()
 
 
+def identity(request: Ask | Use) -> str:
+    """The fingerprint, among requests that have the same options."""
+    return fingerprint(request, Options())
+
+
 def is_same_call(one: Request, other: Request) -> bool:
     """For two requests of one run, which have the same options."""
     if isinstance(one, Timer) or isinstance(other, Timer):
         return False
-    options = Options()
-    return fingerprint(one, options) == fingerprint(other, options)
+    return identity(one) == identity(other)

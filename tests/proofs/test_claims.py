@@ -93,14 +93,14 @@ def test_claims_take_arguments_of_any_type():
     assert_claims(
         """
         let hash = 1
-        claim fusion f g xs = map (f >> g) xs == map g (map f xs)
+        claim fusion (f : a -> b ! {}) (g : b -> c ! {}) xs = map (f >> g) xs == map g (map f xs)
         claim fields r (a, b) = {r with n: a + b}.n == b + a
         claim cells c n = write c (n + 1); read c > n
         claim channels c = snd (c!(1) | c?(n). n) == 1
         """,
         examples=25,
     )
-    assert "f = \\x. at (hash x %" in complaint(assert_claims, "claim constant f = f 1 + 0 == f 2")
+    assert "hash x" in complaint(assert_claims, "claim constant (f : Int -> Int ! {}) = f 1 == f 2")
 
 
 def test_a_claim_must_hold_on_every_schedule():

@@ -1,0 +1,118 @@
+"""What a claim is about: the types of its parameters, and the cells and channels that it can name."""
+
+from contextlib import suppress
+
+from attrs import evolve
+
+from calculus.check import argument_types
+from calculus.diagnostics import LampiError, error
+from calculus.program import Program
+from calculus.syntax import signatures as s
+from calculus.syntax import terms as t
+from calculus.syntax.datatypes import is_open, parts_of
+
+_UNSAID = s.Variable("_")
+
+
+def parameter_types(program: Program, claim: t.Claim, untyped: bool) -> list[s.Signature]:
+    """As they are stated, with the rest inferred. A program that has no type must state them all."""
+    stated = [_stated(pattern) for pattern in claim.params]
+    unsaid = [
+        pattern for pattern, one in zip(claim.params, stated, strict=True) if _has_gaps(one) and not _is_idle(pattern)
+    ]
+    try:
+        inferred = argument_types(program, claim)
+    except LampiError:
+        if not untyped:
+            raise
+        if unsaid:
+            hint = "in a program that has no type, state it, as in `(n : Int)`"
+            raise error("config", "the type of this parameter is not known", unsaid[0].span, hint) from None
+        inferred = [s.TEXT if _has_gaps(one) else one for one in stated]
+    return list(map(_completed, stated, inferred))
+
+
+def places_before(program: Program, claim: t.Claim) -> dict[str, s.CellOf | s.ChanOf]:
+    """The cells and channels that a program defines. Their types are found as those of a claim that equates them."""
+    before = program.declarations[: _position(program, claim)]
+    defined = {
+        one.pattern.name: one for one in before if isinstance(one, t.Binding) and isinstance(one.pattern, t.Name)
+    }
+    values = {name: one.value for name, one in defined.items() if not isinstance(one.value, t.Lam | t.Agent | t.Tool)}
+    pairs = t.Tuple((t.Lit(None), t.Lit(None), *[t.List((t.Var(name), t.Var(f"@{name}"))) for name in values]))
+    probe = t.Claim("", tuple([t.Name(f"@{name}") for name in values]), t.Seq(pairs, t.Lit(True)))
+    types: list[s.Signature] = []
+    with suppress(LampiError):  # with no types, nothing can be drawn to put in them
+        types = argument_types(
+            evolve(program, declarations=(*before, probe, *program.declarations[len(before) :])), probe
+        )
+    return {
+        name: s.CellOf(_completed(value.signature, found.item))
+        if isinstance(value, t.Shared) and value.signature
+        else found
+        for (name, value), found in zip(values.items(), types, strict=False)
+        if isinstance(found, s.CellOf | s.ChanOf)
+    }
+
+
+def claim_as_main(program: Program, name: str, untyped: bool) -> Program:
+    """The program whose `main` asserts a claim. Its input is the claim's parameter, or a tuple of them."""
+    claim = next((claim for claim in program.claims if claim.name == name), None)
+    if claim is None:
+        names = ", ".join(f"`{claim.name}`" for claim in program.claims)
+        raise error("config", f"there is no claim `{name}`", hint=f"the program has {names or 'none'}")
+    span, types = claim.span, parameter_types(program, claim, untyped)
+    main: t.Term = t.App(t.Var("@assert", span=span), claim.body, span=claim.body.span)
+    if len(types) == 1:
+        main = t.Lam(t.TypedPattern(claim.params[0], types[0], span=span), main, span=span)
+    elif types:
+        main = t.Lam(
+            t.TypedPattern(t.TuplePattern(claim.params, span=span), s.TupleOf(tuple(types)), span=span), main, span=span
+        )
+    declarations = (
+        t.Binding(t.Name("@assert", span=span), t.Var("assert", span=span), span=span),  # before any can hide it
+        *[one for one in program.declarations[: _position(program, claim)] if isinstance(one, t.Binding)],
+        t.Binding(t.Name("main", span=span), main, span=span),
+    )
+    return evolve(program, declarations=declarations)
+
+
+def _position(program: Program, claim: t.Claim) -> int:
+    return next(index for index, found in enumerate(program.declarations) if found is claim)
+
+
+def _is_idle(pattern: t.Pattern) -> bool:
+    return pattern == t.Name("_")
+
+
+def _has_gaps(signature: s.Signature) -> bool:
+    return any(map(is_open, parts_of(signature)))
+
+
+def _stated(pattern: t.Pattern) -> s.Signature:
+    match pattern:
+        case t.TypedPattern(_, signature):
+            return signature
+        case t.TuplePattern(items):
+            return s.TupleOf(tuple(map(_stated, items)))
+        case t.RecordPattern(fields):
+            return s.RecordOf(tuple([(name, _stated(inner)) for name, inner in fields]), open=True)
+        case t.Lit(None):
+            return s.TupleOf(())
+    return _UNSAID
+
+
+def _completed(stated: s.Signature, inferred: s.Signature) -> s.Signature:
+    """An annotation with its gaps filled. It may say more than inference does, such as `Int` or `! {}`."""
+    if not _has_gaps(stated):
+        return stated
+    match stated, inferred:
+        case s.Arrow(), s.Arrow(argument, result):
+            return s.Arrow(_completed(stated.argument, argument), _completed(stated.result, result), stated.effects)
+        case s.TupleOf(ours), s.TupleOf(theirs):
+            return s.TupleOf(tuple(map(_completed, ours, theirs)))
+        case s.ListOf(our), s.ListOf(their):
+            return s.ListOf(_completed(our, their))
+        case s.RecordOf(said), s.RecordOf(fields):
+            return s.RecordOf(tuple([(name, _completed(dict(said).get(name, _UNSAID), one)) for name, one in fields]))
+    return inferred
