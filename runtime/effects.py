@@ -69,6 +69,10 @@ class Await(partial[Awaitable[object]]):
     """
 
 
+class OnThread(Await):
+    """One that takes a thread. A run has only so many, so it may have to queue."""
+
+
 WorldEffect: TypeAlias = CallModel | CountTokens | Turn | CallTool | Sleep | Question
 """A `Question` gives a `Decision`, or None if there is no one to ask."""
 Effect: TypeAlias = WorldEffect | Claim | Ticket | Await

@@ -41,6 +41,14 @@ def steps_to(id: str) -> Iterator[tuple[str, str]]:
         path += f"{part}/"
 
 
+def are_side_by_side(id: str, other: str) -> bool:
+    """Whether two requests are in different branches of a fork, or one is the timer of a `timeout` around the other."""
+    for one, two in zip(id.split("/"), other.split("/"), strict=False):
+        if one != two:
+            return one.partition(".")[0] == two.partition(".")[0]
+    return False
+
+
 @define
 class Succession:
     """Two calls are in sequence if, in some process, they belong to different steps. So each process has a queue of

@@ -160,7 +160,9 @@ class Run:
             with self._held_interrupts(), _fewer_collections():
                 self.driver.drive_blocking(loop)
         except (KeyboardInterrupt, Unsaved):
-            pass
+            if self.driver.has_replies_to_collect:
+                with suppress(KeyboardInterrupt):
+                    loop.run(self.driver.wait())
         finally:
             try:
                 ending = self._close()

@@ -68,7 +68,7 @@ class Telemetry:
     def _around(self, span: Span, perform: Callable[[], object]) -> object:
         with _current(span):
             result = perform()
-        return Await(self._awaited, span, result) if isinstance(result, Await) else self._end(span, result)
+        return type(result)(self._awaited, span, result) if isinstance(result, Await) else self._end(span, result)
 
     async def _awaited(self, span: Span, start: Await) -> object:
         with _current(span):

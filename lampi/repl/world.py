@@ -22,7 +22,7 @@ from cek.scheduler.state import Outcome
 from lampi.display import Display
 from lampi.terminal import say
 from lampi.viewer.timeline import SIMULATED, Origin, Timeline
-from runtime.driver import Drivable, Driver
+from runtime.driver import Driver
 from runtime.identity import name_of
 from runtime.journal.history import History
 from runtime.journal.log import Event, Log
@@ -30,6 +30,7 @@ from runtime.journal.records import Done, Record
 from runtime.loop import PrivateLoop
 from runtime.options import Options
 from runtime.policy.standard import StandardPolicy
+from runtime.roles import Drivable
 from runtime.world import LiveObjects, LocalWorld
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -73,7 +72,6 @@ class Activities:
     def __attrs_post_init__(self) -> None:
         self.world = LocalWorld(LiveObjects(tools=self._functions), Log(), os.getcwd(), self.trust)
         self.world.caller.may_block = False
-        self.world.caller.most_threads = sys.maxsize  # the slots limit calls, and those that hang must not count
 
     def offer_functions(self, functions: Mapping[str, Function]) -> None:
         if _DOCUMENTS in functions:

@@ -7,13 +7,14 @@ it changes nothing and has proved to be instant. A plain function may also give 
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from math import inf
 from time import perf_counter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from attrs import define, field
 
 from calculus.diagnostics import LampiError
-from runtime.effects import Await, OtherWork
+from runtime.effects import Await, OnThread, OtherWork
 from runtime.keys import mask_failure
 from runtime.tools.python import Function
 
@@ -41,7 +42,6 @@ class Callee(Generic[S]):
 class Caller:
     may_block: bool = True
     """False on an event loop that is someone else's."""
-    most_threads: int = 1024
     blocking: bool = field(default=False, init=False)
     """Whether the driver's own thread is inside a function that changes nothing, and so may be cut off."""
     causes: dict[str, BaseException] = field(factory=dict, init=False)
@@ -56,7 +56,7 @@ class Caller:
         instant = readonly and others is OtherWork.CALLS and callee.instant_calls >= _PROOF
         in_sequence = others in (OtherWork.NONE, OtherWork.AHEAD)
         if not (self.may_block and (in_sequence or instant)):
-            return Await(self._on_thread, callee, subject, start, in_sequence, readonly)
+            return OnThread(self._on_thread, callee, subject, start, in_sequence, readonly)
         self.blocking = readonly
         try:
             return _timed(callee, subject, start, (Exception, SystemExit))
@@ -80,7 +80,7 @@ class Caller:
         if in_sequence not in self._threads:
             from runtime.tools.threads import Threads
 
-            self._threads[in_sequence] = Threads(1 if in_sequence else self.most_threads)
+            self._threads[in_sequence] = Threads(1 if in_sequence else inf)
         work = partial(_timed, callee, subject, start, (BaseException,))
         result = await self._threads[in_sequence].call(work, must_finish=not readonly)
         return await result() if isinstance(result, Await) else result

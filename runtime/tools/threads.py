@@ -4,14 +4,19 @@ import asyncio
 import atexit
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
-from threading import Event, Semaphore, Thread
-from typing import TypeVar
+from threading import Event, Lock, Thread
+from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
+_Work: TypeAlias = Callable[[Callable[[], None]], None]
+"""It is given a function that frees its thread, to call before it passes on its result."""
+_Mailbox: TypeAlias = SimpleQueue[_Work | None]
 _unfinished: set[Event] = set()  # one for each running function that may be changing the world
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unfinished.clear)
@@ -38,13 +43,17 @@ def _holding_up_exit() -> Iterator[None]:
 
 
 class Threads:
-    """Unlike those of ThreadPoolExecutor they are daemons, so a tool that hangs cannot keep Ctrl-C from working."""
+    """Unlike those of ThreadPoolExecutor they are daemons, so a tool that hangs cannot keep Ctrl-C from working.
 
-    def __init__(self, most: int = 1) -> None:
+    The thread that was last to be free is the next to be used, so calls that follow one another stay on one thread.
+    """
+
+    def __init__(self, most: float = 1) -> None:
         self._most = most
-        self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self._idle = Semaphore(0)
-        self._count = 0
+        self._lock = Lock()
+        self._idle: list[_Mailbox] = []
+        self._all: list[_Mailbox] = []
+        self._waiting: deque[_Work] = deque()
 
     def call(self, function: Callable[[], T], must_finish: bool = False) -> "asyncio.Future[T]":
         """The function must not raise. If it `must_finish`, then once it has begun the process waits for it at exit."""
@@ -55,24 +64,42 @@ class Threads:
             if not future.done():
                 future.set_result(result)
 
-        def work() -> None:
-            if not future.done():
-                with _holding_up_exit() if must_finish else nullcontext():
-                    result = context.run(function)
-                with suppress(RuntimeError):  # the run is over, and its loop closed
-                    loop.call_soon_threadsafe(deliver, result)
+        def work(free: Callable[[], None]) -> None:
+            if future.done():
+                return free()
+            with _holding_up_exit() if must_finish else nullcontext():
+                result = context.run(function)
+            free()
+            with suppress(RuntimeError):  # the run is over, and its loop closed
+                loop.call_soon_threadsafe(deliver, result)
 
-        self._work.put(work)
-        if not self._idle.acquire(blocking=False) and self._count < self._most:
-            self._count += 1
-            Thread(target=self._serve, name="lampi-tool", daemon=True).start()
+        with self._lock:
+            if self._idle:
+                self._idle.pop().put(work)
+                return future
+            self._waiting.append(work)
+        if len(self._all) < self._most:
+            self._add_thread()
         return future
 
-    def _serve(self) -> None:
-        while work := self._work.get():
-            work()
-            self._idle.release()
+    def _add_thread(self) -> None:
+        mailbox: _Mailbox = SimpleQueue()
+        with suppress(RuntimeError):  # the system allows no more, so the work waits for one to be free
+            Thread(target=self._serve, args=(mailbox,), name="lampi-tool", daemon=True).start()
+            self._all.append(mailbox)
+            self._free(mailbox)
+
+    def _serve(self, mailbox: _Mailbox) -> None:
+        while work := mailbox.get():
+            work(partial(self._free, mailbox))
+
+    def _free(self, mailbox: _Mailbox) -> None:
+        with self._lock:
+            if self._waiting:
+                mailbox.put(self._waiting.popleft())
+            else:
+                self._idle.append(mailbox)
 
     def close(self) -> None:
-        for _ in range(self._count):
-            self._work.put(None)
+        for mailbox in self._all:
+            mailbox.put(None)

@@ -261,3 +261,74 @@ def test_ctrl_c_lets_a_tool_finish_and_keeps_its_result(body, serve, spawn, writ
     held.set()
     assert cli("resume", "last", "--json").report["status"] == "ok"
     assert Path("moves").read_text() == "moved "
+
+
+@pytest.mark.parametrize("before", ["", "a 1; ", "pmap a [1, 2]; "])
+def test_inside_a_timeout_plain_functions_in_sequence_share_a_thread(before):
+    look = Watched()
+    assert run(f"timeout 60 (\\_. ({before}map look (range 0 40)))", look).ok
+    assert len(look.threads) == 1
+
+
+def test_a_plain_function_stays_on_its_thread_when_it_runs_ahead_of_a_timeout_or_a_fork():
+    async def slow(call):
+        if call.agent == "lead" and len(call.messages) == 1:
+            return Reply(uses=[{"id": name, "name": name, "arguments": '{"input": 1}'} for name in ("timed", "look")])
+        await asyncio.sleep(0.05)
+        return "ok"
+
+    look = Watched()
+    tools = "tool timed : Int -> Text { run: \\n. timeout 60 (\\_. a n) } agent lead { tools: [timed, look] }"
+    source = HEAD.replace("let main =", tools) + " let main = lead 1; pmap a [1, 2]; (look 2 | 3)"
+    assert lampi.run(source, tools={"look": look}, model=slow).ok
+    assert (look.order, look.threads) == ([1, 2], {threading.current_thread()})
+
+
+def test_a_timeout_does_not_count_the_wait_for_a_thread(monkeypatch):
+    monkeypatch.setattr("runtime.tasks.MOST_THREADS", 1)
+
+    def look(n):
+        if n == 0:
+            time.sleep(2.5)
+        return n
+
+    assert run("(look 0 | timeout 2 (\\_. look 1))", look).ok
+
+
+def test_functions_that_were_cut_off_leave_threads_for_the_rest(monkeypatch):
+    monkeypatch.setattr("runtime.tasks.MOST_THREADS", 1)
+    over = threading.Event()
+    body = "map (\\n. try timeout 0.05 (\\_. look 0) catch _ -> 0) [1, 2]; timeout 60 (\\_. look 7)"
+    result = run(body, lambda n: n or over.wait(PATIENCE) * 1)
+    over.set()
+    assert result.value == 7
+
+
+@pytest.mark.parametrize("tool", ["save", "look"])
+def test_ctrl_c_keeps_the_replies_that_arrived_while_a_function_blocked(tool, serve):
+    server = serve(lambda _: "ok")
+
+    def interrupted(n):
+        until(lambda: len(server.requests) == 2)
+        time.sleep(1)
+        signal.raise_signal(signal.SIGINT)
+        return n
+
+    with pytest.raises(KeyboardInterrupt):
+        lampi.run(HEAD + f"{tool} 1; map a [1, 2]", tools={"look": interrupted}, model="openai:local")
+    assert lampi.resume(tools={"look": lambda n: n}).ok
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("handler", ["raise e", 'fail "no"'])
+def test_a_fork_has_the_replies_that_were_on_their_way_when_a_handler_failed_the_run(handler):
+    asked = []
+
+    async def late(call):
+        asked.append(call.agent)
+        await asyncio.sleep(0.3 if call.agent == "a" else 0.01)
+        return model(call)
+
+    first = run(f"try (bad 1; map a [1, 2]) catch e -> {handler}", model=late, journal=True)
+    assert run("map a [1, 2]", model=late, fork=first.run).ok
+    assert asked == ["bad", "a", "a"]

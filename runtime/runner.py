@@ -1,0 +1,186 @@
+"""Running routines: each effect goes to the ledger, a queue or the world, until the routine has to wait or ends.
+
+What always holds:
+
+- The log is flushed before any effect that blocks. (Quick lookups, one after another, share a flush.)
+- Every routine runs to its end. One that is no longer wanted has `Withdrawn` thrown into it, so it settles its claim.
+- A plain function blocks this thread only when the calls that overlap has put beside it have been launched.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+
+from cek.requests import Completion, Request, Timer, Use
+from runtime.backlog import Backlog
+from runtime.clocks import Clock
+from runtime.effects import Await, CallTool, Effect, OtherWork, Routine, Turn, Withdrawn, WorldEffect
+from runtime.jobs import Job
+from runtime.journal.log import Unsaved
+from runtime.ledger import Claim
+from runtime.queues import OwnThread, Succession, Ticket, are_side_by_side, steps_to
+from runtime.roles import Drivable, Policy, World
+from runtime.tasks import Tasks
+
+
+class Runner:
+    def __init__(
+        self,
+        machine: Drivable,
+        policy: Policy,
+        world: World,
+        backlog: Backlog,
+        on_return: Callable[[Job, Completion], None],
+        on_raise: Callable[[Job, BaseException], None],
+    ) -> None:
+        """The machine and the backlog are only looked at, to tell what a blocking function would hold up."""
+        self._machine, self._policy, self._world, self._backlog = machine, policy, world, backlog
+        self._on_return, self._on_raise = on_return, on_raise
+        self.jobs: dict[str, Job] = {}
+        """Each is `waiting` for one thing, or else its result is in the inbox."""
+        self.clocks: dict[str, Clock] = {}
+        """Of the timers among the jobs, which alone do not keep a run going."""
+        self.tasks = Tasks()
+        self.own_thread = OwnThread(world.now)
+        self._succession = Succession()
+        self._only_looked = False  # whether only `readonly` tools have ended since a function last blocked
+
+    def start(self, request: Request) -> None:
+        if isinstance(request, Use) and (self.jobs or self._has_work_to_come):
+            plain = not request.tool.readonly or self._world.is_plain(request.tool)
+            self.add(Job(request, self._in_turn(request, plain), plain=plain))
+        else:
+            self.add(Job(request, self._policy.routine(request)))
+
+    def add(self, job: Job) -> None:
+        id = job.request.id
+        if type(job.request) is Timer:
+            clock = self.clocks[id] = Clock(self._world.now)
+            job.routine = self._keeping_its_turn(id, clock.timing(job.routine))
+        elif self.clocks:
+            forks = [path + step for path, step in steps_to(id)]
+            job.clocks = [self.clocks[fork] for fork in forks if fork in self.clocks]
+            for clock in job.clocks:
+                clock.count(under_way=1, queued=0)
+        self.jobs[id] = job
+        self.move(job, None)
+
+    def move(self, job: Job, result: object) -> None:
+        """Give a routine the result of its last effect, and carry out its next ones until one has to wait."""
+        routine = job.routine
+        job.set_queued(False)
+        if isinstance(result, Ticket) and not job.wanted:
+            result = Withdrawn(started=False)
+        while job.waiting is None:
+            job.started = False
+            try:
+                effect = routine.throw(result) if isinstance(result, BaseException) else routine.send(result)
+            except StopIteration as end:
+                self._remove(job)
+                self._only_looked &= job.only_looks
+                return self._on_return(job, end.value)
+            except BaseException as problem:
+                self._remove(job)
+                return self._on_raise(job, problem)
+            result = self._carry_out(job, effect) if job.wanted else Withdrawn(started=False)
+
+    def cancel(self, job: Job) -> None:
+        waiting, job.waiting = job.waiting, None
+        if waiting is None:
+            return
+        if isinstance(waiting, Claim):
+            self._policy.ledger.abandon(waiting)
+        elif isinstance(waiting, Ticket):
+            waiting.on_admit = None
+        elif not isinstance(waiting, Await):
+            self.tasks.cancel(job, waiting)
+            self.own_thread.loop_must_turn()
+        self.tasks.inbox.append((job, Withdrawn(job.started)))
+
+    def _remove(self, job: Job) -> None:
+        for clock in job.clocks:
+            clock.count(under_way=-1, queued=0)
+        self.clocks.pop(job.request.id, None)
+        del self.jobs[job.request.id]
+
+    def _in_turn(self, use: Use, plain: bool) -> Routine:
+        """The routine of a tool that has other work beside it. One that changes the world is never ahead of a call."""
+        if plain:
+            queues = [self._succession.place(path, step) for path, step in steps_to(use.id)]
+        else:
+            queues = [self._policy.ledger.tool_slots.place(use.lead.calls)]
+        with ExitStack() as places:
+            for queue in queues:
+                if not (ticket := places.enter_context(queue)).admitted:
+                    yield ticket
+            if plain and self._other_work(use) is OtherWork.AHEAD:
+                yield places.enter_context(self.own_thread.place())
+            return (yield from self._policy.routine(use))
+
+    def _keeping_its_turn(self, id: str, timer: Routine) -> Routine:
+        """A plain function that ran ahead of a `timeout` waits for its end, since it would hold up the clock."""
+        with ExitStack() as places:
+            for path, step in steps_to(id):
+                places.enter_context(self._succession.place(path, step))
+            return (yield from timer)
+
+    def _carry_out(self, job: Job, effect: Effect) -> object:
+        """The effect's result, unless the job is left `waiting` for it."""
+        if isinstance(effect, Claim):
+            granted = self._policy.ledger.claim(effect)
+            if granted is None:
+                job.waiting = effect
+                job.set_queued(True)
+                effect.decided = partial(self.tasks.deliver, job)
+            return granted
+        if isinstance(effect, Ticket):
+            job.waiting = effect
+            job.set_queued(True)
+            effect.on_admit = partial(self.tasks.deliver, job, effect)
+            return None
+        result = effect if isinstance(effect, Await) else self._perform(job, effect)
+        if isinstance(result, Await):
+            job.waiting, job.effect = result, effect
+            job.set_queued(isinstance(effect, Turn | Await))
+            self.tasks.add(job)
+            self.own_thread.loop_must_turn()
+        return result
+
+    def _perform(self, job: Job, effect: WorldEffect) -> object:
+        request = effect.use if isinstance(effect, CallTool) else job.request
+        others = self._other_work(request)
+        plain = job.plain or request is not job.request  # the call of a validator
+        try:
+            may_block = others is OtherWork.NONE or (others is OtherWork.AHEAD and plain)
+            if may_block and not (self._only_looked and others is OtherWork.AHEAD and job.only_looks):
+                self._policy.log.flush()
+                self._only_looked = True
+            return self._world.perform(effect, others)
+        except BaseException as problem:  # as for Ctrl-C in a tool; closing the driver then lets the routine end
+            self.tasks.inbox.append((job, Withdrawn(started=not isinstance(problem, Unsaved))))
+            raise
+
+    @property
+    def _has_work_to_come(self) -> bool:
+        return bool(self._backlog.queued or self.tasks.cancelled or self._machine.busy)
+
+    def _other_work(self, request: Request) -> OtherWork:
+        if self.clocks and not (isinstance(request, Use) and _in_sequence(request, self.clocks)):
+            return OtherWork.TIMERS
+        if self.tasks.cancelled:
+            self.tasks.forget_cleaned_up()
+        if not (len(self.jobs) > 1 or self._has_work_to_come):
+            return OtherWork.NONE
+        if not isinstance(request, Use):
+            return OtherWork.CALLS
+        if not request.branch:
+            return OtherWork.AHEAD
+        if self._machine.busy:
+            return OtherWork.CALLS
+        open_ids = chain(self.jobs, (queued.id for queued in self._backlog.queued))
+        return OtherWork.AHEAD if _in_sequence(request, open_ids) else OtherWork.CALLS
+
+
+def _in_sequence(use: Use, ids: Iterable[str]) -> bool:
+    return not any(are_side_by_side(use.id, id) for id in ids)
