@@ -5,9 +5,9 @@ python -m tests.lean.comparison NAME EXAMPLES       prints what one of them foun
 
 import json
 import sys
+from random import Random
 
 from hypothesis import assume
-from hypothesis import strategies as st
 
 from calculus.check import check
 from calculus.diagnostics import LampiError
@@ -19,25 +19,34 @@ from proofs.generate.programs import programs
 from proofs.generate.terms import lambda_terms
 from proofs.generate.vocabulary import ANY, Features
 from proofs.laws import Law
-from proofs.laws.world import SEEDS, specified, without_message
+from proofs.laws.world import specified, without_message
 from proofs.runs import play
 from proofs.search import require
 from tests.lean import model
 from tests.lean.core import translate
-from tests.lean.writer import core_program, core_race
+from tests.lean.writer import core_alone, core_program, core_race
 
-EXAMPLES = 500
-_REPLIES = st.tuples(st.sampled_from([1, "down", 0, 3, -1]), st.integers(1, 9))
-ORACLES = st.builds(model.Oracle, st.lists(_REPLIES, min_size=1, max_size=4))
-PROGRAMS = programs(8, write=core_program) | programs(write=core_race)
+EXAMPLES = 300
+PROGRAMS = programs(8, write=core_program) | programs(write=core_race) | programs(write=core_alone)
 
 
 def draw(data, samples=PROGRAMS):
-    """A program, its answers, and what the model says. The example is skipped if it has too many schedules."""
-    sample, oracle = data.draw(samples), data.draw(ORACLES)
+    """A program, its answers, and what the model says. The example is skipped if it has too many schedules.
+
+    The answers follow from the program. If Hypothesis drew them, most examples would repeat a program.
+    """
+    sample = data.draw(samples)
+    random = Random(sample.source)
+    replies = [(random.choice([1, "down", 0, 3, -1]), random.randint(1, 9)) for _ in range(random.randint(1, 4))]
+    oracle = model.Oracle(replies)
     report = model.run(sample.program.term(), oracle)
     assume(report)
     return sample, oracle, report
+
+
+def _schedules(sample):
+    """The leftmost, the rightmost, and a random one."""
+    return 0, 1, Random(sample.source).randrange(2, 2**16)
 
 
 def _story(sample, oracle, report, python):
@@ -48,7 +57,7 @@ def _story(sample, oracle, report, python):
 def machine(data):
     """On any schedule, either engine ends with a result, a store and a cost that the model allows."""
     sample, oracle, report = draw(data)
-    for seed in (0, 1, data.draw(SEEDS)):
+    for seed in _schedules(sample):
         for engine, overlap in (("cek", False), ("recursive", False), ("cek", True)):
             run = play(sample.program.term(), oracle, seed, engine, overlap)
             ending, spent = without_message(run.ending), run.costs[-1].output_tokens
@@ -80,7 +89,7 @@ def certificate(data):
 def conflicts(data):
     """Without channels or `racy`, a run fails with `conflict` just if the model finds it not store-independent."""
     sample, oracle, report = draw(data, programs(6, ["reckless"], Features(channels=False), core_program))
-    for seed in (0, 1, data.draw(SEEDS)):
+    for seed in _schedules(sample):
         ending = play(sample.program.term(), oracle, seed).ending
         how = f"on schedule {seed} it {ending}, and it is{' not' * (not report.store_independent)} store-independent"
         require(

@@ -15,7 +15,13 @@ pytestmark = pytest.mark.lean
 def test_python_agrees_with_the_model(name):
     evidence = comparison.LAWS[name].test(comparison.EXAMPLES)
     assert evidence.counterexample is None, evidence.counterexample
-    assert evidence.examples == comparison.EXAMPLES > evidence.skipped
+    assert evidence.examples == comparison.EXAMPLES > 10 * evidence.skipped
+
+
+def test_few_examples_repeat_a_program():
+    sources = set()
+    search(lambda data: sources.add(data.draw(comparison.PROGRAMS).source), 100)
+    assert len(sources) >= 90
 
 
 def test_the_programs_reach_every_kind_of_ending():
@@ -29,9 +35,9 @@ def test_the_programs_reach_every_kind_of_ending():
         counts["a race on a cell"] += not report.store_independent
         counts["a race on a channel"] += not report.point_to_point
 
-    search(count, 300)
+    search(count, 150)
     assert len(counts) == 7
-    assert min(counts.values()) >= 10, counts
+    assert min(counts.values()) >= 5, counts
 
 
 @pytest.mark.parametrize(

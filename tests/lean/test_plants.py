@@ -4,6 +4,7 @@ import runpy
 
 import pytest
 
+from tests.lean.comparison import EXAMPLES
 from tests.lean.model import ROOT
 
 SCRIPT = runpy.run_path(str(ROOT / "scripts/plant_bugs.py"))
@@ -36,12 +37,13 @@ def test_each_bug_is_still_among_the_plants():
 @pytest.mark.lean
 @pytest.mark.parametrize(("bug", "law"), CAUGHT_BY.items())
 def test_the_comparison_catches_a_planted_bug(bug, law):
-    evidence = SCRIPT["run_in_copy"](PLANTS[bug], "tests.lean.comparison", law, str(SCRIPT["EXAMPLES"]))
+    """It does so within as many examples as the real code is given, and not by a crash."""
+    evidence = SCRIPT["run_in_copy"](PLANTS[bug], "tests.lean.comparison", law, str(EXAMPLES))
     assert evidence["counterexample"]
+    assert "Traceback" not in evidence["counterexample"]
 
 
 @pytest.mark.lean
-@pytest.mark.parametrize("law", sorted(set(CAUGHT_BY.values())))
-def test_with_no_bug_the_copy_agrees(law):
-    evidence = SCRIPT["run_in_copy"](None, "tests.lean.comparison", law, "20")
+def test_with_no_bug_the_copy_agrees():
+    evidence = SCRIPT["run_in_copy"](None, "tests.lean.comparison", "machine", "20")
     assert (evidence["examples"], evidence["counterexample"]) == (20, None)

@@ -29,8 +29,10 @@ class _EvenAuthor(Author):
     random: Random
 
     @classmethod
-    def like(cls, author):
-        return cls(author.draw, author.sharing, author.features, Random(author.draw(st.integers(0, 2**32))))
+    def like(cls, author, size):
+        """Hypothesis often changes just one of its draws, so each goes into the seed."""
+        seed = f"{author.sharing} {size} {author.draw(st.integers(0, 2**32))}"
+        return cls(author.draw, author.sharing, author.features, Random(seed))
 
     def pick(self, options):
         return self.random.choice(options)
@@ -38,7 +40,7 @@ class _EvenAuthor(Author):
 
 def core_program(author, size):
     """Any form of the core."""
-    author = _EvenAuthor.like(author)
+    author = _EvenAuthor.like(author, size)
     writer = _Writer(author)
     main = author.pick([writer.number, writer.branches, writer.conversation, writer.conversation])
     return f"agent oracle -> Int {{}}\nlet main = {main(Scope(), size)}"
@@ -46,7 +48,7 @@ def core_program(author, size):
 
 def core_race(author, size):
     """Three branches that share everything. The channels are closed at a standstill, so each shows what it saw."""
-    author, numbers = _EvenAuthor.like(author), count(2)
+    author, numbers = _EvenAuthor.like(author, size), count(2)
 
     def branch():
         moves = [author.pick(_MOVES).replace("#", str(next(numbers))) for _ in range(author.pick([2, 1, 1]))]
@@ -55,6 +57,26 @@ def core_race(author, size):
     closer = _stall("close c; close d; 0")
     opened = f"nu(c, {author.pick('102')}). nu(d, {author.pick('01')})."
     return f"let main = {opened} racy (({branch()} | {branch()}) | ({branch()} | {closer}))"
+
+
+def core_alone(author, size):
+    """One process that catches each failure. No deadlock hides what its functions, buffers and calls did."""
+    author = _EvenAuthor.like(author, size)
+    writer, scope = _Writer(author), Scope(reads=("x",), writes=("x",))
+
+    def queue():
+        sends = f"c!({writer.leaf(scope)}); c!(7); {author.pick(['close c', 'c!(8)'])}"
+        return f"nu(c, 3). {sends}; c?(a). c?(b). a * 10 + b"
+
+    def move():
+        return author.one_of(
+            (3, lambda: f"{writer.function(scope, 1)} {writer.leaf(scope)}"),
+            (2, lambda: f"oracle {writer.leaf(scope)}; {writer.action(scope, 0)}; 0"),
+            (1, queue),
+        )
+
+    moves = [writer.attempt(move(), "40") for _ in range(3)]
+    return f"agent oracle -> Int {{}}\nlet main = {' * 5 + '.join(moves)}"
 
 
 def _stall(then):
