@@ -63,12 +63,13 @@ def overlap(data: st.DataObject) -> None:
     samples = programs(24, ["independent"]) | programs(16, ["independent"], write=_script)
     sample, world = data.draw(samples), evolve(data.draw(WORLDS), remembers=True)
     plain = run(sample, world)
+    may_fail = world.faults or any(word in sample.source for word in ("gauge", "assert"))
     for seed in (0, 1, data.draw(SEEDS)):
         eager = run(sample, world, seed, overlap=True)
         require_same(
             sample, world, {"without overlap, it": plain.ending, f"with, on schedule {seed}, it": eager.ending}
         )
         before, after = sorted(_calls(plain)), sorted(_calls(eager))
-        if world.faults or "gauge" in sample.source:  # only after a call that fails may one have been started in vain
+        if may_fail:  # only after a call or an assertion that fails may a call have been started in vain
             before, after = ([call for call in _calls(found) if call[1] == "post"] for found in (plain, eager))
         _require_calls(sample, world, before, after)

@@ -4,6 +4,8 @@ import lampi
 from calculus.program import load
 from calculus.reduction.processes import endings
 from calculus.reduction.values import unquote
+from proofs.laws.world import World
+from proofs.runs import play
 
 STALL = 'try fst (fail "held" | nu never. never?(_). ()) catch _ -> ()'
 
@@ -32,6 +34,24 @@ def test_the_order_of_releases_shows_which_half_is_on_the_left():
     one, other = (f"{halves} let main = nu c. {pair}" for pair in ("(f c | g c)", "(g c | f c)"))
     assert (outcomes(one), outcomes(other)) == ({"[null, null]"}, {"deadlock"})
     assert lampi.check(one).confluent and lampi.check(other).confluent
+
+
+def test_a_third_process_shows_it_even_if_the_halves_share_no_channel():
+    halves = f"""
+    let f a = {STALL}; a!(1)
+    let g b = try fst (fail "held" | b?(_). ()) catch _ -> ()
+    """
+    one, other = (
+        f"{halves} let main = nu a. nu b. snd ({pair} | a?(n). b!(n))" for pair in ("(f a | g b)", "(g b | f a)")
+    )
+    assert (outcomes(one), outcomes(other)) == ({"null"}, {"deadlock"})
+
+
+def test_overlap_makes_a_call_in_vain_after_a_false_assertion_though_no_call_fails():
+    term = load('agent m {}  let main = assert (m "first" == "never"); m "second"').term()
+    plain, eager = (play(term, World(0), overlap=overlap) for overlap in (False, True))
+    assert plain.ending == eager.ending
+    assert (len(plain.requests), len(eager.requests)) == (1, 2)
 
 
 def test_a_sender_that_waited_through_a_standstill_goes_first_on_the_machine_alone():
