@@ -53,6 +53,7 @@ CONTROL = {
     "write": Builtin("Cell a -> a -> ()", "replaces what a cell holds"),
     "update": Builtin("Cell a -> (a -> a ! {}) -> ()", "applies a pure function to a cell, atomically"),
     "close": Builtin("Chan a -> ()", "ends a channel's sends; receives drain its buffer first"),
+    "one_of": Builtin("[a] -> a", "any one of the items, picked by the run's seed; fails with `index` for none"),
     "pmap": Builtin("(a -> b) -> [a] -> [b]", "`map`, with a parallel branch for each item"),
     "pmap_limit": Builtin("Number -> (a -> b) -> [a] -> [b]", "`pmap`, with at most n branches at once"),
     "timeout": Builtin("Number -> (() -> a) -> a", "fails with `timeout` if the function takes more seconds"),

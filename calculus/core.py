@@ -21,7 +21,7 @@ Pure: TypeAlias = (
     | t.Agent | t.Tool
 )  # fmt: skip
 """The strict forms that only make a value."""
-Strict: TypeAlias = Pure | t.Shared | t.Send
+Strict: TypeAlias = Pure | t.Shared | t.Send | t.Replicate
 
 
 @define(eq=False)
@@ -125,11 +125,20 @@ class Nu:
 
 @define(eq=False)
 class Select:
-    """A plain receive is a `select` with one arm. `arms[i]` takes a message from `channels[i]`."""
+    """A plain receive is a `select` with one arm. `arms[i]` takes a message from `channels[i]`.
+
+    If there is a `messages[i]`, that is sent on the channel instead, and the arm takes `()`.
+    """
 
     source: t.Term
     channels: list["Term"]
+    messages: list["Term | None"]
     arms: list[Lam]
+
+    @property
+    def operands(self) -> list["Term"]:
+        """In the order that they are evaluated, which is before any arm is chosen."""
+        return [part for offer in zip(self.channels, self.messages, strict=True) for part in offer if part]
 
 
 Term: TypeAlias = Const | Var | Lam | App | Prim | Let | If | Case | Seq | Try | Par | Nu | Select
@@ -188,5 +197,8 @@ def _function(term: t.Lam) -> Lam:
     return Lam(term, term.param, lower(term.body))
 
 
-def _select(term: t.Term, arms: tuple[t.Receive, ...]) -> Select:
-    return Select(term, [lower(arm.channel) for arm in arms], [_function(arm.then) for arm in arms])
+def _select(term: t.Term, arms: tuple[t.Receive | t.Seq, ...]) -> Select:
+    guards = [t.guard_of(arm) for arm in arms]
+    channels = [lower(guard.channel) for guard in guards]
+    messages = [lower(guard.value) if isinstance(guard, t.Send) else None for guard in guards]
+    return Select(term, channels, messages, [_function(t.rest_of(arm)) for arm in arms])

@@ -9,6 +9,7 @@ Given the same completions at the same steps, and the same choices, it does the 
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from hashlib import blake2b
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -63,8 +64,10 @@ class Machine(Scheduler):
         fine: bool = False,
         names: Mapping[str, Value] = _NONE,
         library: Library | None = None,
+        seed: int | None = None,
     ) -> None:
-        """`choose(n)` picks one of n processes or `select` arms; without it the leftmost goes first.
+        """`choose(n)` picks one of n processes or `select` arms; without it the leftmost goes first. It also picks for
+        `one_of`, unless there is a `seed`.
 
         `fine` gives every subterm steps of its own, and `names` gives values to free variables.
         Overlap is only for programs that have been checked, and only the CEK engine has it.
@@ -76,6 +79,7 @@ class Machine(Scheduler):
         self.guards_wait = library.is_of_0_1_0
         self.max_steps = max_steps
         self.choose = choose
+        self.seed = seed
         self.steps = 0
         self._noted = 0
         with limits.deep():
@@ -170,6 +174,15 @@ class Machine(Scheduler):
             self.ready.remove(process)
             self.ready.appendleft(process)
 
+    def pick(self, process: Process, count: int) -> int:
+        """Which of its items a `one_of` gives."""
+        return self.choose(count) if self.choose and self.seed is None else self.draw(process, count)
+
+    def draw(self, process: Process, count: int) -> int:
+        """By the seed and the place in the tree of processes, which no schedule, overlap or resume can change."""
+        place = f"{self.seed or 0} {process.next_id()}"
+        return int.from_bytes(blake2b(place.encode(), digest_size=8).digest()) % count
+
     def compute(self, fuel: int) -> None:
         """Run the moving process towards its next operation."""
         process = self.ready[0]
@@ -199,7 +212,7 @@ class Machine(Scheduler):
     def snapshot(self) -> Snapshot:
         """A point to `rewind` to, on the CEK engine. Rewinding spoils the snapshots taken after its own."""
         scalars = self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.wasted, self.conflict
-        tables = self.cells.copy(), self.calls.copy(), self.timers.copy(), self.failing.copy()
+        tables = self.cells.copy(), self.calls.copy(), self.timers.copy(), self.failing.copy(), self.servers.copy()
         return Snapshot(self.trail.mark(), self.steps, scalars, tuple(self.ready), tables, self.reached)
 
     def rewind(self, snapshot: Snapshot) -> None:
@@ -208,7 +221,7 @@ class Machine(Scheduler):
         self.outcome, self.cost, self.live, self.serial, self.unconfirmed, self.wasted, self.conflict = snapshot.scalars
         self.reached, self._noted = snapshot.reached, min(self._noted, len(snapshot.reached))
         self.ready = deque(snapshot.ready)
-        self.cells, self.calls, self.timers, self.failing = [table.copy() for table in snapshot.tables]
+        self.cells, self.calls, self.timers, self.failing, self.servers = [table.copy() for table in snapshot.tables]
         self.issued, self.withdrawn = [], []
 
     def _turn_ends(self) -> int:
@@ -262,7 +275,14 @@ def _await(machine: Machine, process: Process, operation: op.Await) -> None:
 
 
 def _receive(machine: Machine, process: Process, operation: op.Receive) -> None:
-    channels.receive(machine, process, operation, machine.choose)
+    channels.select(machine, process, operation, machine.choose)
+
+
+def _pick(machine: Machine, process: Process, operation: op.Pick) -> None:
+    index = machine.pick(process, len(operation.items))
+    if machine.observer:
+        machine.observer("pick", process, None, operation.items[index])
+    machine.resume(process, operation.items[index])
 
 
 _Rule = Callable[[Machine, Process, Any], None]
@@ -286,8 +306,12 @@ _RULES: dict[type, _Rule] = {
     op.Swap: store.access,
     op.Send: _when_settled(channels.send),
     op.Receive: _when_settled(_receive),
+    op.Select: _when_settled(_receive),
+    op.Accept: _when_settled(_receive),
+    op.Pick: _pick,
     op.Close: _when_settled(channels.close),
     op.Fork: forks.fork,
+    op.Replicate: _when_settled(forks.fork),
     op.Apart: calls.set_apart,
     op.Exit: forks.leave,
     op.Ask: calls.call,

@@ -132,7 +132,7 @@ class Options:
         # A script is read in the order of the calls, which overlap would change.
         overlap = self.overlap and not self.untyped and self.engine != "recursive" and not self.answers
         term = program.around(self.main(program))
-        return kind(term, self.engine, overlap, self.max_steps, choose, library=program.library)
+        return kind(term, self.engine, overlap, self.max_steps, choose, library=program.library, seed=self.seed)
 
     def ledger(self) -> Ledger:
         return Ledger(self.budget, self.max_in_flight)

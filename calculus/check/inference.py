@@ -187,9 +187,12 @@ class Inference(Unifier):
                 self.check(value, carried, "{who} carries {wanted}", target.span)
                 return UNIT
             case t.Receive():
-                return self.receives([term])
+                return self.arms([self.offer(term)])
+            case t.Replicate():
+                self.arms([self.offer(term)])
+                return UNIT
             case t.Select(offers):
-                return self.receives(offers)
+                return self.arms([self.offer(offer) for offer in offers])
         assert_never(term)
 
     def check(self, term: t.Term, wanted: Type, why: str, demand: Span) -> None:
@@ -266,12 +269,12 @@ class Inference(Unifier):
             self.unbind(mark)
         return first[0] if first else self.fresh()
 
-    def receives(self, offers: Iterable[t.Receive]) -> Type:
-        arms = []
-        for offer in offers:
-            (carried,) = self.parts(offer.channel, "Chan", 1, "this is received from it", offer.then.param.span)
-            arms.append((carried, offer.channel.span, offer.then))
-        return self.arms(arms)
+    def offer(self, term: t.Receive | t.Replicate | t.Seq) -> tuple[Type, Span, t.Lam]:
+        """A receive, or the arm of a `select` that sends, as one of `arms`."""
+        if isinstance(term, t.Seq):
+            return self.infer(term.first), term.first.span, t.rest_of(term)
+        (carried,) = self.parts(term.channel, "Chan", 1, "this is received from it", term.then.param.span)
+        return carried, term.channel.span, term.then
 
     def settings(
         self, fields: Iterable[tuple[str, t.Term]], known: dict[str, str], owner: Span, run: Type | None = None

@@ -33,7 +33,7 @@ _Code: TypeAlias = tuple[Any, ...]
 _Thunk: TypeAlias = list[Any]
 """`[code, environment]`, overwritten by its weak head normal form once that is known."""
 
-_EFFECTFUL = t.Agent | t.Tool | t.Shared | t.Par | t.Racy | t.Nu | t.Send | t.Receive | t.Select
+_EFFECTFUL = t.Agent | t.Tool | t.Shared | t.Par | t.Racy | t.Nu | t.Send | t.Receive | t.Replicate | t.Select
 
 
 @frozen(eq=False, repr=False)

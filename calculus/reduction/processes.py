@@ -1,9 +1,11 @@
 """The specification of a whole run: one term, its cells and its channels, and every step that they can take.
 
-There are no environments, frames, queues or process ids here. A process is a branch of `(P | Q)` in the term.
+There are no environments, frames, queues or process ids here. A process is a branch of `(P | Q)` in the term. A
+replicated input that has begun is `_SERVER (P₁ | … | Pₙ | !c?(p). P)`: its copies, and last the listener.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from attrs import evolve, frozen
@@ -18,6 +20,9 @@ World: TypeAlias = Callable[[t.Term, list[t.Term]], t.Term]
 """What an agent, a tool or a builtin without a rule gives for its arguments: a value or a failure."""
 
 Path: TypeAlias = tuple[int, ...]
+
+_SERVER = t.Lam(t.Name("@copies"), UNIT)
+_VISIBLE = ("read", "write", "update", "close", "one_of")
 
 
 class Cell(NamedTuple):
@@ -73,7 +78,9 @@ def moves(now: Configuration, world: World) -> list[Configuration]:
 
 
 def release(now: Configuration) -> list[Configuration]:
-    """The step at a standstill: the first failure that is held, if there is one, is raised."""
+    """The step at a standstill: the servers whose work is done end, or else the first held failure is raised."""
+    if listeners := _finished_servers(now.term):
+        return [evolve(now, term=reduce(lambda term, path: _put(term, path, UNIT), listeners, now.term))]
     return [evolve(now, term=term) for term in _held_failures(now.term, None)][:1]
 
 
@@ -109,7 +116,7 @@ def processes(term: t.Term, context: Context = None) -> Iterator[tuple[t.Term, C
                 yield from processes(branch, (term, index, context))
             return
         if isinstance(term, t.Select):
-            operands = [UNIT if is_value(arm.channel) else arm for arm in term.arms]
+            operands = [UNIT if _is_offered(arm) else arm for arm in term.arms]
         found = next((index for index, operand in enumerate(operands) if not is_value(operand)), None)
         if found is None or is_failure(operands[found]):
             yield term, context
@@ -117,12 +124,22 @@ def processes(term: t.Term, context: Context = None) -> Iterator[tuple[t.Term, C
         term, context = operands[found], (term, found, context)
 
 
+def _is_offered(arm: t.Receive | t.Seq) -> bool:
+    """Whether an arm of a `select` has the values of its channel and its message."""
+    match arm:
+        case t.Receive(channel):
+            return is_value(channel)
+        case t.Seq(t.Send(channel, message)):
+            return is_value(channel) and is_value(message)
+    return False
+
+
 def _strict(term: t.Term) -> int | None:
     """How many of a form's children are evaluated before it acts. None is all of them."""
     match term:
         case t.Let(binding):
             return 0 if binding.recursive else 1
-        case t.If() | t.Case() | t.Seq() | t.Try() | t.Nu() | t.Receive() | t.Binary("and" | "or"):
+        case t.If() | t.Case() | t.Seq() | t.Try() | t.Nu() | t.Receive() | t.Replicate() | t.Binary("and" | "or"):
             return 1
     return None
 
@@ -136,7 +153,7 @@ def _invisible(now: Configuration, redex: t.Term, context: Context, world: World
     match redex:
         case t.Try(t.App(_, reason), handler) if failed:
             return then(t.App(handler, reason))
-        case t.Receive() if failed and context and isinstance(context[0], t.Select):
+        case t.Receive() | t.Seq() if failed and context and isinstance(context[0], t.Select):
             return evolve(now, term=plug(context[2], failed))
         case _ if failed:
             return then(failed)
@@ -144,6 +161,8 @@ def _invisible(now: Configuration, redex: t.Term, context: Context, world: World
             return then(t.Tuple(values))
         case t.Nu(name, t.Lit(int(capacity)), body) if capacity >= 0:
             return then(substitute(body, {name.name: fresh}), Channel(capacity))
+        case t.Replicate() if not _listens(context):
+            return then(t.App(_SERVER, t.Par((redex,))))
         case t.Shared(name, value):
             return then(fresh, Cell(value, name))
         case t.App(t.Var("ref"), value):
@@ -151,7 +170,7 @@ def _invisible(now: Configuration, redex: t.Term, context: Context, world: World
     if (result := reduce_alone(redex)) is not None:
         return then(result)
     head, arguments = spine(redex)
-    if arguments and not (isinstance(head, t.Var) and head.name in ("read", "write", "update", "close")):
+    if arguments and not (isinstance(head, t.Var) and head.name in _VISIBLE):
         return then(world(head, arguments))
     return None
 
@@ -169,33 +188,90 @@ def _visible(
         case t.Var("write"), [cell, value]:
             yield then(UNIT, cell, _cell(now, cell)._replace(value=value))
         case t.Var("update"), [cell, function]:
-            [end] = endings(t.App(function, _cell(now, cell).value), world)
-            changed = _cell(now, cell)._replace(value=end.term)
-            yield then(end.term) if is_failure(end.term) else then(UNIT, cell, changed)
+            for end in endings(t.App(function, _cell(now, cell).value), world):
+                changed = _cell(now, cell)._replace(value=end.term)
+                yield then(end.term) if is_failure(end.term) else then(UNIT, cell, changed)
+        case t.Var("one_of"), [t.List(items)]:
+            yield from map(then, items or [failure("index")])
         case t.Var("close"), [name]:
             yield then(UNIT, name, _channel(now, name)._replace(closed=True))
-        case t.Send(name, value), []:
-            channel = _channel(now, name)
-            if channel.closed:
-                yield then(failure("closed"))
-            elif len(channel.buffer) < channel.capacity:
-                yield then(UNIT, name, channel._replace(buffer=(*channel.buffer, value)))
-        case t.Receive() | t.Select(), []:
-            offers = [part for part in getattr(redex, "arms", [redex]) if isinstance(part, t.Receive)]
-            channels = [_channel(now, offer.channel) for offer in offers]
-            if all(channel.closed and not channel.buffer for channel in channels):
-                yield then(failure("closed"))
-            for offer, channel in zip(offers, channels, strict=True):
+        case t.Send() | t.Receive() | t.Replicate() | t.Select(), []:
+            sends, receives = _sends(redex), _receives(redex)
+            sending = [(_channel(now, send.channel), send, rest) for send, rest in sends]
+            receiving = [(_channel(now, receive.channel), receive) for receive in receives]
+            if all(one.closed for one, *_ in sending) and all(one.closed and not one.buffer for one, _ in receiving):
+                yield then(UNIT if isinstance(redex, t.Replicate) else failure("closed"))
+            for channel, send, rest in sending:
+                if not channel.closed and len(channel.buffer) < channel.capacity:
+                    yield then(rest, send.channel, channel._replace(buffer=(*channel.buffer, send.value)))
+            for channel, receive in receiving:
                 if channel.buffer:
-                    rest = channel._replace(buffer=channel.buffer[1:])
-                    yield then(t.App(offer.then, channel.buffer[0]), offer.channel, rest)
+                    emptier = then(UNIT, receive.channel, channel._replace(buffer=channel.buffer[1:]))
+                    yield evolve(emptier, term=_deliver(now.term, _path(context), receive, channel.buffer[0]))
                 elif channel.capacity == 0 and not channel.closed:
-                    for other, there in waiting:
-                        if isinstance(other, t.Send) and other.channel == offer.channel:
-                            received = plug(context, t.App(offer.then, other.value))
-                            yield evolve(now, term=_put(received, _path(there), UNIT))
+                    yield from _meetings(now, receive, context, waiting)
         case _:
             raise Stuck(redex)
+
+
+def _sends(redex: t.Term) -> list[tuple[t.Send, t.Term]]:
+    """Those that a process offers, each with what it then goes on with."""
+    if isinstance(redex, t.Send):
+        return [(redex, UNIT)]
+    arms = redex.arms if isinstance(redex, t.Select) else ()
+    return [(arm.first, arm.then) for arm in arms if isinstance(arm, t.Seq) and isinstance(arm.first, t.Send)]
+
+
+def _receives(redex: t.Term) -> list[t.Receive | t.Replicate]:
+    arms = redex.arms if isinstance(redex, t.Select) else (redex,)
+    return [arm for arm in arms if isinstance(arm, t.Receive | t.Replicate)]
+
+
+def _meetings(
+    now: Configuration, receive: t.Receive | t.Replicate, context: Context, waiting: list[tuple[t.Term, Context]]
+) -> Iterator[Configuration]:
+    """A receive takes its message straight from any other process that offers one."""
+    for other, there in waiting:
+        for send, rest in _sends(other):
+            if there is not context and send.channel == receive.channel:
+                sent = _put(now.term, _path(there), rest)
+                yield evolve(now, term=_deliver(sent, _path(context), receive, send.value))
+
+
+def _deliver(term: t.Term, path: Path, receive: t.Receive | t.Replicate, message: t.Term) -> t.Term:
+    """The process at a path takes a message. A listener stays, after the copy that it starts."""
+    rest = t.App(receive.then, message)
+    if isinstance(receive, t.Receive):
+        return _put(term, path, rest)
+    *copies, listener = [branch for _, branch in children(_at(term, path[:-1]))]
+    return _put(term, path[:-1], t.Par((*copies, rest, listener)))
+
+
+def _listens(context: Context) -> bool:
+    """Whether this is the last branch of a server."""
+    match context:
+        case t.Par(branches), index, (t.App(head), _, _):
+            return head == _SERVER and index == len(branches) - 1
+    return False
+
+
+def _finished_servers(term: t.Term) -> list[Path]:
+    """The listeners of the idle servers whose groups have only branches that have ended, or are idle too."""
+    listeners = [_path(context) for redex, context in processes(term) if isinstance(redex, t.Replicate)]
+
+    def at_rest(branch: Path, resting: Collection[Path]) -> bool:
+        group = children(_at(term, branch[:-1])) if branch else []
+        return all(_finished(other) or (*branch[:-1], index) in resting for index, (_, other) in enumerate(group))
+
+    idle = {_branch_around(term, path[:-1]): path for path in listeners if at_rest(path, [path])}
+    return [path for branch, path in idle.items() if at_rest(branch, [*idle, *listeners])]
+
+
+def _branch_around(term: t.Term, path: Path) -> Path:
+    """The innermost branch that a place lies in, or else the whole term."""
+    while path and not isinstance(_at(term, path[:-1]), t.Par):
+        path = path[:-1]
+    return path
 
 
 def _held_failures(term: t.Term, context: Context) -> Iterator[t.Term]:
@@ -212,6 +288,10 @@ def _held_failures(term: t.Term, context: Context) -> Iterator[t.Term]:
 
 def _path(context: Context) -> Path:
     return (*_path(context[2]), context[1]) if context else ()
+
+
+def _at(term: t.Term, path: Path) -> t.Term:
+    return _at(children(term)[path[0]][1], path[1:]) if path else term
 
 
 def _put(term: t.Term, path: Path, new: t.Term) -> t.Term:

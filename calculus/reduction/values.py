@@ -227,7 +227,7 @@ def reduce_alone(redex: t.Term) -> t.Term | None:
             return t.Lit(made_from(whole, shown))
         case t.Fix(t.Lit(int(size) | float(size))) | t.Nu(_, t.Lit(int(size) | float(size))) if size < 0 or size % 1:
             return failure("arithmetic")
-        case t.Shared() | t.Nu() | t.Send() | t.Receive() | t.Select():
+        case t.Shared() | t.Nu() | t.Send() | t.Receive() | t.Replicate() | t.Select():
             return None
     raise Stuck(redex)
 

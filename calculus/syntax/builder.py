@@ -175,6 +175,17 @@ class Builder(TypeBuilder):
 
     offer = receive
 
+    def send_offer(self, parts: Parts) -> t.Term:
+        send, then = parts
+        if not isinstance(send, t.Send):
+            hint = "an arm is `c?(x) -> …` or `c!(v) -> …`"
+            raise error("syntax", "an arm of `select` starts with a receive or a send", send.span, hint)
+        return t.Seq(send, then, span=place(send, then))
+
+    def replicate(self, parts: Parts) -> t.Term:
+        bang, channel, _, pattern, body = parts
+        return t.Replicate(channel, self.arm([pattern, body]), span=place(bang, body))
+
     def nu(self, parts: Parts) -> t.Term:
         keyword, token, body = parts
         return t.Nu(self.name([token]), t.Lit(0, span=place(token)), body, span=place(keyword, body))
@@ -213,7 +224,7 @@ class Builder(TypeBuilder):
         return _Tight(self.brackets(parts), place(parts[0], parts[-1]))
 
     def send(self, parts: Parts) -> _Sent:
-        return _Sent(parts[0], parts[0].span)
+        return _Sent(parts[1], parts[1].span)
 
     def var(self, parts: Parts) -> t.Term:
         return t.Var(name(parts[0]), span=place(parts[0]))

@@ -63,7 +63,7 @@ class _Resolver:
             return term
         written = before[-1][0]
         pattern = written and self.around(written, self.defined(term, written, is_arm))
-        has_arms = isinstance(term, t.Case | t.Receive)
+        has_arms = isinstance(term, t.Case | t.Receive | t.Replicate)
         after = [
             self.child(pattern if bound else None, child, has_arms and index > 0)
             for index, (bound, child) in enumerate(before)

@@ -110,7 +110,7 @@ def _needs_brackets(term: t.Term, level: int, before: _Before) -> bool:
             return level > _CALL
         case t.Construct(_, held):
             return level > _CALL and held is not None
-        case t.Lam() | t.Let() | t.Nu() | t.Receive() | t.Shared():
+        case t.Lam() | t.Let() | t.Nu() | t.Receive() | t.Replicate() | t.Shared():
             return level > _OPERAND or before > _Before.CLOSER
         case t.If() | t.Try():
             return level > _OPERAND or before > _Before.SEMICOLON
@@ -134,14 +134,14 @@ def _term(term: t.Term, before: _Before) -> _Parts:
         case t.Lam():
             params, body = _parameters(term)
             return ["\\", *params[1:], ".", _INDENT, _At(body)]
-        case t.Let() | t.Seq() | t.Nu() | t.Receive():
+        case t.Let() | t.Seq() | t.Nu() | t.Receive() | t.Replicate():
             return _statements(term)
         case t.If():
             return _conditions(term, before)
         case t.Case(subject, arms):
             return _arms(["case ", _At(subject), " of"], [([_At(arm.param)], arm.body) for arm in arms])
         case t.Select(offers):
-            return _arms(["select"], [(_offer(offer), offer.then.body) for offer in offers])
+            return _arms(["select"], [(_offer(t.guard_of(offer)), t.rest_of(offer).body) for offer in offers])
         case t.Binary():
             return _operators(term, before)
         case t.Unary("not", operand):
@@ -225,8 +225,8 @@ def _statements(term: t.Term) -> _Parts:
             case t.Nu(name, capacity, term):
                 sized: _Parts = [f"nu({name.name}, ", _At(capacity), ")."]
                 yield from [f"nu {name.name}."] if isinstance(capacity, t.Lit) and capacity == t.Lit(0) else sized
-            case t.Receive():
-                yield from (*_offer(term), ".")
+            case t.Receive() | t.Replicate():
+                yield from ("!" * isinstance(term, t.Replicate), *_offer(term), ".")
                 term = term.then.body
             case _:
                 yield _At(term)
@@ -250,8 +250,10 @@ def _arms(opening: _Parts, arms: Sequence[tuple[_Parts, t.Term]]) -> _Parts:
     yield from (_LINE, "end")
 
 
-def _offer(receive: t.Receive) -> _Parts:
-    return [_At(receive.channel, _CALL), "?", *_bracketed(receive.then.param)]
+def _offer(guard: t.Send | t.Receive | t.Replicate) -> _Parts:
+    if isinstance(guard, t.Send):
+        return [_At(guard)]
+    return [_At(guard.channel, _CALL), "?", *_bracketed(guard.then.param)]
 
 
 def _bracketed(node: t.Term | t.Pattern) -> _Parts:

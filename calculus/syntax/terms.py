@@ -241,13 +241,34 @@ class Receive(Node):
 
 
 @frozen
+class Replicate(Node):
+    """`!c?(p). P`"""
+
+    channel: "Term"
+    then: Lam
+
+
+@frozen
 class Select(Node):
-    arms: tuple[Receive, ...]
+    arms: tuple[Receive | Seq, ...]
+    """Each is the term that it would be alone, so `c!(v) -> P` is `c!(v); P`."""
+
+
+def guard_of(arm: Receive | Seq) -> Receive | Send:
+    """What an arm of a `select` starts with."""
+    guard = arm.first if isinstance(arm, Seq) else arm
+    assert isinstance(guard, Receive | Send)
+    return guard
+
+
+def rest_of(arm: Receive | Seq) -> Lam:
+    """What an arm of a `select` goes on with: a function of the message, or of the `()` that a send gives."""
+    return Lam(Name("_", span=arm.first.span), arm.then, span=arm.span) if isinstance(arm, Seq) else arm.then
 
 
 Term: TypeAlias = (
     Lit | Var | Lam | App | Let | If | Case | Seq | Binary | Unary | Fix | Tuple | List | Record | With | Field
-    | Construct | Format | Try | Agent | Tool | Shared | Par | Racy | Nu | Send | Receive | Select
+    | Construct | Format | Try | Agent | Tool | Shared | Par | Racy | Nu | Send | Receive | Replicate | Select
 )  # fmt: skip
 
 

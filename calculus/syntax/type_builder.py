@@ -102,7 +102,7 @@ class TypeBuilder:
         return s.RecordOf(labelled(fields), parts[-2] == "..", span=place(parts[0], parts[-1]))  # type: ignore[arg-type]
 
     def effects(self, parts: Parts) -> tuple[s.Effect, ...]:
-        return tuple(parts[1:-1])
+        return tuple(parts[2:-1])
 
     def effect(self, parts: Parts) -> s.Effect:
         action, subject = parts

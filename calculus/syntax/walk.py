@@ -53,6 +53,8 @@ def children(term: t.Term) -> list[Child]:
             return []
         case t.App(a, b) | t.Binary(_, a, b) | t.Seq(a, b) | t.Send(a, b) | t.Try(a, b) | t.Receive(a, b):
             inside = a, b
+        case t.Replicate(channel, copy):
+            inside = channel, copy
         case t.Lam(param, body):
             return [(param, body)]
         case t.Let(binding, body):
@@ -88,7 +90,7 @@ def rebuild(term: t.Term, parts: Sequence[Child]) -> t.Term:
     match term:
         case t.Var() | t.Lit():
             return term
-        case t.App() | t.Seq() | t.Send() | t.Try() | t.Receive() | t.If() | t.Fix() | t.Racy():
+        case t.App() | t.Seq() | t.Send() | t.Try() | t.Receive() | t.Replicate() | t.If() | t.Fix() | t.Racy():
             return type(term)(*inside, span=span)
         case t.Binary(operator):
             return t.Binary(operator, inside[0], inside[1], span=span)

@@ -11,13 +11,14 @@ from cek.engine.operations import (
     EnterKernel,
     Fork,
     Note,
+    Pick,
     Read,
     Swap,
     Take,
     Write,
     tuple_or_only,
 )
-from cek.values.failures import expect, items, number, whole
+from cek.values.failures import Failure, expect, items, number, whole
 from cek.values.kinds import Action, Agent, Cell, Channel, Primitive, Unknown, Value, so_far
 from cek.values.lists import List
 from cek.values.primitives import PURE
@@ -27,6 +28,12 @@ _LONGEST = 10**9  # seconds, which any clock can hold
 
 def _pmap(function: Value, subjects: Value, limit: int | None = None) -> Fork:
     return Fork([Apply(function, item) for item in items(subjects)], List, limit=limit)
+
+
+def _one_of(options: Value) -> Pick:
+    if not items(options):
+        raise Failure("index", "`one_of` was given an empty list")
+    return Pick(tuple(items(options)))
 
 
 def _timeout(seconds: Value, function: Value) -> Fork:
@@ -45,6 +52,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value | Action]]] = {
     "write": (2, lambda cell, value: Write(expect(cell, Cell), value)),
     "update": (2, lambda cell, function: EnterKernel("change", (expect(cell, Cell), function))),
     "close": (1, lambda channel: Close(expect(channel, Channel))),
+    "one_of": (1, _one_of),
     "pmap": (2, _pmap),
     "pmap_limit": (3, lambda limit, function, subjects: _pmap(function, subjects, whole(limit, "a limit", 1))),
     "timeout": (2, _timeout),

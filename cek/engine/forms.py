@@ -1,6 +1,6 @@
 """What each strict form does with the values of its operands. Both engines use this one table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import assert_never
 
@@ -11,7 +11,7 @@ from cek.engine import agents
 from cek.engine import operations as op
 from cek.values.data import show
 from cek.values.failures import expect, fields, stuck, whole
-from cek.values.kinds import Action, Cell, Channel, Primitive, Unfolding, Value, Variant, lazily
+from cek.values.kinds import Action, Cell, Channel, Composition, Primitive, Unfolding, Value, Variant, lazily
 from cek.values.lists import List
 from cek.values.operators import BINARY, UNARY
 from cek.values.primitives import field
@@ -24,7 +24,44 @@ def meaning(form: core.Strict) -> Callable[..., Value | Action]:
             return lambda start: op.Allocate(Cell(start, name))
         case t.Send():
             return lambda channel, message: op.Send(expect(channel, Channel), message)
+        case t.Replicate():
+            return _replicate
     return pure_meaning(form)
+
+
+def offers(term: core.Select) -> Callable[[Sequence[Value]], op.Receive]:
+    """The operation that a `select` makes of its operands."""
+    if not any(term.messages):
+        return lambda values: op.Receive([expect(value, Channel) for value in values])
+
+    def with_sends(values: Sequence[Value]) -> op.Select:
+        channels, messages, operands = [], {}, iter(values)
+        for arm, sends in enumerate(term.messages):
+            channels.append(expect(next(operands), Channel))
+            if sends:
+                messages[arm] = next(operands)
+        return op.Select(channels, messages)
+
+    return with_sends
+
+
+def _replicate(channel: Value, copy: Value) -> op.Replicate:
+    listener = Composition(_ACCEPT, Primitive("copy", _go_on_as_copy, 2, (copy,)))
+    return op.Replicate([op.Apply(listener, expect(channel, Channel))], _unit)
+
+
+_ACCEPT = Primitive("accept", lambda channel: op.Accept([channel]), 1)
+
+
+def _go_on_as_copy(copy: Value, received: tuple[int, Value] | None) -> op.Apply | None:
+    if received is None:
+        return None
+    _, message = received
+    return op.Apply(copy, message)
+
+
+def _unit(_: list[Value]) -> None:
+    return None
 
 
 def pure_meaning(form: core.Pure) -> Callable[..., Value]:

@@ -117,7 +117,7 @@ def _plug(term: t.Term, plugs: Mapping[int, t.Term], depth: int = 1) -> t.Term:
         return plugs.get(id(term), term)
     if isinstance(term, t.App):
         return t.App(_plug(term.function, plugs, depth - 1), _plug(term.argument, plugs, 0), span=term.span)
-    inner = 1 if isinstance(term, t.Select) else 0
+    inner = 2 if isinstance(term, t.Select) else depth - 1 if isinstance(term, t.Seq) else 0
     return rebuild(term, [(pattern, _plug(child, plugs, inner)) for pattern, child in children(term)])
 
 

@@ -3,7 +3,7 @@
 The first line of an operation's docstring is its rule, which the stepper shows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from attrs import define, field
@@ -99,6 +99,45 @@ class Receive(Operation):
 
     channels: Sequence[Channel]
 
+    def sends(self, arm: int) -> bool:
+        return False
+
+
+@define(eq=False)
+class Select(Receive):
+    """send or take a message by an arm that can, or else wait
+
+    Some of its arms send. For one of those it gives the index and `()`.
+    """
+
+    messages: Mapping[int, Value]
+
+    def sends(self, arm: int) -> bool:
+        return arm in self.messages
+
+
+@define(eq=False)
+class Accept(Receive):
+    """take a message and leave a new listener, or else wait
+
+    The receive of a replicated input. It gives `()` in place of the pair if no message will come.
+    """
+
+
+def in_words(operation: Receive, name: Callable[[Channel], str]) -> str:
+    """What it waits for, such as `to send on a or to receive on b or c`."""
+    names: dict[str, list[str]] = {}
+    for arm, channel in enumerate(operation.channels):
+        names.setdefault("send" if operation.sends(arm) else "receive", []).append(name(channel))
+    return " or ".join(f"to {verb} on {' or '.join(channels)}" for verb, channels in names.items())
+
+
+@define(eq=False)
+class Pick(Operation):
+    """⟨one_of [… v …], κ⟩ → ⟨v, κ⟩"""
+
+    items: Sequence[Value]
+
 
 @define(eq=False)
 class Close(Operation):
@@ -123,6 +162,23 @@ class Fork(Operation):
     def width(self) -> int:
         """How many of its branches run at once."""
         return min(len(self.jobs), self.limit) if self.limit else len(self.jobs)
+
+    @property
+    def is_group(self) -> bool:
+        """A single branch is none. It stands in its parent's place, as the inside of a `timeout` does."""
+        return len(self.jobs) > 1
+
+
+@define(eq=False)
+class Replicate(Fork):
+    """start a listener, and wait for it and for the copy that each message starts
+
+    Its one job takes a message and goes on as the copy for that. It is started again for each message.
+    """
+
+    @property
+    def is_group(self) -> bool:
+        return True
 
 
 def tuple_or_only(values: list[Value]) -> Value:

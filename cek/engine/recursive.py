@@ -19,7 +19,7 @@ from calculus.syntax.walk import binders
 from cek.engine import agents
 from cek.engine import operations as op
 from cek.engine.builtins import BUILTINS, feed
-from cek.engine.forms import meaning
+from cek.engine.forms import meaning, offers
 from cek.engine.patterns import Bound, binder, matcher, no_match
 from cek.values.failures import Failure, expect, stuck, too_deep, whole
 from cek.values.kinds import (
@@ -90,9 +90,9 @@ def evaluate(term: core.Term, env: Env, site: Span) -> Work:
                 size = yield evaluate(capacity, env, site)
                 channel = yield act(op.Allocate(Channel(name, whole(size, "a capacity", 0))), site)
                 return evaluate(body, Env({name: channel}, env), site)
-            case core.Select(_, channels, arms):
-                values = yield evaluate_all(channels, env, site)
-                index, message = yield act(op.Receive([expect(value, Channel) for value in values]), site)
+            case core.Select(arms=arms):
+                values = yield evaluate_all(term.operands, env, site)
+                index, message = yield act(offers(term)(values), site)
                 return evaluate(arms[index].body, bind(arms[index].param, message, env), site)
         assert_never(term)
     except Failure as failure:

@@ -18,7 +18,7 @@ from calculus.syntax.walk import subterms
 from cek.engine import operations as op
 from cek.engine.applying import apply, function_frame, library_frame, proceed
 from cek.engine.builtins import BUILTINS
-from cek.engine.forms import meaning, pure_meaning
+from cek.engine.forms import meaning, offers, pure_meaning
 from cek.engine.frames import MessageFrame, OperandFrame, TermFrame, TryFrame, evaluates, named
 from cek.engine.patterns import binder, matcher, no_match
 from cek.engine.scopes import Function, Scope, Slot, capturing
@@ -444,13 +444,12 @@ class _Rules(Staging):
         return self.operands(term.source, scope, [term.capacity], [capacity], Last("Offer", "CapacityK", allocate))
 
     def stage_select(self, term: core.Select, scope: Scope) -> Rule:
-        channels = [self.stage(channel, scope) for channel in term.channels]
+        codes, operation = [self.stage(operand, scope) for operand in term.operands], offers(term)
         arms = [(binder(arm.param), self.within(arm.param, arm.body, scope)) for arm in term.arms]
 
         def listen(values: list[Value], env: Env, kont: Frame) -> State:
             """the operands are values, so the operation goes to the scheduler"""
-            operation = op.Receive([expect(value, Channel) for value in values])
-            return proceed(operation, term.source.span, (bind_message, env, kont))
+            return proceed(operation(values), term.source.span, (bind_message, env, kont))
 
         @named("Bind", MessageFrame("ReceiveK", term.source, scope))
         def bind_message(received: tuple[int, Value], frame: Frame) -> State:
@@ -460,4 +459,4 @@ class _Rules(Staging):
             bind, body = arms[arm]
             return body, env + bind(message), kont
 
-        return self.operands(term.source, scope, term.channels, channels, Last("Offer", "ChannelK", listen))
+        return self.operands(term.source, scope, term.operands, codes, Last("Offer", "ChannelK", listen))

@@ -157,8 +157,8 @@ class Staging(ABC):
             if getters[index] is None:
                 pushes[index] = as_rule(code), frame_rule(index)
         name = type(term).__name__
-        if isinstance(term, t.Send | t.Receive):
-            name += "-Start"  # the scheduler's own steps are called Send and Receive
+        if isinstance(term, t.Send | t.Receive | t.Replicate | t.Select):
+            name += "-Start"  # the scheduler's own steps have these names
 
         @evaluates(name if pushes else last.name, term, scope)
         def enter(env: Env, kont: Frame) -> State:

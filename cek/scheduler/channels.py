@@ -1,80 +1,137 @@
-"""Sending, receiving and closing. Those who wait on a channel are served in the order that they came."""
+"""Sending, receiving and closing. Those who wait on a channel are served in the order that they came.
+
+A receive is a `select` with one arm. A `select` that must wait stands in a queue of each of its open channels, among
+the senders or the receivers, and leaves them all when one of its arms goes ahead. It looks for a partner before it
+joins any queue, so it never meets itself.
+"""
 
 from collections.abc import Callable
 
-from cek.engine.operations import Close, Receive, Send
-from cek.scheduler.processes import Process, Processes
+from cek.engine.operations import Accept, Close, Receive, Select, Send
+from cek.scheduler import forks
+from cek.scheduler.processes import Process
+from cek.scheduler.state import Scheduler
 from cek.values.failures import Failure
-from cek.values.kinds import Channel, Value
+from cek.values.kinds import Channel
 
 
-def send(processes: Processes, sender: Process, operation: Send) -> None:
+def send(scheduler: Scheduler, sender: Process, operation: Send) -> None:
     channel = operation.channel
-    processes.trail.keep(channel)
+    scheduler.trail.keep(channel)
     if channel.closed:
-        processes.throw(sender, _closed(channel))
-    elif channel.receivers or len(channel.buffer) < channel.capacity:
-        _put(processes, sender, channel)
-        if channel.receivers:
-            receiver = channel.receivers.popleft()
-            processes.leave_queues(receiver, besides=channel)
-            _take(processes, receiver, channel, channel.buffer.popleft())
+        scheduler.throw(sender, _closed(channel))
+    elif _has_room(channel):
+        _put(scheduler, sender, channel)
+        _pass_on(scheduler, channel)
     else:
         channel.senders.append(sender)
-        processes.block()
+        scheduler.block()
 
 
 def offers(operation: Receive) -> list[int]:
-    """The arms that could receive at once."""
-    return [index for index, channel in enumerate(operation.channels) if channel.buffer or channel.senders]
+    """The arms that could go ahead at once."""
+    return [
+        arm
+        for arm, channel in enumerate(operation.channels)
+        if (_has_room(channel) if operation.sends(arm) else channel.buffer or channel.senders)
+    ]
 
 
-def receive(processes: Processes, receiver: Process, operation: Receive, choose: Callable[[int], int] | None) -> None:
+def select(scheduler: Scheduler, process: Process, operation: Receive, choose: Callable[[int], int] | None) -> None:
+    if type(operation) is Accept:
+        forks.check_room(scheduler)
     if arms := offers(operation):
-        arm = arms[choose(len(arms)) if choose and len(arms) > 1 else 0]
-        channel = operation.channels[arm]
-        processes.trail.keep(channel)
-        if channel.senders:
-            _put(processes, channel.senders.popleft(), channel)
-        _take(processes, receiver, channel, channel.buffer.popleft(), arm)
-    elif open_channels := [channel for channel in dict.fromkeys(operation.channels) if not channel.closed]:
-        for channel in open_channels:
-            processes.trail.keep(channel)
-            channel.receivers.append(receiver)
-        processes.block()
+        _go_ahead(scheduler, process, operation, arms[choose(len(arms)) if choose and len(arms) > 1 else 0])
+    elif all(channel.closed for channel in operation.channels):
+        _turn_away(scheduler, process)
     else:
-        processes.throw(receiver, _closed(*operation.channels))
+        ways = {(channel, operation.sends(arm)): None for arm, channel in enumerate(operation.channels)}
+        for channel, sends in ways:
+            if not channel.closed:
+                scheduler.trail.keep(channel)
+                (channel.senders if sends else channel.receivers).append(process)
+        scheduler.block()
 
 
-def close(processes: Processes, closer: Process, operation: Close) -> None:
+def close(scheduler: Scheduler, closer: Process, operation: Close) -> None:
     channel = operation.channel
-    processes.trail.keep(channel)
+    scheduler.trail.keep(channel)
     channel.closed = True
-    if processes.observer:
-        processes.observer("close", closer, channel)
-    processes.resume(closer, None)
-    while channel.senders:
-        processes.throw(channel.senders.popleft(), _closed(channel))
-    while channel.receivers:
+    if scheduler.observer:
+        scheduler.observer("close", closer, channel)
+    scheduler.resume(closer, None)
+    waiting = dict.fromkeys([*channel.senders, *channel.receivers])
+    channel.senders.clear()
+    channel.receivers.clear()
+    for process in waiting:
+        if all(one.closed for one in _channels_of(process)):
+            _turn_away(scheduler, process)
+
+
+def _has_room(channel: Channel) -> bool:
+    return not channel.closed and (bool(channel.receivers) or len(channel.buffer) < channel.capacity)
+
+
+def _go_ahead(scheduler: Scheduler, process: Process, operation: Receive, arm: int) -> None:
+    channel = operation.channels[arm]
+    scheduler.trail.keep(channel)
+    if operation.sends(arm):
+        _put(scheduler, process, channel, arm)
+        _pass_on(scheduler, channel)
+        return
+    if channel.senders:
+        sender = channel.senders.popleft()
+        _put(scheduler, sender, channel, _woken(scheduler, sender, channel, sends=True))
+    _take(scheduler, process, channel, arm)
+
+
+def _pass_on(scheduler: Scheduler, channel: Channel) -> None:
+    """Give the message that was just put to the first receiver, if one waits."""
+    if channel.receivers:
         receiver = channel.receivers.popleft()
-        assert isinstance(receiver.operation, Receive)
-        if all(source.closed for source in receiver.operation.channels):
-            processes.throw(receiver, _closed(*receiver.operation.channels))
+        _take(scheduler, receiver, channel, _woken(scheduler, receiver, channel, sends=False))
 
 
-def _put(processes: Processes, sender: Process, channel: Channel) -> None:
-    assert isinstance(sender.operation, Send)
-    channel.buffer.append(sender.operation.value)
-    if processes.observer:
-        processes.observer("send", sender, channel, sender.operation.value)
-    processes.resume(sender, None)
+def _woken(scheduler: Scheduler, process: Process, channel: Channel, sends: bool) -> int:
+    """The arm by which a process goes on that was first in a queue. It leaves its other queues."""
+    operation = process.operation
+    if not isinstance(operation, Receive) or len(operation.channels) == 1:
+        return 0
+    scheduler.leave_queues(process)
+    return next(arm for arm, one in enumerate(operation.channels) if one is channel and operation.sends(arm) == sends)
 
 
-def _take(processes: Processes, receiver: Process, channel: Channel, value: Value, arm: int | None = None) -> None:
-    assert isinstance(receiver.operation, Receive)
-    if processes.observer:
-        processes.observer("receive", receiver, channel, value)
-    processes.resume(receiver, (receiver.operation.channels.index(channel) if arm is None else arm, value))
+def _put(scheduler: Scheduler, sender: Process, channel: Channel, arm: int = 0) -> None:
+    operation = sender.operation
+    assert isinstance(operation, Send | Select)
+    message, result = (operation.value, None) if isinstance(operation, Send) else (operation.messages[arm], (arm, None))
+    channel.buffer.append(message)
+    if scheduler.observer:
+        scheduler.observer("send", sender, channel, message)
+    scheduler.resume(sender, result)
+
+
+def _take(scheduler: Scheduler, receiver: Process, channel: Channel, arm: int) -> None:
+    message, replicated = channel.buffer.popleft(), type(receiver.operation) is Accept
+    if scheduler.observer:
+        scheduler.observer("receive", receiver, channel, message)
+    scheduler.resume(receiver, (arm, message))
+    if replicated:
+        forks.listen_again(scheduler, receiver)
+
+
+def _channels_of(process: Process) -> list[Channel]:
+    operation = process.operation
+    assert isinstance(operation, Send | Receive)
+    return [operation.channel] if isinstance(operation, Send) else list(operation.channels)
+
+
+def _turn_away(scheduler: Scheduler, process: Process) -> None:
+    """All of its channels are closed. That is a failure, except to a listener."""
+    if type(process.operation) is Accept:
+        scheduler.resume(process, None)
+    else:
+        scheduler.throw(process, _closed(*_channels_of(process)))
 
 
 def _closed(*channels: Channel) -> Failure:

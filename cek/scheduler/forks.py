@@ -10,10 +10,11 @@ from math import inf
 
 from calculus import limits
 from calculus.diagnostics import Diagnostic, Label
-from cek.engine.operations import Apart, Ask, Exit, Fork, Receive, Send, Use
+from cek.engine.operations import Apart, Ask, Exit, Fork, Receive, Replicate, Send, Use, in_words
 from cek.requests import Timer
+from cek.scheduler import idling
 from cek.scheduler.effects import tentative
-from cek.scheduler.processes import BLOCKED, DONE, READY, Join, Process, descendants
+from cek.scheduler.processes import BLOCKED, DONE, READY, Join, Process, Server, descendants
 from cek.scheduler.state import Outcome, Scheduler
 from cek.values.data import show
 from cek.values.failures import Failure
@@ -36,7 +37,9 @@ def fork(scheduler: Scheduler, parent: Process, operation: Fork) -> None:
         scheduler.resume(parent, operation.gather([]))
         return
     scheduler.block()
-    join = parent.inner = Join(parent, operation)
+    join = parent.inner = (Server if isinstance(operation, Replicate) else Join)(parent, operation)
+    if isinstance(join, Server):
+        scheduler.servers[join] = None
     scheduler.ready.extendleft(reversed([start(scheduler, join) for _ in range(count)]))
     if operation.seconds is not None:
         timer = Timer(join.id, parent.name, operation.span, operation.seconds)
@@ -45,10 +48,12 @@ def fork(scheduler: Scheduler, parent: Process, operation: Fork) -> None:
 
 
 def start(scheduler: Scheduler, join: Join) -> Process:
-    operation, index, parent = join.fork, len(join.children), join.parent
+    operation, parent = join.fork, join.parent
+    index = join.children[-1].index + 1 if join.children else 0
+    job = 0 if isinstance(join, Server) else index
     written_by_user = operation.spans and not operation.spans[0].source.library
-    span = operation.spans[index] if written_by_user else operation.span
-    state = scheduler.engine.branch(operation.jobs[index], span, index, len(operation.jobs))
+    span = operation.spans[job] if written_by_user else operation.span
+    state = scheduler.engine.branch(operation.jobs[job], span, job, len(operation.jobs))
     child = Process(state, span, join, index)
     if isinstance(operation, Apart):
         child.name = parent.name
@@ -60,10 +65,25 @@ def start(scheduler: Scheduler, join: Join) -> Process:
     return child
 
 
+def listen_again(scheduler: Scheduler, copy: Process) -> None:
+    """The listener of a replicated input has a message, and so is a copy now. A new one takes its place."""
+    assert copy.join
+    scheduler.trail.keep(copy.join)
+    copy.join.left += 1
+    scheduler.ready.append(start(scheduler, copy.join))
+
+
+def check_room(scheduler: Scheduler) -> None:
+    """For the listener of a replicated input, before it takes a message."""
+    if scheduler.live > limits.PROCESSES:
+        hint = "copies are started faster than they end; `serve` handles one message at a time"
+        raise Failure("limit", f"this would make more than {limits.PROCESSES:,} processes", hint=hint, fatal=True)
+
+
 def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
-    """A process ends. With a value it may do so ahead of its calls, unless a limit or a clock counts on its end."""
+    """A process ends. With a value it may do so ahead of its calls, unless something counts on its end."""
     join, failure = process.join, operation.failure
-    ahead = join and not (failure or join.deliver or join.fork.limit or join.fork.seconds is not None)
+    ahead = join and not failure and not _counts_on_its_end(join)
     if not ahead and not scheduler.settled(process):
         return
     ends_the_run = failure and (not join or (failure.fatal and not isinstance(join.fork, Apart)))
@@ -73,7 +93,7 @@ def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
     scheduler.live -= 1
     if scheduler.observer:
         scheduler.observer("exit", process)
-    if failure and join and not failure.branch and len(join.fork.jobs) > 1:
+    if failure and join and not failure.branch and join.fork.is_group:
         failure.branch = process.name, process.span
     if join and join.deliver:
         join.deliver(operation)
@@ -86,10 +106,16 @@ def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
         join.left -= 1
         if failure and join not in scheduler.failing:
             scheduler.failing[join] = [*join.parent.position, inf]
+        if isinstance(join, Server) and not failure:
+            join.children.remove(process)
         if not join.left:
             _join(scheduler, join)
         elif len(join.children) < len(join.fork.jobs):
             scheduler.ready.append(start(scheduler, join))
+
+
+def _counts_on_its_end(join: Join) -> bool:
+    return bool(join.deliver or join.fork.limit or join.fork.seconds is not None or isinstance(join, Server))
 
 
 def _join(scheduler: Scheduler, join: Join) -> None:
@@ -123,6 +149,8 @@ def _pass(scheduler: Scheduler, join: Join, over: bool = True) -> None:
     scheduler.trail.keep(join.parent)
     join.parent.inner, join.passed, join.over = None, True, over
     scheduler.failing.pop(join, None)
+    if isinstance(join, Server):
+        scheduler.servers.pop(join, None)
     if join.fork.seconds is not None:
         scheduler.withdraw(join.id)
     if scheduler.observer:
@@ -203,8 +231,13 @@ def interrupt(scheduler: Scheduler, process: Process) -> None:
 
 
 def unstick(scheduler: Scheduler, main: Process) -> None:
-    """Nothing can move, and there is nothing to wait for. Raise a held failure, or else report a deadlock."""
-    if scheduler.failing:
+    """Nothing can move, and there is nothing to wait for. End the servers whose work is done, or else raise a held
+    failure, or else report a deadlock."""
+    if listeners := idling.finished(scheduler.servers):
+        for listener in listeners:
+            scheduler.leave_queues(listener)
+            scheduler.resume(listener, None)
+    elif scheduler.failing:
         _raise_held(scheduler, min(scheduler.failing, key=scheduler.failing.__getitem__))
     else:
         scheduler.end(Outcome("deadlock", None, _deadlock(_waiting(main))))
@@ -230,9 +263,9 @@ def _deadlock(processes: list[Process]) -> Diagnostic:
         match process.operation:
             case Send(channel) as send:
                 labels.append(Label(send.span, f"{who} waits to send on `{channel.name}`"))
-            case Receive(channels) as receive:
-                names = " or ".join(f"`{channel.name}`" for channel in channels)
-                labels.append(Label(receive.span, f"{who} waits to receive on {names}"))
+            case Receive() as receive:
+                ways = in_words(receive, lambda channel: f"`{channel.name}`")
+                labels.append(Label(receive.span, f"{who} waits {ways}"))
     more = f", and {len(labels) - _SHOWN:,} more wait" if len(labels) > _SHOWN else ""
     message = "nothing can move: " + ", ".join(label.text for label in labels[:_SHOWN]) + more
     hint = "every send needs a receiver or room in the buffer, and every receive a sender or a `close`"

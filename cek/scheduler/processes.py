@@ -6,7 +6,7 @@ from typing import Any
 
 from calculus.source import Span
 from cek.engine.interface import Engine, EngineState
-from cek.engine.operations import Apart, Exit, Fork, Operation, Receive, Send
+from cek.engine.operations import Accept, Apart, Exit, Fork, Operation, Receive, Replicate, Send
 from cek.lead import NO_LEAD, Doubt, Lead
 from cek.scheduler.effects import Effect, tentative
 from cek.values.failures import Failure
@@ -44,7 +44,7 @@ class Process(Part):
         self.apart: Lead | None = join.parent.apart if join else None
         """If it runs apart, or inside a process that does, what that had run ahead of."""
         self.path: str = f"{join.id}.{index + 1}/" if join else ""
-        self.branch: str = "" if not join else self.path if join.fork.width > 1 else join.parent.branch
+        self.branch: str = "" if not join else self.path if _has_company(join.fork) else join.parent.branch
         """The path of the innermost process around it, or itself, that has others beside it."""
         self.name: str = _name(join, index)
         """For people: `2.1` is the first branch inside the second."""
@@ -99,6 +99,10 @@ class Process(Part):
         self.failures, self.counter = self.failures + 1, 0
 
 
+def _has_company(fork: Fork) -> bool:
+    return fork.width > 1 or isinstance(fork, Replicate)
+
+
 def _name(join: "Join | None", index: int) -> str:
     if join is None:
         return "main"
@@ -140,6 +144,29 @@ class Join(Part):
         del self.children[started:]
 
 
+class Server(Join):
+    """The fork of a replicated input. Its branches are the copies that are running or have failed, and the listener.
+
+    A copy that ends well is forgotten, so a server that runs for long does not grow.
+    """
+
+    __slots__ = ()
+
+    @property
+    def listener(self) -> Process | None:
+        """The branch that waits in the channel for the next message, if one does."""
+        last = self.children[-1] if self.children else None
+        waits = last and isinstance(last.operation, Accept) and last in last.operation.channels[0].receivers
+        return last if waits else None
+
+    def save(self) -> Any:
+        return tuple(self.children), self.left, self.passed, self.over
+
+    def restore(self, saved: Any) -> None:
+        children, self.left, self.passed, self.over = saved
+        self.children = list(children)
+
+
 class Processes:
     """The ready queue. The process at its front is the one that moves, until it blocks or ends."""
 
@@ -169,14 +196,14 @@ class Processes:
         self.wake(process)
         process.state, process.operation = self.engine.throw(process.state, failure.at(process.operation.span)), None
 
-    def leave_queues(self, process: Process, besides: Channel | None = None) -> None:
+    def leave_queues(self, process: Process) -> None:
         """Take a blocked process out of the channels that it waits in."""
         operation = process.operation
         if isinstance(operation, Send):
             self._leave_queue(process, operation.channel, operation.channel.senders)
         elif isinstance(operation, Receive):
-            for channel in set(operation.channels) - {besides}:
-                self._leave_queue(process, channel, channel.receivers)
+            for arm, channel in enumerate(operation.channels):
+                self._leave_queue(process, channel, channel.senders if operation.sends(arm) else channel.receivers)
 
     def _leave_queue(self, process: Process, channel: Channel, queue: deque[Process]) -> None:
         if process in queue:

@@ -23,9 +23,9 @@ from cek.engine.interface import Engine, EngineState
 from cek.engine.operations import Apart, Ask, Assert, Use
 from cek.lead import CONFIRMED, NO_LEAD, UNDONE, Doubt, Lead
 from cek.requests import FREE, Request, Timer
-from cek.scheduler import effects
+from cek.scheduler import effects, idling
 from cek.scheduler.effects import Effect, tentative
-from cek.scheduler.processes import BLOCKED, Join, Process, Processes
+from cek.scheduler.processes import BLOCKED, Join, Process, Processes, Server
 from cek.values.data import fitted_data, show
 from cek.values.failures import Failure
 from cek.values.kinds import PENDING, Cell, Derivation, Unknown, Value, Wait
@@ -78,6 +78,8 @@ class Scheduler(Processes):
         self.timers: dict[str, tuple[Timer, Join]] = {}
         self.failing: dict[Join, list[float]] = {}
         """The forks that hold a branch's failure, each with a key that sorts children first, left to right."""
+        self.servers: dict[Server, None] = {}
+        """The replicated inputs that have not ended."""
         self.issued: list[Request] = []
         self.withdrawn: list[str] = []
         self.live = 1
@@ -100,8 +102,8 @@ class Scheduler(Processes):
 
     @property
     def awaits_world(self) -> bool:
-        """Whether a run in which no process can move must wait. A held failure is raised before a clock is awaited."""
-        return bool(self.calls or (self.timers and not self.failing))
+        """Whether a run in which no process can move must wait. A clock is awaited only if nothing else is due."""
+        return bool(self.calls or (self.timers and not self.failing and not idling.finished(self.servers)))
 
     def issue(self, process: Process, request: Request) -> None:
         self.issued.append(request)

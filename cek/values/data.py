@@ -61,7 +61,9 @@ def fitted_data(value: Value, files: list[File] | None = None) -> Data:
                 return bare(value) if isinstance(value, str) else value
             files += files_in(value)
             return value
-        case Cell() | Channel() | Agent() | Tool():
+        case Channel():  # no program can tell what its names are, so they can be renamed
+            return "<channel>"
+        case Cell() | Agent() | Tool():
             return f"<{type(value).__name__.lower()} {value.name}>" if value.name else "<cell>"
         case Closure() | Primitive() | Composition() | Unfolding():
             return "<function>"

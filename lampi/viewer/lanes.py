@@ -12,11 +12,11 @@ from attrs import astuple, define
 from calculus.attachments import File, files_in
 from calculus.data import Data
 from cek.requests import FREE, Answer, Ask, Timer, Use
-from cek.scheduler.processes import BLOCKED, Process
+from cek.scheduler.processes import BLOCKED, Process, Server
 from cek.values.data import to_json
 from cek.values.kinds import Channel
 from lampi.costs import money, spend
-from lampi.viewer.timeline import Delivery, Event, runs_apart
+from lampi.viewer.timeline import Delivery, Event, ends_alone
 from lampi.viewer.views import Viewer
 from runtime.identity import name_of
 
@@ -81,18 +81,20 @@ class Lanes:
         viewer, last = self._viewer, len(self._rows) - 1
         if kind == "start" and (join := process.join):
             together = previous and previous.kind == "start" and previous.process.join is join
+            serves = isinstance(join, Server)
             row = last if together else self._row(position)
             self._lanes.setdefault(process.name, process)
             self._lives[process] = life = _Line("life", position, process.name, row, process.name)
-            if process is join.children[0] or process is join.children[-1] or join.fork.limit:
+            if serves or process is join.children[0] or process is join.children[-1] or join.fork.limit:
                 self._lines.append(_Line("fork", position, join.parent.name, row, process.name, row))
             self._lines.append(life)
         elif kind == "join":
             row = self._row(position)
             for child in subject.children:
                 self._lives[child].to_row = row
-            self._lines.append(_Line("join", position, subject.children[-1].name, row, process.name, row))
-        elif kind in ("exit", "cancel") and process.join and runs_apart(process):
+            for child in subject.children[-1:]:
+                self._lines.append(_Line("join", position, child.name, row, process.name, row))
+        elif kind in ("exit", "cancel") and process.join and ends_alone(process):
             row = self._lives[process].to_row = self._row(position)
             self._lines.append(_Line("join", position, process.name, row, process.join.parent.name, row))
         elif kind == "send":
@@ -110,7 +112,7 @@ class Lanes:
         elif kind == "bound":
             self._card(event, "note", "Y reaches its bound", "")
         elif text := viewer.event(event):
-            self._card(event, "note" if kind in ("read", "write", "close") else "fault", text, "")
+            self._card(event, "note" if kind in ("read", "write", "close", "pick") else "fault", text, "")
 
     def _receive(self, event: Event, previous: Event | None) -> None:
         viewer, waiting, name = self._viewer, self._sent[event.subject], event.process.name

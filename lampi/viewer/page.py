@@ -15,7 +15,7 @@ from cek.scheduler.processes import Process
 from cek.values.kinds import Cell, Channel, Value
 from lampi.viewer.conflicts import audit
 from lampi.viewer.lanes import Lanes
-from lampi.viewer.timeline import Event, Timeline, runs_apart
+from lampi.viewer.timeline import Event, Timeline, ends_alone
 from lampi.viewer.views import Row, Viewer, at_bound, cost_of, in_own_code, meaning_of, rule_of
 from runtime.keys import mask
 
@@ -139,7 +139,7 @@ class _Film:
                 things.add(event.subject)
             elif event.kind == "join":
                 gone.update(event.subject.children)
-            elif event.kind in ("exit", "cancel") and runs_apart(event.process):
+            elif event.kind in ("exit", "cancel") and ends_alone(event.process):
                 gone.add(event.process)
             elif event.kind == "exit" and event.process.join:
                 touched.add(event.process.join.parent)

@@ -26,6 +26,7 @@ def timeline_of(recording: Recording) -> Timeline:
         fine=False,
         overlap=original.overlap,
         choose=original.choose,
+        seed=original.seed,
         max_steps=original.max_steps if same_steps else None,
         library=recording.program.library,
     )

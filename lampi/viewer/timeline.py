@@ -26,7 +26,7 @@ from calculus.syntax.type_names import TypeNames
 from cek.engine import operations as op
 from cek.machine import SLICE, Machine, Snapshot
 from cek.requests import Ask, Completion, Request, Timer
-from cek.scheduler.processes import Process, descendants
+from cek.scheduler.processes import Process, Server, descendants
 from cek.values.kinds import Cell, Channel, Value
 from lampi.viewer.readback import library_name
 from runtime.policy.fingerprint import is_same_call
@@ -214,8 +214,13 @@ class Timeline(Machine):
             self._decisions.append(_Turn(self.position, process.name))
             self._carry_out()
 
+    def pick(self, process: Process, count: int) -> int:
+        if (self.steps, True) in self._picks:
+            return self._picks[self.steps, True]
+        return self.draw(process, count) if self.choose == self._old_pick else super().pick(process, count)
+
     def pick_arm(self, index: int) -> None:
-        """Of the arms that can receive, make the next step take this one."""
+        """Of the arms that are ready, or the items of a `one_of`, make the next step take this one."""
         self._drop_future()
         self._picks[self.steps + 1, True] = index
 
@@ -389,6 +394,11 @@ class Timeline(Machine):
         self._name_counts[name] += 1
         number = self._name_counts[name]
         self.labels[thing] = f"{name}#{number}" if number > 1 or not thing.name else name
+
+
+def ends_alone(process: Process) -> bool:
+    """Whether it is gone once it has ended, and does not stay until its fork is joined."""
+    return runs_apart(process) or (isinstance(process.join, Server) and process not in process.join.children)
 
 
 def runs_apart(process: Process) -> bool:

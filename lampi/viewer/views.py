@@ -21,6 +21,7 @@ from cek.scheduler.processes import BLOCKED, DONE, Process
 from cek.values.data import from_data
 from cek.values.failures import Failure
 from cek.values.kinds import Agent, Cell, Channel, Tool, Value
+from cek.values.lists import List
 from lampi.costs import spend
 from lampi.viewer.readback import glimpse
 from lampi.viewer.timeline import Event, Timeline
@@ -30,7 +31,7 @@ Row = tuple[str, str]
 _SEARCH = 200  # frames to look through for the user's own
 _MESSAGES = 5  # of a buffer
 _LONG = 2_000  # characters
-_EFFECTS = op.Read, op.Write, op.Take, op.Swap, op.Send, op.Receive, op.Close, op.Fork, op.Ask, op.Use
+_EFFECTS = op.Read, op.Write, op.Take, op.Swap, op.Send, op.Receive, op.Close, op.Pick, op.Fork, op.Ask, op.Use
 _IN_ONE_STEP = "⟨e, ρ, κ⟩ → …, with simple operands evaluated in place"
 """For the rules of a recorded run, which takes larger steps than the prompt does."""
 
@@ -213,8 +214,8 @@ class Viewer:
         match process.operation:
             case op.Send(channel, value) if process in channel.senders:
                 return f"to send {self.value(value)} on {self.label(channel)}"
-            case op.Receive(channels) if any(process in channel.receivers for channel in channels):
-                return f"to receive on {' or '.join(map(self.label, channels))}"
+            case op.Receive(channels) as waiting if any(process in (*one.senders, *one.receivers) for one in channels):
+                return op.in_words(waiting, self.label)
             case op.Ask() | op.Use() as call if process.latest_id() in self.timeline.calls:
                 return f"for {self._operation(call)}"
         return "for an earlier call"
@@ -261,6 +262,8 @@ class Viewer:
                 return f"reads {self.value(value)} from {self.label(subject)}"
             case "write":
                 return f"writes {self.value(value)} to {self.label(subject)}"
+            case "pick":
+                return f"picks {self.value(value)}"
             case "close":
                 return f"closes {self.label(subject)}"
             case "request" if not isinstance(subject, Timer):
@@ -308,6 +311,15 @@ class Viewer:
                 return f"write {self.label(cell)} {self.value(value)}"
             case op.Send(channel, value):
                 return f"{self.label(channel)}!({self.value(value)})"
+            case op.Select(channels, messages):
+                marks = {arm: f"!({self.value(message)})" for arm, message in messages.items()}
+                return "select " + ", ".join(self.label(one) + marks.get(arm, "?") for arm, one in enumerate(channels))
+            case op.Accept([channel]):
+                return f"!{self.label(channel)}?"
+            case op.Replicate():
+                return "start a listener"
+            case op.Pick(items):
+                return f"one_of {self.value(List(list(items)))}"
             case op.Receive(channels):
                 return "select " * (len(channels) > 1) + ", ".join(f"{self.label(one)}?" for one in channels)
             case op.Close(channel):

@@ -13,7 +13,7 @@ from cek.scheduler.processes import Process
 from cek.values.kinds import Channel
 from proofs.explore.system import Mover, System
 
-_CHANNEL_MOVES = frozenset({op.Send, op.Receive, op.Close})
+_CHANNEL_MOVES = frozenset({op.Send, op.Receive, op.Select, op.Accept, op.Close})
 
 
 class Clocked(System):
@@ -61,8 +61,13 @@ class Clocked(System):
                 clocks[join.children[-1]] = clocks[process]
             clocks[join.parent] |= clocks.pop(process)
 
-    def _observe(self, what: str, process: Process, channel: Channel, *_: object) -> None:
+    def _observe(self, what: str, process: Process, channel: Channel | None = None, *_: object) -> None:
         """The k-th receiver goes on after the k-th send, and the k-th sender after the receive that made it room."""
+        if channel is None:  # a listener starts, after the one before it took its message
+            assert process.join
+            copy, listener = process.join.children[-2:]
+            self.clocks[listener] = self.clocks[copy]
+            return
         sends, receives, clocks = self.sends[channel], self.receives[channel], self.clocks
         clock = clocks[process]
         if what == "send":

@@ -1,9 +1,10 @@
 """Which steps of the machine are moves, whose order can matter, and what each move touches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from cek.engine import operations as op
+from cek.scheduler.channels import offers
 from cek.scheduler.processes import Join, Process
 from cek.values.kinds import Cell, Channel
 
@@ -12,7 +13,7 @@ Footprint: TypeAlias = tuple[tuple[int, ...], bool]
 
 TURN = 5_000
 """After so many steps a process that is still computing lets the others go first."""
-_ALWAYS = frozenset({op.Read, op.Write, op.Take, op.Send, op.Receive, op.Close})
+_ALWAYS = frozenset({op.Read, op.Write, op.Take, op.Send, op.Receive, op.Select, op.Accept, op.Close, op.Pick})
 
 
 def is_move(process: Process, updating: Process | None) -> bool:
@@ -23,6 +24,16 @@ def is_move(process: Process, updating: Process | None) -> bool:
     if type(operation) is op.Exit:  # a clock, or a branch that waits to start, can tell when it happens
         return bool(process.join and (process.join.fork.limit or process.join.fork.seconds is not None))
     return type(operation) is op.Swap and process is not updating
+
+
+def arms(process: Process) -> int:
+    """In how many ways a process can make its next move."""
+    match process.operation:
+        case op.Receive() as operation:
+            return len(offers(operation)) or 1
+        case op.Pick(items):
+            return len(items)
+    return 1
 
 
 def subjects(process: Process) -> Sequence[Cell | Channel | Join]:
@@ -42,20 +53,20 @@ def subjects(process: Process) -> Sequence[Cell | Channel | Join]:
 def footprint(process: Process) -> Footprint:
     """A channel is two resources, its ends: the k-th send meets the k-th receive whichever comes first."""
     match process.operation:
-        case None:
+        case None | op.Pick():
             return (), False
         case op.Read(cell):
             return (id(cell),), False
         case op.Write(cell) | op.Take(cell) | op.Swap(cell):
             return (id(cell),), True
-        case op.Receive([channel]):
-            return (id(channel) + 1,), True
-        case op.Receive(channels):
-            return _ends(*channels), True
+        case op.Receive([channel]) as operation if not operation.sends(0):
+            return (id(channel) + 1, *_selected_with(channel.senders)), True
         case op.Send(channel):
-            return (id(channel), *_selected_with(channel)), True
-        case op.Close(channel):
-            return (*_ends(channel), *_selected_with(channel)), True
+            return (id(channel), *_selected_with(channel.receivers)), True
+        case op.Receive() | op.Close():
+            channels = [channel for channel in subjects(process) if isinstance(channel, Channel)]
+            waiting = [other for channel in channels for other in (*channel.senders, *channel.receivers)]
+            return (*_ends(*channels), *_selected_with(waiting)), True
     return (id(process.join),), True
 
 
@@ -63,10 +74,10 @@ def _ends(*channels: Channel) -> tuple[int, ...]:
     return tuple([id(channel) + end for channel in channels for end in (0, 1)])
 
 
-def _selected_with(channel: Channel) -> tuple[int, ...]:
+def _selected_with(waiting: Iterable[Process]) -> tuple[int, ...]:
     """Waking a `select` takes it away from its other channels."""
-    waiting = [receiver.operation.channels for receiver in channel.receivers]
-    return _ends(*[other for channels in waiting if len(channels) > 1 for other in channels])
+    selects = [one.operation.channels for one in waiting if isinstance(one.operation, op.Receive)]
+    return _ends(*[other for channels in selects if len(channels) > 1 for other in channels])
 
 
 def commute(one: Footprint, other: Footprint) -> bool:

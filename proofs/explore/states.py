@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from cek.scheduler.footprints import Access
-from cek.scheduler.processes import DONE, Join, Process
+from cek.scheduler.processes import DONE, Join, Process, Server
 from cek.values.kinds import PENDING, Cell, Channel, Value
 from cek.values.trail import Part
 from proofs.explore.answers import Entry, entries
@@ -87,7 +87,9 @@ class State:
                 self.joins.append(join)
                 self.processes += join.children
                 self._add(process, shapes.of_parent(join))
-                if join.fork.limit:
+                if isinstance(join, Server):
+                    key.append(len(join.children))
+                elif join.fork.limit:
                     key.append(len(join.children))
                     self._add(join, shapes.of_all(Join, join.fork.jobs[len(join.children) :]))
             else:
@@ -104,7 +106,7 @@ class State:
             key.append(frozenset((self._place(one), span) for one, span in system.handling if one in self.processes))
 
     def _place(self, process: Process) -> Hashable:
-        return tuple(process.position)
+        return tuple([_rank(one, one.join) for one in process.lineage() if one.join])
 
     def _add_contents(self) -> None:
         shapes, key = self.shapes, self._key
@@ -186,3 +188,10 @@ class State:
         for symbol in changed:
             if symbol.value is not PENDING and (self.exact or symbol in self.names or self._lives(symbol)):
                 yield symbol, symbol.value
+
+
+def _rank(branch: Process, join: Join) -> int | None:
+    """A server's copies are counted among those that it still has, so that how many came before is forgotten."""
+    if not isinstance(join, Server):
+        return branch.index
+    return join.children.index(branch) if branch in join.children else None

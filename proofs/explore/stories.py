@@ -225,6 +225,8 @@ def _deed(what: str, process: Process, *details: Any) -> str | None:
         return f"calls `{name}`, which answers {_value(completion.value)}"
     if what == "exit" and isinstance(process.operation, op.Exit) and (failure := process.operation.failure):
         return None if failure.branch else f"fails with `{failure.kind}`"
+    if what == "pick":
+        return f"picks {_value(to_data(details[1]))}"
     if what == "timeout":
         return "runs out of time"
     return f"closes `{details[0].name}`" if what == "close" else None

@@ -14,11 +14,11 @@ from calculus.syntax.signatures import Signature
 from cek.engine import operations as op
 from cek.machine import Machine, Snapshot
 from cek.requests import Answer
-from cek.scheduler import channels, forks
+from cek.scheduler import forks
 from cek.scheduler.processes import READY, Join, Process
 from proofs.explore.answers import INPUT, Answers, Entry
 from proofs.explore.handlers import Handlers, Handling
-from proofs.explore.moves import TURN, is_move
+from proofs.explore.moves import TURN, arms, is_move
 from proofs.explore.symbols import Symbol
 
 Mover: TypeAlias = Process | Join | None
@@ -96,9 +96,8 @@ class System:
                     self.parked[ready.popleft()] = self.answered = None
                     pause = machine.steps + TURN
             elif process is self.granted:
-                arms = channels.offers(operation) if type(operation) is op.Receive else ()
-                if len(arms) > 1:
-                    return iter([partial(self._move, process, arm) for arm in range(len(arms))])
+                if (count := arms(process)) > 1:
+                    return iter([partial(self._move, process, arm) for arm in range(count)])
                 self._move(process, 0)
             elif type(operation) is op.Exit and operation.failure and operation.failure.fatal:
                 self.doomed += (ready.popleft(),)
@@ -140,7 +139,7 @@ class System:
         movers: list[Mover] = [*self.parked]
         if movers and not machine.timers:
             return movers
-        stuck = not movers and bool(self.doomed or machine.failing or not machine.timers)
+        stuck = not movers and bool(self.doomed or not machine.awaits_world)
         timers = [join for id, (_, join) in machine.timers.items() if machine.catches(id) or not (movers or stuck)]
         self.answers.injected |= bool(timers and movers)
         return [*movers, *[None] * stuck, *timers]

@@ -5,7 +5,7 @@ from math import inf
 
 from calculus.check.flow import acts, agents, loops, messages
 from calculus.check.flow import values as v
-from calculus.check.flow.amounts import plus
+from calculus.check.flow.amounts import plus, top
 from calculus.check.flow.lattice import field, items, join
 from calculus.check.flow.operations import binary, count
 from calculus.check.flow.run import Request, Run
@@ -48,6 +48,13 @@ def _timeout(run: Run, seconds: Value, work: Value) -> Value:
     usage.act = acts.timed(usage.act)
     run.usage.add(usage)
     return value
+
+
+def _one_of(run: Run, options: Value) -> Value:
+    item, _, most, _ = items(options)
+    if top(most) > 1:
+        run.found.reasons[run.note("conflict", "`one_of` may pick any item")] = None
+    return item
 
 
 def _choose(run: Run, agent: Value, options: Value, subject: Value) -> Value:
@@ -101,6 +108,7 @@ CONTROL: Mapping[str, Callable[..., Value]] = {
     "write": _write,
     "update": _update,
     "close": messages.close,
+    "one_of": _one_of,
     "timeout": _timeout,
     "choose": _choose,
     "converse": _converse,

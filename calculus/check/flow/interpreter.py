@@ -94,7 +94,7 @@ class Interpreter(Run):
                 channel = self.allocate(name, source.span, id(term), capacity=operations.count(room))
                 return messages.new(self, channel, room, lambda made: self._within({name: made}, body, scope))
             case core.Select():
-                return self._receive(term, scope)
+                return self._select(term, scope)
         assert_never(term)
 
     def _prim(self, form: core.Strict, operands: list[Value], scope: Scope) -> Value:
@@ -106,6 +106,8 @@ class Interpreter(Run):
                 return self._share(form, operands[0], scope)
             case t.Send():
                 return messages.send(self, operands[0], operands[1], form.span)
+            case t.Replicate():
+                return messages.replicate(self, operands[0], operands[1], form)
             case t.Agent() | t.Tool():
                 return self._declare(form, operands)
             case _ if NOTHING in operands:
@@ -394,12 +396,16 @@ class Interpreter(Run):
             self.usage.may_fail()
         return self.either(ways)
 
-    def _receive(self, term: core.Select, scope: Scope) -> Value:
+    def _select(self, term: core.Select, scope: Scope) -> Value:
         if len(term.arms) > 1:
             reason = self.note("conflict", "`select` takes whichever channel is ready first", term.source.span)
             self.found.reasons[reason] = None
-        channels = [(self.evaluate(one, scope), one.source.span) for one in term.channels]
-        return messages.select(self, channels, lambda arm, message: self._measured_case(message, term.arms[arm], scope))
+        offers = []
+        for channel, message in zip(term.channels, term.messages, strict=True):
+            target = self.evaluate(channel, scope)
+            sent = self.evaluate(message, scope) if message else None
+            offers.append(messages.Offer(target, channel.source.span, sent))
+        return messages.select(self, offers, lambda arm, message: self._measured_case(message, term.arms[arm], scope))
 
     def _computed(self, value: Value) -> Value:
         return operations.blur(value) if self.detail.blurred else value

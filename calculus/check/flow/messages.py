@@ -17,10 +17,12 @@ from calculus.check.flow.acts import FAIL, SKIP, Form
 from calculus.check.flow.amounts import substitute, symbols
 from calculus.check.flow.heap import STORES
 from calculus.check.flow.operations import count
+from calculus.check.flow.parallel import copies
 from calculus.check.flow.run import Run
 from calculus.check.flow.usage import ARGUMENT, Place, Usage
 from calculus.check.flow.values import UNIT, Kind, Value
 from calculus.source import NOWHERE, Span
+from calculus.syntax import terms as t
 
 
 @define(eq=False)
@@ -55,6 +57,15 @@ class Guard(NamedTuple):
         return [end.place for end in self.ends]
 
 
+class Offer(NamedTuple):
+    """An arm of a `select`."""
+
+    channel: Value
+    span: Span
+    message: Value | None
+    """What it sends, unless it receives."""
+
+
 def new(run: Run, channel: Value, capacity: Value, scope: Callable[[Value], Value]) -> Value:
     """`nu`"""
     binding, bounds = Binding(channel.tag), (*count(capacity), *channel.tag.capacity)
@@ -83,11 +94,16 @@ def _ends_in(message: Value) -> frozenset[End]:
     return frozenset(End(value.tag, value.info) for value in seen if value.kind is Kind.PLACE)
 
 
-def send(run: Run, channel: Value, message: Value, span: Span) -> Value:
+def _send(run: Run, channel: Value, message: Value, span: Span) -> tuple[Guard, Value]:
     guard = _guard(run, "send", channel, span)._replace(carried=_ends_in(message))
     run.usage.charge(dict.fromkeys(guard.places, 1))
+    return guard, run.put(guard.places, message)
+
+
+def send(run: Run, channel: Value, message: Value, span: Span) -> Value:
+    guard, result = _send(run, channel, message, span)
     run.usage.then(acts.make(Form.WAIT, [SKIP, FAIL], (guard,)))
-    return run.put(guard.places, message)
+    return result
 
 
 def close(run: Run, channel: Value) -> Value:
@@ -102,14 +118,16 @@ def _receive(run: Run, channel: Value, span: Span = NOWHERE) -> tuple[Guard, Val
     return guard._replace(binds=binding), v.bound_by(binding, message)
 
 
-def select(run: Run, channels: Sequence[tuple[Value, Span]], arm: Callable[[int, Value], tuple[Value, Usage]]) -> Value:
+def select(run: Run, offers: Sequence[Offer], arm: Callable[[int, Value], tuple[Value, Usage]]) -> Value:
     """`arm` measures the arm with some index on a message."""
     guards, ways = [], []
-    for index, (channel, span) in enumerate(channels):
-        guard, message = _receive(run, channel, span)
+    for index, (channel, span, sent) in enumerate(offers):
+        guard, message = _receive(run, channel, span) if sent is None else _send(run, channel, sent, span)
+        if sent is not None:  # the search for deadlocks knows only arms that receive
+            run.usage.then(acts.make(Form.UNFOLLOWED, info=guard.span))
         guards.append(guard)
         ways.append(arm(index, message))
-        if any(summary.calls.limit == inf for summary in run.summaries):
+        if sent is None and any(summary.calls.limit == inf for summary in run.summaries):
             _charge_to_messages(run, guard.places, ways[-1][1])
     run.usage.then(acts.make(Form.WAIT, [*[usage.take_act() for _, usage in ways], FAIL], tuple(guards)))
     return run.either(ways)
@@ -123,6 +141,19 @@ def serve(run: Run, channel: Value, function: Value) -> Value:
     turn = acts.then(usage.take_act(), acts.again(depth))
     run.usage.then(acts.loop(depth, acts.make(Form.WAIT, [turn, SKIP], (guard,))))
     run.repeat(usage, inf, run.note("cost", "this `serve` has no bound"))
+    return UNIT
+
+
+def replicate(run: Run, channel: Value, copy: Value, form: t.Replicate) -> Value:
+    """`!c?(p). P` is `serve`, but the messages are handled side by side."""
+    site, run.site = run.site, run.here(form.span)
+    places = run.access("recv", channel, form.channel.span)
+    message = run.load(places)
+    _, usage = run.measure_many(lambda: run.call(copy, message, id(form)))
+    copies(run, usage.footprint, [copy, message])
+    _charge_to_messages(run, places, usage)
+    run.repeat(usage, inf, run.note("cost", "there is no bound on the copies that this starts"))
+    run.site = site
     return UNIT
 
 
