@@ -26,7 +26,7 @@ _MAGIC = {
     b"GIF89a": "image/gif",
 }
 _NEVER_TEXT = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
-_PICTURE = 6500
+PICTURE = 6500
 """Tokens for an image of any size that the provider scales down, with room for a model that has no published rule."""
 _PIXELS_A_TOKEN = 500  # where it is not scaled down
 HEAVIEST = 8
@@ -94,7 +94,7 @@ def _image_tokens(data: bytes) -> int:
         raise Unusable("is a damaged image") from None
     if max(width, height) > limits.IMAGE_SIDE:
         raise too_large
-    return max(_PICTURE, ceil(width * height / _PIXELS_A_TOKEN))
+    return max(PICTURE, ceil(width * height / _PIXELS_A_TOKEN))
 
 
 def _pdf_tokens(data: bytes) -> int:
@@ -108,7 +108,7 @@ def _pdf_tokens(data: bytes) -> int:
                 raise Unusable(problem, "split it into several files", "limit")
             for page in document:
                 with closing(page), closing(page.get_textpage()) as text:
-                    tokens += _PICTURE + len(text.get_text_range().encode(errors="replace"))
+                    tokens += PICTURE + len(text.get_text_range().encode(errors="replace"))
     except pypdfium2.PdfiumError as problem:
         raise Unusable("needs a password" if "password" in str(problem) else "is a damaged PDF, or none") from None
     return tokens

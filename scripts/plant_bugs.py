@@ -105,7 +105,7 @@ PLANTS = [
     Plant("substitution forgets the arms of a `select`", "preservation", "calculus/reduction/substitution.py",
           "    if not values:\n", "    if not values or isinstance(term, t.Select):\n"),
     Plant("calling a tool is no effect", "effects", "calculus/check/flow/agents.py",
-          'run.touch("tool", declared.place)', "pass"),
+          'run.touch("tool", declared.place, through=callee.info)', "pass"),
     Plant("a low bound: repairs are not counted", "cost-bound", "calculus/check/flow/agents.py",
           "times(plus(1, uses), plus(1, repairs))", "plus(1, uses)"),
     Plant("a low bound: a long loop loses a turn", "loop-bound", "calculus/check/flow/loops.py",

@@ -14,6 +14,7 @@ from attrs import evolve
 from calculus import limits
 from calculus.check.inference import Inference
 from calculus.check.naming import Namer
+from calculus.check.plain import Plain
 from calculus.check.types import Built, Need, Type, Unknown, resolve
 from calculus.diagnostics import Diagnostic, Label, LampiError, error
 from calculus.program import Program
@@ -63,8 +64,30 @@ class _Typed:
 
     @cached_property
     def inputs(self) -> list[s.Signature]:
-        """The type of what a function is taken to be given."""
-        return [_drawn_as(self.stated, parameter) for parameter in self.parts[:1]]
+        """The type of what a function is taken to be given.
+
+        What the program cannot take apart may as well be a text. What may be a text or a list stays a variable.
+        """
+        return [_drawn_as(self.stated, parameter, Need.SEQUENCE) for parameter in self.parts[:1]]
+
+    @cached_property
+    def plain(self) -> Plain:
+        return Plain(self.inference.bindings, self.term)
+
+    @cached_property
+    def makes_promises(self) -> bool:
+        """Whether it has an effect annotation or an `update` to check. The machine cannot check those as it runs."""
+        seen = self.inference.seen
+        return "effects" in seen or ("update" in seen and not self.plain.updates_are_pure())
+
+    @cached_property
+    def may_offer_no_tool(self) -> bool:
+        return "offer" in self.inference.seen and not self.plain.offers_are_tools()
+
+    @property
+    def may_race(self) -> bool:
+        seen = self.inference.seen
+        return not seen.isdisjoint(["Par", "pmap", "pmap_limit"]) and not seen.isdisjoint(["write", "update"])
 
     @cached_property
     def input_type(self) -> InputType:
@@ -114,13 +137,13 @@ def admit(program: Program, term: t.Term | None = None, *, input: t.Term | None 
     typed = _typed(program, term)
     if typed.impossible_test:
         raise LampiError(typed.impossible_test)
-    if _needs_flow(typed.inference, conflicts):
+    if (conflicts and typed.may_race) or typed.makes_promises or typed.may_offer_no_tool:
         subject, inputs = (typed.term, [] if term else typed.inputs)
         if isinstance(input, t.Lit) and isinstance(input.value, str):  # the verdict is that of `check`, for any text
             inputs = [one for one in typed.inputs if is_text(one)] or [s.TEXT]
         elif input:
             subject, inputs = t.App(subject, input, span=subject.span), []
-        _follow(typed.inference, subject, inputs, conflicts, ASSUMED_TOKENS, None, verdict_only=True)
+        _follow(typed, subject, inputs, conflicts, ASSUMED_TOKENS, None, verdict_only=True)
     return bool(typed.parts)
 
 
@@ -152,7 +175,7 @@ def check(
         with suppress(LampiError):  # the input need have no type, but if it has one, that of the result says more
             found = Inference().program(program, subject)
     shown = namer.show(found) + namer.conditions()
-    analysis = _follow(typed.inference, subject, inputs, conflicts, assumed_tokens, prices, model=model)
+    analysis = _follow(typed, subject, inputs, conflicts, assumed_tokens, prices, model=model)
     if analysis is None:
         reasons = (_too_much(subject),)
         return report.Report(
@@ -193,7 +216,8 @@ def argument_types(program: Program, claim: t.Claim | None = None) -> list[s.Sig
     A record has no more fields than are needed.
     """
     if claim is None:
-        return list(map(_closed, _typed(program).inputs))
+        typed = _typed(program)
+        return [_closed(_drawn_as(typed.stated, parameter)) for parameter in typed.parts[:1]]
     inference = Inference()
     inference.program(program, None)
     return list(map(_closed, map(_drawn_as, map(_stated, claim.params), inference.claims[id(claim)])))
@@ -207,11 +231,11 @@ def _stated(parameter: t.Pattern) -> s.Signature | None:
     return parameter.signature if isinstance(parameter, t.TypedPattern) else None
 
 
-def _drawn_as(stated: s.Signature | None, inferred: Type) -> s.Signature:
+def _drawn_as(stated: s.Signature | None, inferred: Type, left_open: Need = Need.NOTHING) -> s.Signature:
     """An annotation may say more than the inferred type, as `Int` does. One that leaves something open may say less."""
     if stated and not any(map(is_open, parts_of(stated))):
         return stated
-    return Namer(concrete=True).signature(inferred)
+    return Namer(concrete=True, left_open=left_open).signature(inferred)
 
 
 def _is_in(claim: t.Claim, fault: Diagnostic) -> bool:
@@ -220,14 +244,8 @@ def _is_in(claim: t.Claim, fault: Diagnostic) -> bool:
     return bool(place and place.source is claim.span.source and claim.span.start <= place.start < claim.span.end)
 
 
-def _needs_flow(inference: Inference, conflicts: bool) -> bool:
-    seen = inference.seen
-    may_race = not seen.isdisjoint(["Par", "pmap", "pmap_limit"]) and "write" in seen
-    return (conflicts and may_race) or "effects" in seen or "update" in seen
-
-
 def _follow(
-    inference: Inference,
+    typed: _Typed,
     term: t.Term,
     inputs: list[s.Signature],
     conflicts: bool,
@@ -239,16 +257,16 @@ def _follow(
     """Analyse a term, and raise the first fault that is found."""
     from calculus.check.flow.analysis import analyse
 
-    analysis = analyse(inference.bindings, term, inputs, size, prices, verdict_only, model=model)
+    analysis = analyse(typed.inference.bindings, term, inputs, size, prices, verdict_only, model=model)
     if analysis is None:
-        if _needs_flow(inference, conflicts):
-            raise LampiError(_too_much(term))
+        if typed.makes_promises:
+            hint = "an effect annotation or an `update` is left unchecked. `lampi run --untyped` skips the checks"
+            raise LampiError(_too_much(term, hint))
         return None
     for fault in (*analysis.found.errors, *(analysis.found.conflicts if conflicts else ())):
         raise LampiError(fault)
     return analysis
 
 
-def _too_much(term: t.Term) -> Diagnostic:
-    hint = "`lampi run --untyped` skips the checks; the machine still stops a race when it happens"
+def _too_much(term: t.Term, hint: str = "it may run, and the machine stops a race when it happens") -> Diagnostic:
     return Diagnostic("limit", "this program has too many ways through it to check", (Label(term.span),), hint)

@@ -281,6 +281,7 @@ class Inference(Unifier):
     ) -> None:
         for name, value in fields:
             if name == "tools" and isinstance(value, t.List):
+                self.seen.add("offer")
                 for item in value.items:
                     if not is_built(found := self.infer(item), OFFER.name):
                         self.expect(found, arrow(self.fresh(), self.fresh()), item.span, "`tools` lists tools", owner)

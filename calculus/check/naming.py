@@ -15,10 +15,11 @@ _NEEDS = {
 class Namer:
     """Writes types as signatures, with the same letter for the same variable in all of them."""
 
-    def __init__(self, concrete: bool = False, whole: bool = False) -> None:
+    def __init__(self, concrete: bool = False, whole: bool = False, left_open: Need = Need.NOTHING) -> None:
         self.names: dict[Type, str] = {}
         self.concrete = concrete
-        """Whether to give one instance: `Text` for every variable."""
+        """Whether to give one instance: `Text` for every variable, but for those with a need that is `left_open`."""
+        self.left_open = left_open
         self.for_people = not (concrete or whole)
         self.room = 0
         """For parts of the type in hand. Below zero, some were left out."""
@@ -50,7 +51,8 @@ class Namer:
         part = resolve(type_)
         self.room -= 1
         if isinstance(part, Unknown) or part in self._around:
-            return s.TEXT if self.concrete else s.Variable(self._name(part))
+            is_open = isinstance(part, Unknown) and part.needs & self.left_open
+            return s.TEXT if self.concrete and not is_open else s.Variable(self._name(part))
         if self.room < 0:
             return s.Variable("…")
         self._around.add(part)

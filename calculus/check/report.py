@@ -12,6 +12,7 @@ from calculus.check.flow.analysis import Analysis
 from calculus.check.flow.usage import WORLD, Place
 from calculus.check.flow.values import NUMBER_SIZE
 from calculus.diagnostics import Diagnostic, printable
+from calculus.media import PICTURE
 from calculus.source import NOWHERE
 from calculus.syntax.signatures import EFFECTS, Signature
 
@@ -166,6 +167,8 @@ def bound(analysis: Analysis, size: int, takes_input: bool) -> Bound:
     assumptions = [
         f"at most {size:,} tokens in {', '.join(sized[:-1])}{' or ' * (len(sized) > 1)}{sized[-1]}",
         f"an answer takes at most its `max_tokens` wherever it is quoted, and a number at most {NUMBER_SIZE}",
+        *[f"a file that is not given here takes at most {size + PICTURE:,} tokens: one image, or one page"]
+        * ("file" in found.assumed),
         *[f"a text of no known size fills a request of {WINDOW:,} tokens, and no model takes more"] * capped,
     ]
     return evolve(whole, unbounded=tuple(unbounded), assumptions=tuple(assumptions) if whole.calls else ())

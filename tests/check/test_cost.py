@@ -128,7 +128,10 @@ def test_giving_up_promises_nothing(report, refusal, monkeypatch):
     monkeypatch.setattr(analysis, "_FUEL", 5)
     found = report("let main = a 1")
     assert (found.confluent, found.cost.calls, found.effects) == (False, None, ("unknown",))
-    assert refusal("let main = (write x 1 | read x)").kind == "limit"
+    assert not found.deadlock_free
+    assert not report("let main = (write x 1 | update x (\\n. n + length [n]))").confluent  # the machine stops a race
+    assert refusal("let main = update x (\\n. length (a n))").kind == "limit"
+    assert refusal("let f : () -> () ! {} = \\_. ()\nlet main = f ()").kind == "limit"
 
 
 def test_every_builtin_has_a_rule(report):

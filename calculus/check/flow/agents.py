@@ -120,6 +120,7 @@ def offered(run: Run, function: Value, span: Span = NOWHERE) -> Value:
     if function.kind in v.FUNCTIONS and function.kind not in (Kind.TOOL, Kind.GUARDED, Kind.FILED):
         hint = "give it a name and a signature: `tool name : A -> B { run: f, description: … }`"
         run.found.errors[run.note("config", "only a `tool` can be offered to an agent", span, hint)] = None
+    run.found.doubt |= function.kind in (Kind.UNION, Kind.FILED)
     if function.kind is Kind.TOOL and (problem := offer_problem(function.tag.name, function.tag.argument)):
         run.found.errors[run.note("config", problem[0], span, problem[1])] = None
     return function
@@ -135,15 +136,16 @@ def use(run: Run, tool: Value, argument: Value, request: Request | None) -> Valu
             argument = held_to(declared.argument, argument)
         result = run.call(tool.parts[declared.settings.index("run")], argument, 0)
         return result if result is NOTHING else held_to(declared.result, result)
-    return _call_outside(run, declared, declared.readonly, declared.result)
+    return _call_outside(run, tool, declared.readonly, declared.result)
 
 
-def _call_outside(run: Run, declared: Declared, readonly: bool, result: s.Signature) -> Value:
+def _call_outside(run: Run, callee: Value, readonly: bool, result: s.Signature) -> Value:
     """Of a tool, or of any tool of an agent's MCP servers."""
-    run.touch("tool", declared.place)
+    declared: Declared = callee.tag
+    run.touch("tool", declared.place, through=callee.info)
     run.touch("look" if readonly else "change", WORLD, by=declared.name)
     run.found.assumed.add("tool")
-    return described(result, run.study.size, run.site)
+    return run.described(result)
 
 
 def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Value:
@@ -162,7 +164,7 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
     run.touch("llm", MODELS)
     results = _use_tools(run, tools, uses, output) if uses else 0
     if servers is not v.EMPTY:  # even with no uses, they are asked for their tools
-        results = most(results, _call_outside(run, declared, not uses or only_look(servers), s.TEXT).size)
+        results = most(results, _call_outside(run, agent, not uses or only_look(servers), s.TEXT).size)
 
     added = times(uses, total(output, results, 2 * _FRAMING))
     size = total(
@@ -191,7 +193,7 @@ def ask(run: Run, agent: Value, argument: Value, request: Request | None) -> Val
         return answer
     if not uses:
         return v.record({"answer": answer, "messages": v.list_of([message_of(output, output)])})
-    each = message_of(most(output, results), output, described(s.ListOf(s.TOOL_USE), output))
+    each = message_of(most(output, times(results, 2)), output, described(s.ListOf(s.TOOL_USE), output))
     whole = total(
         times(2, plus(added, refused)), times(plus(1, times(2, uses)), message_of(0, 0).size), times(2, output)
     )

@@ -15,7 +15,6 @@ from calculus.check.flow.heap import STORES
 from calculus.check.flow.interpreter import Interpreter, Scope
 from calculus.check.flow.messages import settle_messages
 from calculus.check.flow.run import Detail, Findings, Prices, Study
-from calculus.check.flow.typed import described
 from calculus.check.flow.values import UNKNOWN, Value
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
@@ -73,8 +72,9 @@ def analyse(
             run.heap.store(FAILURES, v.text(size))
             try:
                 while True:
+                    had_pictures = run.study.has_pictures
                     _pass(run, definitions, lowered, inputs, annotated if trying else None, others)
-                    if run.heap.settled():
+                    if run.heap.settled() and run.study.has_pictures == had_pictures:
                         return _conclude(run)
                     run.study.passes += 1
                     run.start_pass(run.study)
@@ -111,7 +111,7 @@ def _pass(
     value = run.evaluate(term, scope)
     run.site = term.source.span
     for index, signature in enumerate(inputs):
-        value = run.call(value, described(signature, run.study.size), index)
+        value = run.call(value, run.described(signature), index)
     done: set[Value] = set()
     run.timeless = True
     for other in others:

@@ -28,6 +28,8 @@ class Syntax:
         self.terms = 0
         self.annotations = 0
         """Those with effects. Both count what `free` has seen."""
+        self.subjects: set[str] = set()
+        """The names in those effects."""
         self._free: dict[int, set[str]] = {}
 
     def free(self, term: t.Term | t.Binding) -> set[str]:
@@ -77,4 +79,5 @@ class Syntax:
     def _mentions(self, signature: Signature | None, names: set[str], bound: dict[str, int]) -> None:
         for effects in effects_in(signature):
             self.annotations += 1
+            self.subjects.update(effect.subject for effect in effects if effect.subject)
             names.update(effect.subject for effect in effects if effect.subject and not bound.get(effect.subject))

@@ -1,6 +1,7 @@
 """Effect annotations. An annotated function is wrapped, and each call of it is held to what the annotation allows."""
 
 from collections import Counter
+from functools import cache
 
 from attrs import frozen
 
@@ -9,7 +10,7 @@ from calculus.check.flow import values as v
 from calculus.check.flow.heap import out_of_loops
 from calculus.check.flow.lattice import field, join_all
 from calculus.check.flow.run import Request, Run
-from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Footprint, Place, Touch
+from calculus.check.flow.usage import ARGUMENT, MODELS, WORLD, Access, Footprint, Place, Touch
 from calculus.check.flow.values import FUNCTIONS, NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
 from calculus.syntax import signatures as s
@@ -17,6 +18,7 @@ from calculus.syntax.datatypes import cases, expansion, is_alias
 from calculus.syntax.terms import Name
 
 _TRIALS = 8  # of one annotation, on the different functions that it is put on
+_HOLDERS = (Kind.UNION, Kind.LIST, Kind.GUARDED)
 
 
 @frozen(eq=False)
@@ -97,8 +99,10 @@ class Contracts:
 
     def call(self, run: Run, guarded: Value, argument: Value, request: Request | None) -> Value:
         arrow, (function, names) = guarded.tag.arrow, guarded.parts
+        function, names = _named_again(function, names)
         subjects = {effect.subject for effects in effects_in(arrow) for effect in effects}
         if function.kind is Kind.CLOSURE and isinstance(param := function.tag.param, Name) and param.name in subjects:
+            argument = named(argument)
             names = v.record({**dict(zip(names.tag, names.parts, strict=True)), param.name: argument})
         argument = self.guard(run, argument, arrow.argument, names)
         result, usage = run.measure(lambda: run.call(function, argument, 0, request))
@@ -116,7 +120,7 @@ def _enforce(run: Run, arrow: s.Arrow, names: Value, footprint: Footprint, given
     extra = {
         touch: access
         for touch, access in footprint.items()
-        if touch.place is not WORLD and not any(_allows(effect, touch, names) for effect in arrow.effects or ())
+        if touch.place is not WORLD and not any(_allows(effect, touch, access, names) for effect in arrow.effects or ())
     }
     private = run.private(extra, given)
     gone = private and private & run.private(extra, [result])
@@ -127,33 +131,69 @@ def _enforce(run: Run, arrow: s.Arrow, names: Value, footprint: Footprint, given
             del footprint[touch]
 
 
-def _places(effect: s.Effect, names: Value) -> list[Place]:
-    """The cells, channels or tools that the name in an effect stands for. An agent's stands for its MCP servers."""
-    todo, found = [field(names, effect.subject or "")], []
+def named(value: Value) -> Value:
+    """A value that gets a name which some effect mentions. If it may be one of several, a binding says which."""
+    candidates = _candidates(value)
+    if all(candidates.values()):
+        return value
+    return v.bound_by(object(), value, lambda part: part in candidates or part.kind in _HOLDERS)
+
+
+def _named_again(function: Value, names: Value) -> tuple[Value, Value]:
+    """A function loses its bindings when it is stored, or joined with another. It still captures the same names."""
+    old = dict(zip(names.tag, names.parts, strict=True))
+    new = {name: named(value) for name, value in old.items()}
+
+    @cache
+    def visit(part: Value) -> Value:
+        if not (part.depth and part.worldly):
+            return part
+        captures = part.tag.captures if part.kind is Kind.CLOSURE else [""] * len(part.parts)
+        pairs = zip(captures, part.parts, strict=True)
+        parts = [new[name] if old.get(name) is inner else visit(inner) for name, inner in pairs]
+        return v.make(part.kind, part.tag, parts, part.info, part.amounts)
+
+    return (function, names) if new == old else (visit(function), v.record(new))
+
+
+def _candidates(whole: Value) -> dict[Value, bool]:
+    """The cells, channels, tools or agents that a name may stand for, and for each whether it surely does."""
+    todo, found = [(whole, True)], dict[Value, bool]()
     while todo:
-        value = todo.pop()
-        if value.kind in (Kind.PLACE, Kind.TOOL, Kind.AGENT):
-            found.append(value.tag if value.kind is Kind.PLACE else value.tag.place)
-        elif value.kind in (Kind.UNION, Kind.LIST, Kind.GUARDED):
-            todo += value.parts
+        value, sure = todo.pop()
+        if value.kind in v.NAMED:
+            found[value] = found.get(value) or (sure and not _place(value).many)
+        elif value.kind in _HOLDERS:
+            parts = value.parts[:1] if value.kind is Kind.GUARDED else value.parts
+            todo += [(part, sure and value.kind is not Kind.UNION and not value.amounts) for part in parts]
     return found
 
 
-def _allows(effect: s.Effect, touch: Touch, names: Value) -> bool:
+def _place(value: Value) -> Place:
+    """An agent's stands for its MCP servers."""
+    place: Place = value.tag if value.kind is Kind.PLACE else value.tag.place
+    return place
+
+
+def _allows(effect: s.Effect, touch: Touch, access: Access, names: Value) -> bool:
     if effect.action != touch.effect.split()[0]:
         return False
     if touch.place in (MODELS, ARGUMENT):
         return True
-    if field(names, effect.subject or "") is NOTHING:
+    if (subject := field(names, effect.subject or "")) is NOTHING:
         return effect.subject == touch.place.name
-    return touch.place in _places(effect, names)
+    candidates = [(one, sure) for one, sure in _candidates(subject).items() if _place(one) is touch.place]
+    return any(sure or (one.info and one.info[-1] in access.through) for one, sure in candidates)
 
 
 def _assume(run: Run, arrow: s.Arrow, names: Value) -> None:
     """An unknown function does all that its annotation allows."""
     for effect in arrow.effects or ():
-        for place in [MODELS] if effect.action == "llm" else _places(effect, names) or [ARGUMENT]:
-            run.touch(effect.action, place)
+        candidates = _candidates(field(names, effect.subject or ""))
+        for one in candidates:
+            run.touch(effect.action, _place(one), through=one.info)
+        if not candidates:
+            run.touch(effect.action, MODELS if effect.action == "llm" else ARGUMENT)
 
 
 def _broken(arrow: s.Arrow, touch: Touch, offence: Label) -> Diagnostic:

@@ -84,7 +84,7 @@ def _converse_until(run: Run, exits: Value, agent: Value, history: Value) -> Val
 
 def conversed(answer: Value) -> Value:
     """What `converse` gives for a plain function's answer."""
-    return v.record({"answer": answer, "messages": v.list_of([agents.message_of(answer.size, 0)])})
+    return v.record({"answer": answer, "messages": v.list_of([agents.message_of(v.shown_size(answer), 0)])})
 
 
 def _fail(run: Run, *texts: Value) -> Value:

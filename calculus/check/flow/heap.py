@@ -35,7 +35,7 @@ class Heap:
         return self._slots.get(slot, NOTHING)
 
     def store(self, slot: Hashable, value: Value, in_loop: bool = False) -> None:
-        value = v.bound_by(None, out_of_loops(value))
+        value = v.unbound(out_of_loops(value))
         old = self._slots.get(slot, NOTHING)
         new = self.revise(old, value, STORES, self._revisions[slot])
         if new is not old:

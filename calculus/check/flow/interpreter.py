@@ -15,7 +15,7 @@ from calculus.check.flow import acts, agents, loops, messages, operations
 from calculus.check.flow import values as v
 from calculus.check.flow.choices import Choices
 from calculus.check.flow.code import Code, Syntax
-from calculus.check.flow.contracts import Contracts
+from calculus.check.flow.contracts import Contracts, named
 from calculus.check.flow.control import CONTROL, NEVER_FAIL, conversed
 from calculus.check.flow.lattice import field, join
 from calculus.check.flow.operations import PURE
@@ -42,7 +42,7 @@ class Interpreter(Run):
     def __init__(self, study: Study, syntax: Syntax) -> None:
         self.syntax, self.contracts = syntax, Contracts()
         self._codes: dict[int, Code] = {}
-        self._declared: dict[int, agents.Declared] = {}
+        self._declared: dict[Hashable, agents.Declared] = {}
         self._standard: Scope = {}
         self._literals: dict[int, Value] = {}
         self.start_pass(study)
@@ -311,7 +311,10 @@ class Interpreter(Run):
         def visit(part: t.Pattern, found: Value) -> Value:
             return self._annotated(found, part.signature, scope) if isinstance(part, t.TypedPattern) else found
 
-        return operations.match(pattern, value, bound, visit)
+        verdict = operations.match(pattern, value, bound, visit)
+        if self.syntax.subjects and verdict is not False:
+            bound |= {one.name: named(bound[one.name]) for one in binders(pattern) if one.name in self.syntax.subjects}
+        return verdict
 
     def _reenter(self, closure: Value, argument: Value) -> Value:
         """Code that is called from inside itself with other functions in hand, as `twice` may be, is no recursion."""
@@ -341,13 +344,18 @@ class Interpreter(Run):
         return v.make(Kind.CLOSURE, code, [scope[name] for name in code.captures])
 
     def _declare(self, term: t.Agent | t.Tool, settings: list[Value]) -> Value:
-        if id(term) not in self._declared:
-            self._declared[id(term)] = agents.Declared.of(term)
+        # Each run of a declaration makes a tool of its own, which matters only where an effect names one.
+        told_apart = bool(self.syntax.subjects) and (isinstance(term, t.Tool) or "servers" in dict(term.fields))
+        key = (id(term), self.path, self.many) if told_apart else id(term)
+        self.moment += told_apart and not self.timeless
+        if key not in self._declared:
+            self._declared[key] = agents.Declared.of(term)
+            self._declared[key].place.many = told_apart and self.many
         for (name, written), value in zip(term.fields, settings, strict=True):
             for tool in value.parts if name == "tools" else ():
                 agents.offered(self, tool, written.span)
         kind = Kind.AGENT if isinstance(term, t.Agent) else Kind.TOOL
-        return NOTHING if NOTHING in settings else v.make(kind, self._declared[id(term)], settings)
+        return NOTHING if NOTHING in settings else v.make(kind, self._declared[key], settings)
 
     def _from_library(self, name: str) -> Value:
         if name in _ARITY:

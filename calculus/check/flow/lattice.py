@@ -115,7 +115,8 @@ def _merge(a: Value, b: Value, way: _Way, done: dict[tuple[Value, Value], Value]
         merged = v.several(item, fewest, bound(ours.length, theirs.length), bound(ours.size, theirs.size), pool)
     else:
         parts = [_merge(x, y, way, done) for x, y in zip(a.parts, b.parts, strict=True)]
-        merged = v.make(kind, a.tag, parts, amounts=tuple(map(bound, a.amounts, b.amounts)))
+        bindings = tuple([one for one in a.info if one in b.info]) if kind in v.NAMED and a.info and b.info else ()
+        merged = v.make(kind, a.tag, parts, bindings or None, tuple(map(bound, a.amounts, b.amounts)))
     done[a, b] = merged
     return merged
 

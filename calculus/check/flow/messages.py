@@ -72,7 +72,7 @@ def new(run: Run, channel: Value, capacity: Value, scope: Callable[[Value], Valu
     channel.tag.capacity = min(bounds), max(bounds)
     if v.interval(capacity).low < 0 or not v.interval(capacity).whole:
         run.usage.may_fail()
-    value, usage = run.measure(lambda: scope(v.bound_by(binding, channel)))
+    value, usage = run.measure(lambda: scope(_bound_by(binding, channel)))
     if usage.act.talks:
         usage.act = acts.make(Form.NU, [usage.act], binding)
     run.usage.add(usage)
@@ -80,9 +80,9 @@ def new(run: Run, channel: Value, capacity: Value, scope: Callable[[Value], Valu
 
 
 def _guard(run: Run, action: str, channel: Value, span: Span = NOWHERE) -> Guard:
-    bindings = {one.tag: one.info for one in v.alternatives(channel) if one.kind is Kind.PLACE}
+    ends = {end.place: end for end in _ends_in(channel)}
     places = run.access(action, channel, span, followed=True)
-    return Guard(action, tuple(End(place, bindings.get(place)) for place in places), run.here(span))
+    return Guard(action, tuple(ends.get(place, End(place, None)) for place in places), run.here(span))
 
 
 def _ends_in(message: Value) -> frozenset[End]:
@@ -91,7 +91,16 @@ def _ends_in(message: Value) -> frozenset[End]:
         if (value := todo.pop()).channels and value not in seen:
             seen.add(value)
             todo += value.parts
-    return frozenset(End(value.tag, value.info) for value in seen if value.kind is Kind.PLACE)
+    channels = [value for value in seen if value.kind is Kind.PLACE]
+    return frozenset(End(channel.tag, _binding_of(channel)) for channel in channels)
+
+
+def _bound_by(binding: Binding | None, value: Value) -> Value:
+    return v.bound_by(binding, value, lambda part: part.channels)
+
+
+def _binding_of(channel: Value) -> Binding | None:
+    return next((binding for binding in channel.info or () if isinstance(binding, Binding)), None)
 
 
 def _send(run: Run, channel: Value, message: Value, span: Span) -> tuple[Guard, Value]:
@@ -115,7 +124,7 @@ def _receive(run: Run, channel: Value, span: Span = NOWHERE) -> tuple[Guard, Val
     guard = _guard(run, "recv", channel, span)
     message = run.load(guard.places)
     binding = Binding() if message.channels else None
-    return guard._replace(binds=binding), v.bound_by(binding, message)
+    return guard._replace(binds=binding), _bound_by(binding, message)
 
 
 def select(run: Run, offers: Sequence[Offer], arm: Callable[[int, Value], tuple[Value, Usage]]) -> Value:

@@ -117,7 +117,7 @@ def count(value: Value) -> tuple[float, float]:
 
 def concatenate(pieces: Sequence[Value]) -> Value:
     """Any values, shown one after another."""
-    size = total(*[piece.size for piece in pieces])
+    size = total(*map(v.shown_size, pieces))
     known = [_shown(piece) for piece in pieces] if top(size) <= _FOLDED else [None]
     return v.text(size) if None in known else v.constant("".join([piece or "" for piece in known]))
 

@@ -14,10 +14,13 @@ from calculus.check.flow.amounts import Amount, Symbol, top
 from calculus.check.flow.fuel import Tank
 from calculus.check.flow.heap import STORES, Heap
 from calculus.check.flow.lattice import join, join_all, settle
+from calculus.check.flow.typed import described
 from calculus.check.flow.usage import ARGUMENT, Access, Footprint, Place, Touch, Usage
 from calculus.check.flow.values import NOTHING, UNKNOWN, Kind, Value, alternatives
 from calculus.diagnostics import Diagnostic, Label
 from calculus.source import NOWHERE, Span
+from calculus.syntax import signatures as s
+from calculus.syntax.datatypes import holds_a_file
 
 Prices: TypeAlias = Callable[[str | None, str | None], tuple[Decimal, ...] | None]
 """From a model and a base URL to the most that one input token, one output token and perhaps the request itself cost,
@@ -67,7 +70,7 @@ class Findings:
     """Those on which two branches clash."""
     assumed: set[str] = field(factory=set)
     doubt: bool = False
-    """Two branches may race on cells that were not told apart."""
+    """A closer study may find a fault: in cells that were not told apart, or in what is offered as a tool."""
 
     @property
     def blameless(self) -> bool:
@@ -155,6 +158,13 @@ class Run(ABC):
     def put(self, places: list[Place], value: Value) -> Value:
         """Write or send."""
 
+    def described(self, signature: s.Signature) -> Value:
+        """Any input, or any result of a tool, of the size that is assumed."""
+        if holds_a_file(signature):
+            self.study.has_pictures = True
+            self.found.assumed.add("file")
+        return described(signature, self.study.size, self.site)
+
     def measure(self, work: Callable[[], Value]) -> tuple[Value, Usage]:
         """Do some work, and leave it to the caller to account for it."""
         outer, self.usage = self.usage, Usage()
@@ -204,17 +214,26 @@ class Run(ABC):
         place = self.study.places.setdefault(key, place)
         return v.make(Kind.PLACE, place)
 
-    def touch(self, action: str, place: Place, span: Span = NOWHERE, sure: bool = True, by: str = "") -> None:
+    def touch(
+        self,
+        action: str,
+        place: Place,
+        span: Span = NOWHERE,
+        sure: bool = True,
+        by: str = "",
+        through: Iterable[Hashable] | None = None,
+    ) -> None:
         self.found.touches.add(touch := Touch(action, place))
-        self.usage.touch(touch, Access(self.here(span), sure and not place.many, by))
+        self.usage.touch(touch, Access(self.here(span), sure and not place.many, by, frozenset(through or ())))
 
     def access(self, action: str, target: Value, span: Span = NOWHERE, followed: bool = False) -> list[Place]:
         """Touch a cell or a channel, and give all those that it may be. If `followed`, the caller makes the act."""
         if action not in ("read", "write") and not followed:
             self.usage.then(acts.make(acts.Form.UNFOLLOWED, info=self.here(span)))
-        places = [one.tag if one.kind is Kind.PLACE else ARGUMENT for one in alternatives(target) if _is_place(one)]
-        for place in places:
-            self.touch(action, place, span, sure=len(places) == 1)
+        targets = [one for one in alternatives(target) if _is_place(one)]
+        places = [one.tag if one.kind is Kind.PLACE else ARGUMENT for one in targets]
+        for place, one in zip(places, targets, strict=True):
+            self.touch(action, place, span, sure=len(places) == 1, through=one.info)
         self.spend(len(places))
         return places
 

@@ -47,6 +47,8 @@ class Access(NamedTuple):
     """Whether it is to this very cell, not just possibly."""
     by: str = ""
     """The tool that touches the world."""
+    through: frozenset[Hashable] = frozenset()
+    """The bindings that every such access came through."""
 
 
 Footprint: TypeAlias = dict[Touch, Access]
@@ -97,8 +99,10 @@ class Usage:
         self.cost = {key: times(amount, count) for key, amount in self.cost.items()}
 
     def touch(self, touch: Touch, access: Access) -> None:
-        if touch not in self.footprint or (access.sure and not self.footprint[touch].sure):
-            self.footprint[touch] = access
+        earlier = self.footprint.setdefault(touch, access)
+        if earlier is not access:
+            kept = access if access.sure and not earlier.sure else earlier
+            self.footprint[touch] = kept._replace(through=access.through & earlier.through) if kept.through else kept
 
     def _merge(self, other: "Usage", combine: Callable[[Amount, Amount], Amount]) -> None:
         if len(self.footprint) < len(other.footprint):

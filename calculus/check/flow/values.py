@@ -1,15 +1,15 @@
 """Descriptions of values. Equal descriptions are one object, so they compare and hash at once."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import inf
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from calculus.attachments import File, TextWithFiles
-from calculus.check.flow.amounts import Amount, Polynomial, Symbol, plus, symbols, times
+from calculus.check.flow.amounts import Amount, Polynomial, Symbol, most, plus, symbols, times
 from calculus.check.flow.fuel import TANK
 from calculus.source import Span
 from calculus.syntax import signatures as s
@@ -32,7 +32,7 @@ class Kind(Enum):
     LIST = auto()  # parts: its items. Or else info: least length; parts: any item, its pool; amounts: length, size
     VARIANT = auto()  # tag: constructor; parts: what it holds, if anything
     DATA = auto()  # of any shape. tag: its type and source, if known; parts: what in it is no data; amounts: size
-    PLACE = auto()  # tag: a cell or a channel; info: the binding that a channel is known to come from
+    PLACE = auto()  # tag: a cell or a channel; info: its bindings, as in `bound_by`
     UNION = auto()  # parts: alternatives that differ in kind or tag. With none, there is no value
     UNKNOWN = auto()  # the argument with which an annotated function is tried
 
@@ -42,7 +42,7 @@ class Kind(Enum):
     COMPOSED = auto()  # parts: f, g
     LOOP = auto()  # parts: n, f, and whether it fails at its bound. It is `Y_n f` or `at_most n f`
     AGAIN = auto()  # tag: symbol; parts: the same. It is the `self` of a loop that is being summarised
-    AGENT = auto()  # tag: declaration; parts: settings
+    AGENT = auto()  # tag: declaration; parts: settings; info: its bindings
     TOOL = auto()  # the same
     GUARDED = auto()  # tag: annotation; parts: function, what the annotation's names stand for
     FILED = auto()  # tag: the slot of the heap that holds it
@@ -51,7 +51,9 @@ class Kind(Enum):
 
 
 FUNCTIONS = frozenset(kind for kind in Kind if kind.value >= Kind.CLOSURE.value)
-_WORLDLY = frozenset({Kind.PLACE, Kind.AGENT, Kind.TOOL, Kind.FILED})
+NAMED = frozenset({Kind.PLACE, Kind.AGENT, Kind.TOOL})
+"""What an effect can name."""
+_WORLDLY = NAMED | {Kind.FILED}
 _NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
@@ -96,6 +98,8 @@ class Value:
             bool(tag.capacity) if kind is Kind.PLACE else self.leads and any(part.channels for part in parts)
         )
         """Whether it may hold a channel, other than in a cell."""
+        self.bound: bool = worldly and (bool(kind in NAMED and info) or any(part.bound for part in parts))
+        """Whether anything in it has a binding."""
         self.recursive: bool = holds_itself(tag.datatype) if kind is Kind.VARIANT else False
         """Whether it holds a variant of a type that holds itself, so that a loop could make it ever deeper."""
         self.recursive = self.recursive or (extent > 0 and any(part.recursive for part in parts))
@@ -131,6 +135,8 @@ def _size(value: Value) -> Amount:
         return inf
     if kind is Kind.PLACE or (kind in FUNCTIONS and kind not in (Kind.AGENT, Kind.TOOL, Kind.GUARDED)):
         return _FUNCTION_SIZE
+    if kind is Kind.UNION:
+        return reduce(most, [part.size for part in value.parts], 0)
     size: Amount = 5 + 4 * len(value.parts)
     if kind is Kind.RECORD:
         size = plus(size, sum([tokens(name) + 4 for name in value.tag]))
@@ -141,6 +147,11 @@ def _size(value: Value) -> Amount:
     for part in value.parts:
         size = plus(size, part.size)
     return size
+
+
+def shown_size(value: Value) -> Amount:
+    """Of the text that `show` makes. Quoting that text escapes each quote and backslash in it once more."""
+    return value.size if value.kind in (Kind.TEXT, Kind.NUMBER, Kind.BOOL) else times(value.size, 2)
 
 
 @lru_cache(maxsize=4096)
@@ -227,17 +238,31 @@ def several(
     return make(Kind.LIST, None, [item, *(pool if len(pool) <= _POOL else ())], min(fewest, _EXACT), (length, size))
 
 
-def bound_by(binding: Hashable, value: Value) -> Value:
-    """The same value, with each channel in it said to come from a binding, or from none that is known."""
+def bound_by(binding: Hashable, value: Value, among: Callable[[Value], bool]) -> Value:
+    """The same value, with one more binding on each cell, channel or tool in the parts that pass a test.
+
+    A description may stand for several cells, so two values that share it need not be the same cell. A binding is a
+    point where the value was given a name, and is made anew each time that the interpreter passes there. Whatever has
+    the binding came through that name.
+    """
+    return _rebound(value, among, lambda bindings: (*bindings, binding))
+
+
+def unbound(value: Value) -> Value:
+    """For a value that may outlive the scope of its bindings."""
+    return _rebound(value, lambda part: part.bound, lambda bindings: None)
+
+
+def _rebound(value: Value, among: Callable[[Value], bool], change: Callable[[tuple[Hashable, ...]], Hashable]) -> Value:
     done: dict[Value, Value] = {}
 
     def visit(part: Value) -> Value:
-        if part.channels and part not in done:
-            info = binding if part.kind is Kind.PLACE else part.info
+        if part not in done and among(part):
+            info = change(part.info or ()) if part.kind in NAMED else part.info
             done[part] = make(part.kind, part.tag, [visit(inner) for inner in part.parts], info, part.amounts)
         return done.get(part, part)
 
-    return visit(value) if value.channels else value
+    return visit(value)
 
 
 def pool_of(sequence: Value) -> tuple[Value, ...] | None:
