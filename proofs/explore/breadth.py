@@ -14,15 +14,16 @@ from itertools import count, islice
 
 from cek.engine.operations import Await
 from cek.scheduler.processes import Process
-from proofs.explore import persistent
+from proofs.explore import meetings, persistent
 from proofs.explore.answers import Entry, facts
 from proofs.explore.findings import Findings
 from proofs.explore.graph import Edge, Graph, Node
+from proofs.explore.meetings import Step
 from proofs.explore.search import MOVES, Search
 from proofs.explore.shapes import Shapes
 from proofs.explore.states import State
 from proofs.explore.symbols import Symbol
-from proofs.explore.system import Mover, Way
+from proofs.explore.system import Way
 from proofs.explore.witnesses import witnesses
 
 _PATIENCE = 16
@@ -78,14 +79,17 @@ class Breadth(Search):
 
     def _move_the_neglected(self) -> None:
         for node in self.graph.remedies(lambda node: node.full, lambda node: bool(node.put_off)):
-            node.movers, node.put_off, node.full = node.put_off, [], True
+            node.steps, node.put_off, node.full = node.put_off, [], True
             self._enqueue(node)
 
     def _strike_the_overdue(self) -> None:
         """A `timeout` outside any `try` strikes only if what it times can never end."""
-        for node in self.graph.remedies(lambda node: not node.timers or node.left_out, lambda node: bool(node.movers)):
-            node.movers, node.timers = node.timers, []
-            self._enqueue(node)
+        for place in sorted({place for node in self.graph.nodes.values() for place in node.timers}):
+            for node in self.graph.remedies(partial(_may_be_in_time, place), lambda node: bool(node.steps)):
+                node.steps = [node.timers.pop(place)]
+                self._enqueue(node)
+            if self.queue:
+                return
 
     def _enqueue(self, node: Node) -> None:
         node.waiting = True
@@ -95,12 +99,12 @@ class Breadth(Search):
         system, machine = self.system, self.system.machine
         assert node.copy
         node.copy.install(system)
-        if node.movers is None:
+        if node.steps is None:
             ways = system.settle() or iter(())
             self.had_a_choice |= not (machine.calls or type(machine.ready[0].operation) is Await)
         else:
-            ways = self._ways_of(node.movers)
-            self.had_a_choice |= len(node.movers) > 1
+            ways = self._ways_of(node.steps)
+            self.had_a_choice |= len(node.steps) > 1
         saved, known = system.save(), system.answers.last
         for index, way in enumerate(ways):
             if index:
@@ -112,13 +116,16 @@ class Breadth(Search):
             node.copy = None
         yield
 
-    def _ways_of(self, movers: list[Mover]) -> Iterator[Way]:
-        return (partial(self.system.take, mover) for mover in movers)
+    def _ways_of(self, steps: list[Step]) -> Iterator[Way]:
+        return (partial(meetings.take, self.system, step) for step in steps)
+
+    def _next_steps(self) -> list[Step]:
+        return meetings.steps(self.system) if self.reduce else [*self.system.movers()]
 
     def _follow(self, source: Node, way: Way, known: Entry | None) -> None:
         """Go one way from a node, to the next state that is remembered. `known` is what the node knows of answers."""
         system, machine, answers = self.system, self.system.machine, self.system.answers
-        steps, parts = machine.steps, self.shapes.parts
+        began, parts = machine.steps, self.shapes.parts
         target, depth = None, source.depth
         for taken in count(1):
             noted = len(system.failed)
@@ -133,13 +140,13 @@ class Breadth(Search):
             if (ways is None and machine.ready) or depth > MOVES:
                 self._cut(f"{MOVES:,} moves" if depth > MOVES else f"{system.max_steps:,} steps")
                 break
-            movers = None if ways else system.movers()
-            onward = [*islice(ways or self._ways_of(movers or []), 2)]
+            steps = None if ways else self._next_steps()
+            onward = [*islice(ways or self._ways_of(steps or []), 2)]
             if not onward:  # no answers could have led here
                 break
             if len(onward) > 1 or taken > min(source.forced // 8, _STRIDE):
                 forced = source.forced + taken if len(onward) == 1 else 0
-                target = self._remember(Node(depth=depth, forced=forced, movers=movers), source, known)
+                target = self._remember(Node(depth=depth, forced=forced, steps=steps), source, known)
                 break
             [way] = onward
         questions = [entry.question for entry in _since(answers.last, known) if entry.question is not None]
@@ -147,8 +154,10 @@ class Breadth(Search):
         if target:
             tested = any(isinstance(question, Symbol) for question in questions)
             target.arrivals.append(Edge(source, answers.last if tested else None))
+        if source.timers:
+            source.timers = {place: join for place, join in source.timers.items() if join.id in machine.timers}
         source.left_out |= self.found.take_gaps()
-        self.work += 2 + taken + (machine.steps - steps) // 100 + (self.shapes.parts - parts) // 20
+        self.work += 2 + taken + (machine.steps - began) // 100 + (self.shapes.parts - parts) // 20
 
     def _ends(self, path: Entry | None, noted: int) -> bool:
         """After a fault the run can neither deadlock nor give a value, so only `everything` needs the rest."""
@@ -161,29 +170,36 @@ class Breadth(Search):
         """The node of the state that the system is in: the given one, unless the state is known."""
         system, machine = self.system, self.system.machine
         state = State(system, self.shapes, self.exact)
-        self.work += len(state.key) // 30
+        self.work += len(state.key) // 30 + len(state.facts) // 2
         self.found.note_conflict()
         if (earlier := self.graph.nodes.setdefault(state.key, node)) is not node:
             return earlier
         node.path, node.copy = _path(source, system.answers.last, known), state.copy()
-        node.timers, node.failed = [join for _, join in machine.timers.values()], bool(system.failed)
-        if node.movers is None:
+        node.timers = {tuple(join.parent.position): join for _, join in machine.timers.values()}
+        node.failed = bool(system.failed)
+        if node.steps is None:
             node.full = not (system.parked or node.timers)
-        elif self.reduce and len(node.movers) == len(system.parked) > 1:  # a timeout commutes with nothing
-            chosen = self._enough(state, node.depth)
-            node.movers, node.put_off = [*chosen], [mover for mover in system.parked if mover not in chosen]
+        elif self.reduce and len(node.steps) > 1 and all(map(meetings.processes_in, node.steps)):
+            chosen = self._enough(state, node.steps, node.depth)
+            node.put_off = [step for step in node.steps if chosen.isdisjoint(meetings.processes_in(step))]
+            node.steps = [step for step in node.steps if not chosen.isdisjoint(meetings.processes_in(step))]
             node.full = not node.put_off
         self._enqueue(node)
         return node
 
-    def _enough(self, state: State, depth: int) -> dict[Process, None]:
+    def _enough(self, state: State, steps: list[Step], depth: int) -> set[Process]:
         """The process that came last is tried first, which keeps stories simple."""
-        parked = self.system.parked
-        seeds = [*islice(reversed(parked), _SEEDS)] if depth % _PATIENCE else [next(iter(parked))]
-        chosen = persistent.smallest(state, seeds)
+        moving = {process for step in steps for process in meetings.processes_in(step)}
+        able = {process: None for process in self.system.parked if process in moving}
+        seeds = [*islice(reversed(able), _SEEDS)] if depth % _PATIENCE else [next(iter(able))]
+        chosen = persistent.smallest(state, able, seeds)
         if len(chosen) > 1 and not any(join.racy for join in state.joins) and self.certified():
-            chosen = seeds[:1]
-        return dict.fromkeys(chosen)
+            return {seeds[0]}
+        return set(chosen)
+
+
+def _may_be_in_time(place: tuple[int, ...], node: Node) -> bool:
+    return place not in node.timers or node.left_out
 
 
 def _since(last: Entry | None, known: Entry | None) -> list[Entry]:

@@ -9,6 +9,7 @@ answers lead to. A second round then follows, in which it forgets nothing about 
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import Literal
@@ -28,10 +29,11 @@ from proofs.explore.search import Search
 from proofs.explore.system import System
 from proofs.explore.verdicts import Example, Verdict, Word
 
-Method = Literal["both", "breadth", "depth", "plain"]
-"""Which searches are used. The last is `Depth` on every interleaving, as a standard to test the others by."""
+Method = Literal["both", "breadth", "depth", "plain", "plain breadth"]
+"""Which searches are used. The last two are `Depth` and `Breadth` on every interleaving, to test the others by."""
 
 _FEW = 128  # states that wait to be expanded
+_LONG = 500  # moves of a run that may well be a loop
 # These are amounts of `Search.work`.
 _FIRST_TURN, _HEAD_START, _TURN = 8_000, 50_000, 2_000
 _SHORTENING = 10_000
@@ -89,8 +91,8 @@ class Exploration:
     def _findings(self, kind: type[System]) -> Findings:
         return Findings(kind(self.term, self.unknown, self.max_steps), self.input, self.everything, not self.safety)
 
-    def _breadth(self, reduce: bool = True, exact: bool = False) -> Breadth:
-        search = Breadth(self._findings(System), reduce, self.proved.is_confluent, exact)
+    def _breadth(self, exact: bool = False) -> Breadth:
+        search = Breadth(self._findings(System), self.method != "plain breadth", self.proved.is_confluent, exact)
         self.searches.append(search)
         return search
 
@@ -105,7 +107,7 @@ class Exploration:
         """Gives the search that got further."""
         self._advance(breadth, enough=lambda: breadth.had_a_choice)
         while depth and not (breadth.exhausted or self._is_over() or breadth.graph.has_a_cycle()):
-            going = self._advance(depth, breadth.work + _HEAD_START - depth.work)
+            going = self._advance(depth, enough=partial(_has_had_its_turn, depth, breadth))
             if depth.exhausted and not depth.cut_short:
                 return depth
             if not going:
@@ -175,7 +177,8 @@ class Exploration:
     def _second_round(self, first: Breadth, depth: Depth | None) -> Search:
         second = self._breadth(exact=True)
         if first.graph.has_a_cycle():
-            self._advance(second, max(_AMONG_LOOPS, 20 * first.work))
+            may_stop = not any(first.found.faults.values())
+            self._advance(second, max(_AMONG_LOOPS, 20 * first.work), lambda: may_stop and bool(second.found.race()))
             if not (second.exhausted or self.stops):
                 self.stops.add("in a loop that asks for answer after answer, only the first turns were compared")
             return second
@@ -237,3 +240,7 @@ class Exploration:
             if search.work > _SHORTENING or search.found.faults[status]:
                 break
         return search.found.fault(status)
+
+
+def _has_had_its_turn(depth: Depth, breadth: Breadth) -> bool:
+    return depth.work > breadth.work + (_HEAD_START if len(depth.moves) < _LONG else 0)

@@ -56,7 +56,8 @@ class Findings:
         """The outcomes that are compared: the values, and that of passing a call's failure on."""
         self.depends_on_answers = False
         """Whether one of them holds an unknown."""
-        self.races: list[tuple[_Run, _Run]] = []
+        self.races: dict[tuple[_Run, _Run], list[Example] | None] = {}
+        """Each with its stories, as a run has."""
         self.conflict: Diagnostic | None = None
         self.gaps: set[str] = set()
         self.met_a_limit = False
@@ -134,7 +135,8 @@ class Findings:
         while todo and len(self.endings) > 1:
             branch = todo.pop()
             if name not in branch.outcomes or not had:
-                self.races += [(other, run) for found, other in islice(branch.outcomes.items(), 2) if found != name]
+                others = [other for found, other in islice(branch.outcomes.items(), 2) if found != name]
+                self.races |= {(other, run): None for other in others}
             for question, ways in branch.onward.items():
                 todo += ways.values() if question not in had else [ways[had[question]]] if had[question] in ways else []
         branch = self.tree
@@ -160,10 +162,12 @@ class Findings:
         return []
 
     def race(self) -> list[Example]:
+        """The two shortest runs for which real answers can be found on which they differ."""
         for pair in sorted(self.races, key=lambda pair: pair[0].length + pair[1].length):
-            for one, other in self._examples(*pair):
-                if to_json(one.result.to_json()) != to_json(other.result.to_json()):
-                    return [one, other]
+            if self.races[pair] is None:
+                self.races[pair] = next(filter(_differ, self._examples(*pair)), [])
+            if examples := self.races[pair]:
+                return examples
         return []
 
     def _examples(self, *runs: _Run) -> Iterator[list[Example]]:
@@ -194,6 +198,11 @@ class Findings:
         assert machine.outcome
         outcome = machine.outcome
         return Example(story, steps, Result(outcome.status, outcome.value, machine.store(), outcome.error))
+
+
+def _differ(examples: list[Example]) -> bool:
+    one, other = examples
+    return to_json(one.result.to_json()) != to_json(other.result.to_json())
 
 
 def _given(completion: Any) -> dict[str, Value]:

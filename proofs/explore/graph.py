@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from attrs import define, field
 
+from cek.scheduler.processes import Join
 from proofs.explore.answers import Entry
+from proofs.explore.meetings import Step
 from proofs.explore.states import Copy
-from proofs.explore.system import Mover
 
 
 @define(eq=False)
@@ -20,11 +21,11 @@ class Node:
     depth: int = 0
     forced: int = 0
     """For how many steps there has been only one way to go on."""
-    movers: list[Mover] | None = None
-    """Those to move when it is expanded, or None where an answer or an arm is to be chosen."""
-    put_off: list[Mover] = field(factory=list)
-    timers: list[Mover] = field(factory=list)
-    """The `timeout`s that are running, until they have been made to strike."""
+    steps: list[Step] | None = None
+    """Those to take when it is expanded, or None where an answer or an arm is to be chosen."""
+    put_off: list[Step] = field(factory=list)
+    timers: dict[tuple[int, ...], Join] = field(factory=dict)
+    """The `timeout`s that are running, by their place, but for those that are seen to be over after the next step."""
     full: bool = True
     """Whether no one is kept waiting here."""
     failed: bool = False

@@ -14,19 +14,18 @@ from proofs.explore.shapes import Name
 from proofs.explore.states import Holder, State
 
 
-def smallest(state: State, seeds: Iterable[Process]) -> list[Process]:
-    """The fewest parked processes that are a persistent set and include one of the seeds."""
-    parked, holders = state.system.parked, state.holders()
-    best = list(parked)
+def smallest(state: State, able: dict[Process, None], seeds: Iterable[Process]) -> list[Process]:
+    """The fewest of the processes that are able to move that are a persistent set, and include one of the seeds."""
+    best, holders = list(able), state.holders()
     for seed in seeds:
-        best = _around(seed, holders, parked, fewer_than=len(best)) or best
+        best = _around(seed, holders, able, fewer_than=len(best)) or best
         if len(best) == 1:
             break
     return best
 
 
 def _around(
-    seed: Process, holders: dict[Name, list[Holder]], parked: dict[Process, None], fewer_than: int
+    seed: Process, holders: dict[Name, list[Holder]], able: dict[Process, None], fewer_than: int
 ) -> list[Process] | None:
     movers = []
     held: set[Holder] = {seed}
@@ -42,7 +41,7 @@ def _around(
             needed = branches[:1] if held.isdisjoint(branches) else ()
         else:
             needed = subjects(one)
-            if one in parked:
+            if one in able:
                 movers.append(one)
                 if len(movers) == fewer_than:
                     return None
