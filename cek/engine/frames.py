@@ -117,7 +117,13 @@ def _plug(term: t.Term, plugs: Mapping[int, t.Term], depth: int = 1) -> t.Term:
         return plugs.get(id(term), term)
     if isinstance(term, t.App):
         return t.App(_plug(term.function, plugs, depth - 1), _plug(term.argument, plugs, 0), span=term.span)
-    inner = 2 if isinstance(term, t.Select) else depth - 1 if isinstance(term, t.Seq) else 0
+    if isinstance(term, t.Replicate):  # its other operand is a function, which is only ever written as `(p). P`
+        return t.Replicate(_plug(term.channel, plugs, 0), term.then, span=term.span)
+    inner = 0
+    if isinstance(term, t.Select):
+        inner = 2
+    elif isinstance(term, t.Seq):  # an arm that sends, if there is depth left
+        inner = depth - 1
     return rebuild(term, [(pattern, _plug(child, plugs, inner)) for pattern, child in children(term)])
 
 

@@ -172,16 +172,16 @@ class Stepper:
             raise error("config", f"there is no breakpoint on {place}", hint="`break` lists them")
         self.breakpoints = kept
 
-    @command("move m", "PROCESS [CHANNEL]")
+    @command("move m", "PROCESS [CHOICE]")
     def move(self, argument: str) -> None:
-        """let this process move next, or get its answer; at a `select`, receive on this channel"""
-        name, channel = split(argument)
+        """let this process move next, or get its answer; pick a `select`'s channel, or a `one_of`'s item by number"""
+        name, choice = split(argument)
         timeline, process = self.timeline, self._process(name)
         waiting = self._calls(process)
         if timeline.outcome or not (process.status is READY or waiting):
             why = "the run has ended" if timeline.outcome else f"it {self.viewer().summary(process)}"
             raise error("config", f"{name} cannot move: {why}")
-        arm = self._arm(process, channel) if channel else None
+        arm = self._arm(process, choice) if choice else None
         with self._moving():
             if process.status is not READY:
                 if timeline.due and timeline.due.id == waiting[0].id:
@@ -355,11 +355,19 @@ class Stepper:
             raise error("config", f"there is no process `{name}`", hint=f"there are {', '.join([*everyone][:12])}")
         return everyone[name]
 
-    def _arm(self, process: Process, channel: str) -> int:
-        awaited = process.operation
-        if not (isinstance(awaited, op.Receive) and process.status is READY):
-            raise error("config", f"{process.name} is not about to receive")
-        ready = [self.viewer().label(awaited.channels[arm]) for arm in offers(awaited)]
-        if channel not in ready:
-            raise error("config", f"nothing has come on `{channel}`", hint=f"ready now: {', '.join(ready) or 'none'}")
-        return ready.index(channel)
+    def _arm(self, process: Process, choice: str) -> int:
+        """A channel may be followed by `!` or `?`, for a `select` that both sends and receives on it."""
+        operation = process.operation if process.status is READY else None
+        if isinstance(operation, op.Pick):
+            count = len(operation.items)
+            if not (choice.isdecimal() and int(choice) < count):
+                raise error("config", f"this `one_of` has no item {choice}", hint=f"they count from 0 to {count - 1}")
+            return int(choice)
+        if not isinstance(operation, op.Receive):
+            raise error("config", f"{process.name} is not about to receive or to choose")
+        label = self.viewer().label
+        ready = [label(operation.channels[arm]) + ("!" if operation.sends(arm) else "?") for arm in offers(operation)]
+        for index, arm in enumerate(ready):
+            if choice in (arm, arm[:-1]):
+                return index
+        raise error("config", f"no arm on `{choice}` is ready", hint=f"ready now: {', '.join(ready) or 'none'}")

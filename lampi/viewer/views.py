@@ -99,7 +99,8 @@ def in_own_code(timeline: Timeline) -> bool:
 
 
 def at_effect(timeline: Timeline) -> bool:
-    return timeline.due is not None or type(timeline.mover.operation) in _EFFECTS
+    operation = timeline.mover.operation
+    return timeline.due is not None or (isinstance(operation, _EFFECTS) and not isinstance(operation, op.Apart))
 
 
 def who(process: Process) -> str:

@@ -10,13 +10,16 @@ from typing import NamedTuple, TypeAlias
 from cek.engine import operations as op
 from cek.scheduler.channels import offers
 from cek.scheduler.processes import Process
+from cek.values.kinds import Channel
 from proofs.explore.moves import subjects
 from proofs.explore.system import Mover, System
 
 
 class Meeting(NamedTuple):
-    sender: Process
-    receiver: Process
+    """The first joins a channel's queue, and the second can then serve it, among whatever else it can do."""
+
+    first: Process
+    second: Process
 
 
 Step: TypeAlias = Mover | Meeting
@@ -29,7 +32,7 @@ def steps(system: System) -> list[Step]:
     if not waiting:
         return [*movers]
     found: list[Step] = [mover for mover in movers if mover not in waiting]
-    meetings = [Meeting(one, other) for one in waiting for other in _could_take_from(one, system)]
+    meetings = [Meeting(one, other) for one in waiting for other in _could_serve(one, system)]
     if meetings or len(waiting) < len(system.parked):
         return [*meetings, *found]
     return [*_first_and_its_rivals(list(waiting)), *found]
@@ -37,9 +40,9 @@ def steps(system: System) -> list[Step]:
 
 def take(system: System, step: Step) -> None:
     if isinstance(step, Meeting):
-        system.take(step.sender)
+        system.take(step.first)
         system.settle()
-        system.take(step.receiver)
+        system.take(step.second)
     else:
         system.take(step)
 
@@ -53,18 +56,30 @@ def _would_wait(process: Process) -> bool:
     if type(operation) is op.Send:
         channel = operation.channel
         return not (channel.closed or channel.receivers or len(channel.buffer) < channel.capacity)
-    if type(operation) is op.Receive:
+    if isinstance(operation, op.Receive):
         return not (offers(operation) or all(channel.closed for channel in operation.channels))
     return False
 
 
-def _could_take_from(sender: Process, system: System) -> list[Process]:
-    send = sender.operation
-    if type(send) is not op.Send or send.channel.capacity or send.channel.senders:
-        return []
-    return [
-        one for one in system.parked if type(one.operation) is op.Receive and send.channel in one.operation.channels
-    ]
+def _could_serve(first: Process, system: System) -> list[Process]:
+    """A plain send has no choice to make, so it is always the first."""
+    wanted = {
+        (channel, not sends)
+        for channel, sends in _ends(first)
+        if not (channel.capacity or channel.closed or (channel.senders if sends else channel.receivers))
+    }
+    others = [one for one in system.parked if one is not first and isinstance(one.operation, op.Receive)]
+    return [one for one in others if not wanted.isdisjoint(_ends(one))] if wanted else []
+
+
+def _ends(process: Process) -> list[tuple[Channel, bool]]:
+    """The channels of its next move, each with whether it would send there."""
+    match process.operation:
+        case op.Send(channel):
+            return [(channel, True)]
+        case op.Receive(channels) as operation:
+            return [(channel, operation.sends(arm)) for arm, channel in enumerate(channels)]
+    return []
 
 
 def _first_and_its_rivals(waiting: list[Process]) -> list[Process]:

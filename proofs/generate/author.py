@@ -114,6 +114,7 @@ class Author:
             (acts and has.cells and 1, cell),
             (has.failures and 3, attempt),
             (has.failures and 1, failure),
+            (acts and has.channels and self.chooses and 1, lambda: f"one_of [{part()}, {part()}]"),
             (acts and has.extras and self.chooses and 1, lambda: f"timeout 1 (\\_. {part()})"),
         )
 
@@ -283,11 +284,14 @@ class Author:
             return f"(let both = Pair({halves}) in {'racy ' * (self.sharing == 'racy')}(both 1))"
         return self.par(*[self.branch(side, size) for side in self.split(scope)])
 
+    def copied(self, scope: Scope) -> Scope:
+        """The scope of code that runs beside copies of itself."""
+        if self.sharing != "independent":
+            return scope
+        return evolve(scope.without_functions(), writes=(), sends=(), receives=(), tools=less(scope.tools, "post"))
+
     def mapped(self, scope: Scope, size: int) -> str:
-        inner = scope
-        if self.sharing == "independent":
-            tools = less(scope.tools, "post")
-            inner = evolve(scope.without_functions(), writes=(), sends=(), receives=(), tools=tools)
+        inner = self.copied(scope)
         items = f"(take 3 {self.term(NUMBERS, scope, size // 3)})"
         pmap = self.pick(["pmap", "pmap", "pmap_limit 2", "pmap_limit 1"] if self.features.extras else ["pmap"])
         return f"{'racy ' * (self.sharing == 'racy')}({pmap} (\\n. {self.branch(inner.bind(n=NUMBER), size)}) {items})"
@@ -332,6 +336,17 @@ class Author:
             both = self.par(f"{c}!(2)", f"{c}?(a). {c}?(b). {heard('a', 'b')}")
             return f"nu {c}. " + self.par(f"{c}!(1); 0", f"{self.stall(right)}; snd {both}")
 
+        def served() -> str:
+            """Two requests are out at once. The server ends when its channel is closed, or else when it is idle."""
+            copy = f"back!({number(self.copied(right).bind(n=NUMBER))})"
+            server = f"(!link?((n, back)). {self.pick([copy, copy, f'if n > 1 then {copy} else ()'])}); {number(right)}"
+            asks = f"link!(({number()}, {c})); link!((2, {d})); {self.pick(['', 'close link; '])}"
+            return "nu link. " + self.par(f"{asks}{d}?(a). {c}?(b). a * 3 + b", server)
+
+        def mixed() -> str:
+            offers = f"{c}!({number()}) -> 0, {d}?(n) -> n", f"{c}?(n) -> {heard('n')}, {self.pick([d, c])}!(5) -> 1"
+            return self.par(*[f"select {arms} end" for arms in offers])
+
         either = f"select {c}?(n) -> n, {d}?(n) -> n + 10 end"
         twice = f"let a = {either} in let b = {either} in "
         protocol = self.one_of(
@@ -342,6 +357,8 @@ class Author:
             (1, lambda: self.par(f"{self.pick([c, d])}!({number()}); 0", either)),
             (1, reply),
             (2, stream),
+            (3, served),
+            (self.chooses and 3, mixed),
             (self.features.failures and 3, closing),
             (shares and 6, lambda: rivals(c, f"{c}?(a). {c}?(b). {heard('a', 'b')}")),
             (shares and self.chooses and 6, lambda: rivals(d, twice + heard("a", "b"))),

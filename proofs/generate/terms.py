@@ -117,6 +117,9 @@ def terms(draw: st.DrawFn, depth: int = 4) -> t.Term:
             operand = one()
             return operand if isinstance(operand, t.Lit) else t.Unary("-", operand)
 
+        def offer() -> t.Receive | t.Seq:
+            return t.Seq(t.Send(one(), one()), one()) if draw(st.booleans()) else t.Receive(one(), lam())
+
         def text() -> t.Term:
             holes = some(0)
             return t.Format(tuple(draw(_texts) for _ in range(len(holes) + 1)), holes)
@@ -146,7 +149,8 @@ def terms(draw: st.DrawFn, depth: int = 4) -> t.Term:
             lambda: t.Nu(t.Name(draw(_names)), one() if draw(st.booleans()) else t.Lit(0), one()),
             lambda: t.Send(one(), one()),
             lambda: t.Receive(one(), lam()),
-            lambda: t.Select(some(1, lambda: t.Receive(one(), lam()))),
+            lambda: t.Replicate(one(), lam()),
+            lambda: t.Select(some(1, offer)),
         ]
         return forms[draw(st.integers(0, len(forms) - 1 if depth else 1))]()
 

@@ -110,7 +110,7 @@ class Features:
     extras: bool = True
     """What reduction by substitution has no rule for: agents with tools, `choose`, `pmap_limit` and `timeout`."""
     choices: bool | None = None
-    """`select` and `timeout`, which choose by timing. By default they are left out where branches are independent."""
+    """`select`, `timeout` and `one_of`. By default they are left out where branches are independent."""
     fatal: bool = False
     """Now and then a bad setting, which ends the whole run."""
     slips: bool = False

@@ -11,6 +11,8 @@ _MOVES = (
     "select d?(n) -> n, c?(n) -> n end",
     *("select c?(n) -> n, d?(n) -> n + 1 end", "update x (\\n. n * 2 + #); 0", "if read y == 1 then 0 else read x"),
     *("write y #; 0", "update x (\\n. n + #); 0", "c!(#); 0", "c?(n). n", 'if read x == 0 then fail "no" else 0'),
+    *("select c!(#) -> 0, d?(n) -> n end", "select d!(#) -> 0, c!(#) -> 1, c?(n) -> n end", "one_of [0, #]"),
+    *("(!c?(n). write x n); read x", "(!d?(n). c!(n)); 0"),
     'try fst (fail "held" | nu never. never?(n). n) catch _ -> 0',
 )
 

@@ -18,6 +18,7 @@ FEATURES = (
     "parallel branches", "a send", "a receive", "select", "close", "a shared cell", "a shared cell, in a branch",
     "racy", "a failure", "a failure caught", "Y_n", "a typed agent", "a free-text agent", "a tool",
     "an agent's own tool call", "ends in a value", "ends in a failure", "ends in a deadlock", "more than one outcome",
+    "a send in a select", "replicated input", "one_of",
 )  # fmt: skip
 _ENDINGS = {"ok": "ends in a value", "failed": "ends in a failure", "deadlock": "ends in a deadlock"}
 
@@ -47,6 +48,7 @@ def census(examples: int, seed: int = 0) -> dict[str, float]:
 
 _FORMS: dict[type, str] = {
     t.Send: "a send", t.Receive: "a receive", t.Select: "select", t.Racy: "racy", t.Par: "parallel branches",
+    t.Replicate: "replicated input",
 }  # fmt: skip
 
 
@@ -61,6 +63,10 @@ def _features(now: Configuration, redex: t.Term, in_parallel: bool) -> set[str]:
             met |= {"a shared cell", "a shared cell, in a branch"} if in_parallel else {"a shared cell"}
         case t.Var("close"), [_]:
             met.add("close")
+        case t.Var("one_of"), [_]:
+            met.add("one_of")
+        case t.Select(arms), [] if any(isinstance(arm, t.Seq) for arm in arms):
+            met.add("a send in a select")
         case t.Fix(), [_, _]:
             met.add("Y_n")
         case t.Agent(_, answer), [_]:

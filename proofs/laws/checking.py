@@ -166,7 +166,7 @@ def certificate(data: st.DataObject) -> None:
 
 
 def footprints(data: st.DataObject) -> None:
-    """With no channels, `racy` or `timeout`, an unchecked program has one outcome or always fails with `conflict`."""
+    """With no channels, `racy` or choices, an unchecked program has one outcome or always fails with `conflict`."""
     sample, world = data.draw(programs(8, ["reckless"], Features(channels=False, choices=False))), data.draw(WORLDS)
     seeds = (0, 1, data.draw(SEEDS), data.draw(SEEDS))
     endings = {f"on schedule {seed} it": run(sample, world, seed).ending for seed in seeds}

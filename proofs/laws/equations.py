@@ -154,7 +154,7 @@ def symmetry_of_failures(data: st.DataObject) -> None:
 
 def channels_are_enough(data: st.DataObject) -> None:
     """Branches that share nothing but channels have one outcome."""
-    features = evolve(_PLAIN, channels=True)
+    features = evolve(_PLAIN, channels=True, choices=False)
     _require_confluent(data, *_draw(data, lambda author, size: conversation(author, size // 4), features, "racy"))
 
 

@@ -65,7 +65,7 @@ def _reduced(sample: Sample, step: Steps) -> set[Ending]:
 
 
 def exploration(data: st.DataObject) -> None:
-    """`verify --all` finds only outcomes that reduction allows, and all that it reaches without releasing a failure."""
+    """`verify --all` finds only outcomes that reduction allows, and all that it reaches without a standstill."""
     sample = data.draw(programs(4, ["racy"], _NO_CALLS, scramble) | programs(10, ANY, _NO_CALLS) | _CONVERSATIONS)
     _require_found(sample, _reduced(sample, moves), _reduced(sample, successors))
 

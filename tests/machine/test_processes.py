@@ -20,6 +20,8 @@ OUTCOMES = [
     ("nu a. select a!(1) -> 1, a?(x) -> 2 end", [DEADLOCK]),
     ("nu a. (select a!(1) -> 0, a?(x) -> x end | select a!(2) -> 0, a?(x) -> x end)", [(0, 1), (2, 0)]),
     ("nu a. snd (select a!(1) -> (), a!(2) -> () end | a?(x). x)", [1, 2]),
+    ("nu a. nu(b, 1). fst (select b!(1) -> a?(x). 1, a?(x) -> 2 end | a!(0))", [1, 2]),
+    ("nu a. nu(b, 1). fst (select b!(1) -> a!(0); 1, a!(0) -> 2 end | a?(x). x)", [1, 2]),
     ("nu(a, 1). nu(b, 1). a!(0); select a!(1) -> 1, b!(2) -> 2 end", [2]),
     ("nu(a, 1). a!(7); nu b. (select a!(1) -> 1, b!(2) -> 2 end | a?(x). a?(y). x + y)", [(1, 8)]),
     ("nu a. nu b. (select a!(1) -> 1, b!(2) -> 2 end | close a; b?(x). x)", [(2, 2)]),
@@ -73,3 +75,77 @@ def test_reduction_and_verify_find_just_these_outcomes_and_every_run_has_one(sou
     report = lampi.check(source)
     assert not (report.confluent and len(expected) > 1)
     assert not (report.deadlock_free and DEADLOCK in outcomes)
+
+
+def test_a_server_that_clients_call_for_ever_has_few_states():
+    source = (
+        CALL + "nu s. let rec client n = assert (call s n == n); client n in (!s?((n, r)). r!(n) | client 1 | client 2)"
+    )
+    assert lampi.verify(source, safety=True).verdict == "safe"
+
+
+def test_a_server_does_not_grow_with_the_messages_that_it_has_handled():
+    source = CALL + "nu s. snd (!s?((n, r)). r!(n) | sum (map (call s) (range 0 12000)))"
+    assert lampi.run(source, simulate=True).value == sum(range(12000))
+
+
+def test_an_idle_server_does_not_wait_for_a_timeout():
+    source = CALL + r"timeout 3600 (\_. nu s. snd (!s?((n, r)). r!(n) | call s 7))"
+    assert lampi.run(source).value == 7
+    assert lampi.verify(source).verdict == "confluent"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_server_inside_a_tool_ends_with_its_own_group(mode):
+    tool = r"tool t : Int -> Int { run: \n. nu s. nu r. snd (!s?(k). r!(length (a k)) | s!(n); r?(x). x) }"
+    assert lampi.run(f"agent a {{}} {tool} let main = (t 1 | t 100)", simulate=True, **mode).value == [4, 6]
+
+
+def test_copies_that_write_one_cell_race():
+    source = "let c = ref 0 in nu s. (!s?(n). write c n | s!(1); s!(2)); read c"
+    with pytest.raises(lampi.LampiError, match="race on"):
+        lampi.check(source)
+    assert lampi.run(source, untyped=True).error.kind == "conflict"
+
+
+def test_a_server_is_certified_and_costs_once_for_each_message():
+    report = lampi.check("agent a {} let main = nu s. (!s?(n). a n | s!(1); s!(2); select s!(3) -> () end)")
+    assert (report.confluent, report.cost.calls) == (True, 3)
+
+
+def test_a_server_that_feeds_itself_has_no_bound():
+    assert lampi.check("agent a {} let main = nu s. (!s?(n). s!(a n) | s!(a 1))").cost.calls is None
+
+
+def test_a_free_choice_costs_the_certificate_and_the_dearest_item():
+    report = lampi.check(r"agent a {} let main = one_of [a, a >> a >> a] (a 1)")
+    assert (report.confluent, report.cost.calls) == (False, 4)
+
+
+def test_a_pick_hangs_on_the_seed_alone():
+    source = r"agent a {} let main = pmap (\n. a n; try a n; fail (a 0) catch _ -> one_of (range 0 1000)) [1, 2, 3]"
+    picks = {
+        seed: {str(lampi.run(source, simulate=True, seed=seed, **mode).value) for mode in MODES[:3]}
+        for seed in (None, 1, 2)
+    }
+    assert [len(one) for one in picks.values()] == [1, 1, 1] and len(set.union(*picks.values())) == 3
+
+
+@pytest.mark.parametrize("seed", [None, 5])
+def test_a_resume_and_a_replay_pick_the_same_again(seed):
+    pick = "one_of (range 0 1000)"
+    source = f"tool ok : Int -> Int {{ human: true }} let main = let n = {pick} in (n, ok n, {pick})"
+    stopped = lampi.run(source, seed=seed)
+    [question] = stopped.pending
+    first, answer, _ = value = lampi.resume(stopped.run, answer=7).value
+    assert (first, answer) == (question.argument, 7)
+    assert lampi.replay(stopped.run).value == value
+
+
+def test_show_does_not_give_a_private_name_away():
+    assert lampi.run("nu secret. let hidden = ref 0 in show (secret, hidden)").value == '["<channel>", "<cell>"]'
+
+
+def test_an_arm_must_start_with_a_send_or_a_receive():
+    with pytest.raises(lampi.LampiError, match="starts with a receive or a send"):
+        lampi.check("nu c. select c -> 1 end")

@@ -55,6 +55,7 @@ let main = nu(c, 2). c!(1); c?(x). c!(x); select c?(y) -> close c, c?(y) -> () e
   update s (\\r. {r with k: r.k + 1}); write s (read s);
   (Y_1 (\\again. again >> id) [1] | case f"{a 1}" of _ -> 0 end); racy (1 | 2 | 3);
   try (if true then fail "" else ()) catch _ -> (); try 1 catch _ -> 2; (\\(p, _). p) (t "x", b "x");
+  nu(e, 1). select e!(one_of [1]) -> () end; (!e?(_). ());
   try timeout 1 (\\_. nu d. d?(_). ()) catch _ -> ()
 """
 

@@ -81,6 +81,15 @@ def test_a_deadlock_saved_from_the_prompt(repl, visit):
 
 
 @pytest.mark.browser
+def test_each_copy_of_a_server_has_a_lane(repl, visit):
+    repl(":step nu s. nu r. (!s?(n). r!(n) | s!(one_of [7]); select r?(x) -> x, r!(0) -> 0 end)", "c", ":save s.html")
+    tab = visit("s.html")
+    assert tab.locator("#status").inner_text() == "ok"
+    assert tab.locator(".card.message span").all_inner_texts() == ["7", "7"]
+    assert "picks 7" in tab.locator(".card.note").all_inner_texts()[0]
+
+
+@pytest.mark.browser
 def test_a_wide_and_long_run_draws_only_what_is_in_view(repl, visit):
     repl("agent a {}", r"pmap (\n. a n) (range 0 3000)", ":save wide.html")
     tab = visit("wide.html")

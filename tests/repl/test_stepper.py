@@ -99,9 +99,31 @@ def test_choosing_who_moves_gives_the_other_outcome_of_a_race(repl):
 def test_choosing_an_arm_and_a_timeout(repl):
     source = ":step nu(c, 1). nu(d, 1). c!(1); d!(2); select c?(v) -> v, d?(v) -> v end"
     replies = repl(source, "e", "e", "e", "move main e", "move main d", "c", "goto 0", "goto end")
-    assert "nothing has come on `e`" in replies[4] and row(replies[6], "value") == row(replies[8], "value") == "2"
+    assert "no arm on `e` is ready" in replies[4] and row(replies[6], "value") == row(replies[8], "value") == "2"
     replies = repl(r':step try timeout 9 (\_. "in time") catch e -> e.kind', "expire", "e", "n", "expire", "c")
     assert "no `timeout` running" in replies[1] and row(replies[5], "value") == '"timeout"'
+
+
+def test_choosing_a_send_and_an_item(repl):
+    source = ":step nu(c, 2). c!(1); select c?(v) -> v, c!(2) -> 20 end + one_of [100, 200, 300]"
+    steps = "e", "e", "move main c!", "e", "move main 3", "move main 2", "c", "goto 0", "goto end"
+    replies = repl(source, *steps)
+    assert row(replies[2], "control") == "perform select c?, c!(2)" and "has no item 3" in replies[5]
+    assert "picks 300" in replies[6] and row(replies[7], "value") == row(replies[9], "value") == "320"
+
+
+def test_a_pick_stays_the_same_when_going_back_past_a_chosen_arm(repl):
+    source = (
+        ":step nu(c, 1). nu(d, 1). c!(1); d!(2); select c?(v) -> v, d?(v) -> v end; map one_of (chunks 9 (range 0 36))"
+    )
+    replies = repl(source, "e", "e", "e", "move main d", "c", "goto 0", "goto end")
+    assert row(replies[5], "value") == row(replies[7], "value") != "[0, 9, 18, 27]"
+
+
+def test_a_server_shows_its_copies_and_its_listener(repl):
+    replies = repl(":step nu s. nu r. (!s?(n). r!(n) | s!(1); s!(2))", "c", "look 1.2", "look 1.3")
+    assert row(replies[2], "control") == "waits to send 2 on r"
+    assert row(replies[3], "control") == "waits to receive on s"
 
 
 def test_follow_and_look(repl):
