@@ -62,7 +62,7 @@ class BatchJournal:
         with explained(f"batch {id}"):
             self._database = database()
             if not self._database.locks.take(id):
-                raise still_going_on(f"batch {id}")
+                raise still_going_on(f"batch {id}", self._database.locks.is_ours(id))
 
     @staticmethod
     def create(id: str, plan: Plan, inputs: Mapping[int, "Data | Diagnostic"]) -> "BatchJournal":

@@ -219,5 +219,8 @@ def explained(what: str) -> Iterator[None]:
         raise error("config", f"the journal of {what} is damaged: {problem}") from None
 
 
-def still_going_on(what: str) -> LampiError:
+def still_going_on(what: str, here: bool = False) -> LampiError:
+    if here:
+        hint = "wait for it; if it is a stream that you have left, await its `aclose()`"
+        return error("config", f"the {what} is still going on in this process", hint=hint)
     return error("config", f"the {what} is still going on in another process", hint="wait for it, or stop it first")

@@ -57,6 +57,9 @@ class Locks:
         self.release(name)
         return False
 
+    def is_ours(self, name: str) -> bool:
+        return name in self._held
+
     def forget(self) -> None:
         """In the child of a `fork`, which gets none of its parent's locks."""
         self._held, self._mutex = set(), threading.Lock()

@@ -246,7 +246,7 @@ def _taken(id: str) -> Iterator[Database]:
     """Take a run's lock, and keep it if the block ends well."""
     opened = database()
     if not opened.locks.take(id):
-        raise still_going_on(f"run {id}")
+        raise still_going_on(f"run {id}", opened.locks.is_ours(id))
     try:
         yield opened
     except BaseException:

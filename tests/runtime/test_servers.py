@@ -1,4 +1,4 @@
-"""Whole MCP servers for an agent. Every server here is a real one, and each start takes about a second."""
+"""Whole MCP servers for an agent. A server on the SDK takes a second to start, so `OLD` serves where any would do."""
 
 import asyncio
 import json
@@ -23,6 +23,8 @@ from tests.servers.provider import Say
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, str(ROOT / "tests/servers/desk.py")]
 DESK = f"mcp: {json.dumps(COMMAND)}"
+OLD_COMMAND = [sys.executable, "-S", str(ROOT / "tests/servers/old_mcp.py")]
+OLD = f"mcp: {json.dumps(OLD_COMMAND)}"
 ABSENT = 'mcp: ["no-such-command"]'
 TOKEN = "tok-4f9a1c77e2b04d58"
 
@@ -68,10 +70,10 @@ def test_an_old_server_with_many_tools_gets_arguments_unchanged():
 
     exact = '{"a": null, "b": [], "c": {}, "d e": [1, "x", {"f": 0.5}], "g": 123456789012345678901234567890}'
     unsendable = '{"a": NaN}', '{"a": "\\ud800"}', "[1]"
-    source = clerk(f"mcp: {json.dumps([sys.executable, str(ROOT / 'tests/servers/old_mcp.py')])}")
+    source = clerk(OLD)
     first = lampi.run(source, model=model)
     count, echoed, *refusals = json.loads(first.value)
-    assert (count, echoed) == (120, exact)
+    assert (count, echoed) == (125, exact)
     assert ["ValueError" in refusals[0], "surrogates" in refusals[1], "an object" in refusals[2]] == [True] * 3
     fork = lampi.run(source + ' ++ "!"', model=model, fork=first.run)
     assert (fork.value, fork.cost.calls) == (first.value + "!", 0)
@@ -80,11 +82,11 @@ def test_an_old_server_with_many_tools_gets_arguments_unchanged():
 @pytest.mark.parametrize(
     ("declared", "complaint"),
     [
-        (f'agent b {{ servers: [{{{DESK}, approval: ["pai"]}}] }}', "did you mean `pay`?"),
-        (f'let s = {{{DESK}, only: ["x"]}}\nlet all = [s]\nagent b {{ servers: all }}', "has no tool `x`"),
-        (f'tool b : Text -> Text {{ {DESK}, name: "pai" }}', "did you mean `pay`?"),
-        (f"agent b {{ servers: [{{{DESK}, max_bytes: 500}}] }}", "its `max_bytes` is 500"),
-        (f'agent b {{ servers: [{{{DESK}, env: ["NOT_SET"]}}] }}', "NOT_SET, which is not set"),
+        (f'agent b {{ servers: [{{{OLD}, approval: ["pai"]}}] }}', "did you mean `pay`?"),
+        (f'let s = {{{OLD}, only: ["x"]}}\nlet all = [s]\nagent b {{ servers: all }}', "has no tool `x`"),
+        (f'tool b : Text -> Text {{ {OLD}, name: "pai" }}', "did you mean `pay`?"),
+        (f"agent b {{ servers: [{{{OLD}, max_bytes: 500}}] }}", "its `max_bytes` is 500"),
+        (f'agent b {{ servers: [{{{OLD}, env: ["NOT_SET"]}}] }}', "NOT_SET, which is not set"),
         (f"agent b {{ servers: [{{{ABSENT}}}] }}", "not found"),
     ],
 )
@@ -98,7 +100,7 @@ def test_a_mistake_is_found_before_any_model_is_paid(serve, cli, declared, compl
 
 def test_an_async_run_and_its_resume_are_refused_as_early(serve):
     provider = serve()
-    source = clerk(f'{DESK}, only: ["pai"]').replace('clerk "go"', 'clerk (Lam("a", "A.") "x")')
+    source = clerk(f'{OLD}, only: ["pai"]').replace('clerk "go"', 'clerk (Lam("a", "A.") "x")')
     assert asyncio.run(lampi.arun(source)).status == "rejected"
     assert lampi.resume().status == "rejected" and not provider.requests
 
@@ -140,11 +142,11 @@ def test_a_python_tool_takes_no_env():
 
 
 def test_two_servers_with_the_same_tool_need_a_prefix():
-    both = f'{DESK}, only: ["pay"]}}, {{{DESK}, only: ["pay"]'
+    both = f'{OLD}, only: ["pay"]}}, {{{OLD}, only: ["pay"]'
     assert "two tools named `pay`" in lampi.run(clerk(both), simulate=True).error.message
     answers = {"clerk": [uses("eu_pay", to="x"), "ok"]}
     assert lampi.run(clerk(both + ', prefix: "eu_"'), simulate=True, real_tools=True, answers=answers).value == "ok"
-    assert done() == ["start", "start", "pay x 100 None"]
+    assert done() == ["start", "start", "pay x"]
 
 
 def test_a_server_sees_only_the_named_variables_and_they_are_masked(serve, home, monkeypatch, cli, capfd):
@@ -181,20 +183,68 @@ def test_a_server_that_dies_is_started_again_and_no_change_is_repeated(serve):
 
 
 def test_a_death_between_calls_costs_no_call():
-    source = f"""tool process : () -> Int {{ {DESK} }}
+    source = f"""tool process : () -> Int {{ {OLD} }}
         tool kill : Int -> () {{ python: "kill" }}
-        tool pay : Text -> Text {{ {DESK} }}
-        let main = kill (process ()); pay "a" """
+        tool pay : {{to: Text}} -> Text {{ {OLD} }}
+        let main = kill (process ()); pay {{to: "a"}}"""
     assert lampi.run(source, tools={"kill": lambda id: os.kill(id, signal.SIGKILL)}).value == "paid a"
-    assert done() == ["start", "start", "pay a 100 None"]
+    assert done() == ["start", "start", "pay a"]
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A server's ten minutes for a call are over once it hangs, and not before."""
+    from mcp import Client
+
+    call_tool, list_tools = Client.call_tool, Client.list_tools
+
+    def hurried(method):
+        async def send(client, *arguments, **options):
+            is_hung = done()[-1] == "hang" or "hang" in arguments[:1]
+            client.session._session_read_timeout_seconds = 1 if is_hung else 600
+            return await method(client, *arguments, **options)
+
+        return send
+
+    monkeypatch.setattr(Client, "call_tool", hurried(call_tool))
+    monkeypatch.setattr(Client, "list_tools", hurried(list_tools))
+
+
+def test_a_server_that_hangs_is_replaced_and_no_change_is_repeated(impatient):
+    source = f"""tool hang : () -> Text {{ {OLD} }}
+        tool pay : {{to: Text}} -> Text {{ {OLD} }}
+        let main = (try hang () catch err -> err.message, pay {{to: "a"}})"""
+    problem, paid = lampi.run(source).value
+    assert "timed out" in problem and "may have taken effect" in problem and paid == "paid a"
+    assert done() == ["start", "hang", "start", "pay a"]
+
+
+def test_it_is_replaced_even_if_a_timeout_cuts_off_every_call(impatient):
+    source = f"""tool hang : () -> Int {{ {OLD}, readonly: true }}
+        tool process : () -> Int {{ {OLD}, readonly: true }}
+        let briefly f = try timeout 0.5 f catch err -> 0
+        let main = briefly hang; at_most 60 (\\again _. if briefly process == 0 then again () else "back") ()"""
+    assert lampi.run(source).value == "back" and done() == ["start", "hang", "start"]
+
+
+def test_the_words_of_a_servers_error_reach_the_program_and_no_span(spans, monkeypatch):
+    from mcp.shared import _otel
+    from opentelemetry import trace
+
+    monkeypatch.setattr(_otel, "_tracer", trace.get_tracer("mcp"))  # it keeps the first provider that it has met
+    source = f"""tool refuse : {{name: Text}} -> Text {{ {OLD}, env: ["DESK_TOKEN"] }}
+        let main = refuse {{name: "DESK_TOKEN"}}"""
+    assert "DESK_TOKEN is [key]" in lampi.run(source).error.message
+    exported = "".join(span.to_json() for span in spans())
+    assert "tools/call refuse" in exported and TOKEN not in exported and "DESK_TOKEN" not in exported
 
 
 def test_approval_and_resume(serve):
     provider = serve([Say(uses=[("process", {}), ("pay", {"to": "a"})]), "Paid."])
-    stopped = lampi.run(clerk(f'{DESK}, approval: ["pay"]'))
+    stopped = lampi.run(clerk(f'{OLD}, approval: ["pay"]'))
     assert [(asked.tool, asked.argument) for asked in stopped.pending] == [("pay", {"to": "a"})]
     assert lampi.resume(stopped.run, approve=lambda _: True).value == "Paid."
-    assert done() == ["start", "start", "pay a 100 None"] and len(provider.requests) == 2
+    assert done() == ["start", "start", "pay a"] and len(provider.requests) == 2
 
 
 def test_a_guardrail_holds_back_a_change_and_not_a_look():
@@ -210,8 +260,8 @@ def test_a_guardrail_holds_back_a_change_and_not_a_look():
         return Reply(uses=[{"id": "1", "name": call.tools[0]["name"], "arguments": '{"to": "a"}'}])
 
     source = f"""agent guard -> Bool {{ system: "Guard." }}
-        agent payer {{ servers: [{{{DESK}, only: ["pay"]}}] }}
-        agent reader {{ servers: [{{{DESK}, only: ["process"], readonly: true}}] }}
+        agent payer {{ servers: [{{{OLD}, only: ["pay"]}}] }}
+        agent reader {{ servers: [{{{OLD}, only: ["process"], readonly: true}}] }}
         let main = assert (guard "x"); let seen = reader "x" in (seen, payer "x")"""
     result = asyncio.run(asyncio.wait_for(lampi.arun(source, model=model), 60))
     assert result.status == "failed" and done() == ["start"]
@@ -271,9 +321,9 @@ def test_verify_starts_no_server():
 
 def test_python_and_yaml(serve):
     provider = serve([Say(uses=[("d_process", {})]), "a", Say(uses=[("variable", {"name": "DESK_TOKEN"})]), "b"])
-    server = lampi.Server(mcp=[sys.executable, Path(COMMAND[1])], only=["process"], prefix="d_")
+    server = lampi.Server(mcp=[sys.executable, Path(OLD_COMMAND[-1])], only=["process"], prefix="d_")
     assert lampi.Lam("a", "A.", servers=[server])("go") == "a" and provider.requests[1].text.isdigit()
-    Path("team.yml").write_text(f"servers: [{{{DESK}, env: DESK_TOKEN, readonly: true, maxBytes: 9000}}]")
+    Path("team.yml").write_text(f"servers: [{{{OLD}, env: DESK_TOKEN, readonly: true, maxBytes: 90000}}]")
     assert lampi.run(Path("team.yml"), "go").value == "b" and provider.requests[3].text == TOKEN
     assert lampi.Tool("variable", mcp=COMMAND, env=["DESK_TOKEN"])("DESK_TOKEN") == TOKEN
     with pytest.raises(lampi.LampiError, match="would be recorded"):

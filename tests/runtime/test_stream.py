@@ -114,6 +114,19 @@ def test_a_stream_that_is_left_in_the_middle_of_a_reply_leaves_nothing_running(s
     assert lampi.resume(kept[0].run).value == "two"
 
 
+def test_a_resume_of_a_stream_that_is_kept_says_to_close_it(serve):
+    serve(["one", "two"])
+
+    async def keep():
+        first = await anext(events := lampi.stream(TWO, "x"))
+        with pytest.raises(lampi.LampiError, match=r"(?s)in this process.*aclose"):
+            await lampi.aresume(first.run)
+        await events.aclose()
+        return await lampi.aresume(first.run)
+
+    assert asyncio.run(keep()).value == "two"
+
+
 def test_a_refused_program_raises_and_a_failed_one_ends_with_its_result():
     with pytest.raises(lampi.LampiError, match="Number"):
         asyncio.run(everything(lampi.stream('1 + "a"')))

@@ -21,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from calculus.diagnostics import LampiError, error
 from calculus.servers import Address
 from runtime.keys import mask, mask_failure
+from runtime.tools.mcp.errors import hushed, reason
 from runtime.tools.mcp.launch import variables
 
 START_SECONDS, CALL_SECONDS = 120, 600
@@ -98,17 +99,11 @@ class Connection:
             command, *arguments = address.mcp
             parameters = StdioServerParameters(command=command, args=arguments, env=self._values, cwd=self._folder)
             transport = stdio_client(parameters, errlog=stack.enter_context(_masked_log()))
-        return await stack.enter_async_context(Client(transport, read_timeout_seconds=CALL_SECONDS, cache=None))
+        return await stack.enter_async_context(Client(hushed(transport), read_timeout_seconds=CALL_SECONDS, cache=None))
 
     async def _note_status(self, response: httpx2.Response) -> None:
         """The SDK's error does not say it."""
         self._refusal = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
-
-
-def reason(problem: BaseException) -> str:
-    while isinstance(problem, ExceptionGroup):
-        problem = problem.exceptions[0]
-    return str(problem) or type(problem).__name__
 
 
 @contextmanager

@@ -1,29 +1,33 @@
 """A server as a run knows it, which outlives any one connection.
 
-A connection that is lost is replaced at the next need. A request that it took with it is sent once more if that is
-safe. A call that may change the world is never sent twice. So before such a call the server is asked for its tools,
-which finds out about a death since the last call, while that is still harmless.
+A connection that is lost is replaced at the next need, and so is one that leaves a request unanswered for too long. A
+request that it took with it is sent once more if that is safe.
+
+A call that may change the world is never sent twice. So before such a call the server is asked for its tools, which
+finds out about a death since the last call, while that is still harmless.
 """
 
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from mcp import Client, MCPError, types
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
 from calculus.data import Data
-from calculus.diagnostics import did_you_mean, error
+from calculus.diagnostics import LampiError, did_you_mean, error
 from calculus.servers import Address, Server, among
 from cek.engine.servers import Listed
 from runtime.models.sizes import declared_size
-from runtime.tools.mcp.connection import Connection, reason
+from runtime.tools.mcp.connection import Connection
 from runtime.tools.mcp.content import arguments_for, result_of
+from runtime.tools.mcp.errors import reason
 from runtime.tools.target import Target
 
 T = TypeVar("T")
-_LOST = ConnectionClosedError, SessionNotFoundError
+_LOST = ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 _MOST_PAGES = 1000
 
 
@@ -32,6 +36,7 @@ class Session:
         self._address, self._folder = address, folder
         self._connections: list[Connection] = []  # the last is the current one, and the others are closing
         self._tools: dict[str, types.Tool] = {}
+        self._probe: asyncio.Task[None] | None = None
 
     async def check(self, target: Target) -> list[Listed]:
         """Raises LampiError unless the server is up, and has what the program asks of it. Gives what a lister lists."""
@@ -61,9 +66,14 @@ class Session:
         except _LOST as problem:
             outcome = "" if target.repeatable else " It may have taken effect, so it was not made again."
             raise ConnectionError(f"its server was lost during the call ({reason(problem)}).{outcome}") from problem
+        except MCPError as problem:
+            raise RuntimeError(reason(problem)) from problem
         return result_of(result, target.gives)
 
     async def close(self) -> None:
+        if self._probe:
+            self._probe.cancel()
+            await asyncio.wait([self._probe])
         for connection in self._connections:
             connection.close()
         await asyncio.gather(*[connection.owner for connection in self._connections], return_exceptions=True)
@@ -113,12 +123,27 @@ class Session:
             closing = [connection for connection in self._connections if not connection.owner.done()]
             self._connections = [*closing, Connection(self._address, self._folder)]
         connection = self._connections[-1]
-        async with connection.client() as client:
-            try:
-                return await request(client)
-            except _LOST:
-                connection.retire()
-                raise
+        try:
+            return await _through(connection, request)
+        except asyncio.CancelledError:
+            if not connection.retired and (self._probe is None or self._probe.done()):
+                self._probe = asyncio.create_task(_probe(connection))
+            raise
+
+
+async def _through(connection: Connection, request: Callable[[Client], Awaitable[T]]) -> T:
+    async with connection.client() as client:
+        try:
+            return await request(client)
+        except _LOST:
+            connection.retire()
+            raise
+
+
+async def _probe(connection: Connection) -> None:
+    """If a `timeout` cuts off every call, none would wait long enough to find that the server hangs. This one does."""
+    with suppress(MCPError, ValueError, LampiError):
+        await _through(connection, _all_tools)
 
 
 async def _all_tools(client: Client) -> dict[str, types.Tool]:
