@@ -12,7 +12,7 @@ from zlib import crc32
 from attrs import define, evolve, field
 
 from calculus.builtins import MAX_TOKENS
-from cek.requests import FREE, Ask, Cost, Use
+from cek.requests import FREE, Ask, Completion, Cost, Use
 from runtime.effects import CallModel, Effect, Routine, Sleep, Turn, Withdrawn
 from runtime.journal.history import History
 from runtime.journal.log import Log
@@ -129,6 +129,16 @@ class ModelPolicy:
                 log.write(Repair(ask.id, reply.text, str(why)))
                 log.tell("repair", ask, str(why))
                 failures = 0
+
+    def reusing(self, ask: Ask, known: Completion) -> Routine:
+        """An answer of an earlier run. The validator may have been edited since, so it must pass again."""
+        if self.simulator or not ask.agent.validator:
+            return known
+        self.prepare(validation(ask))
+        try:
+            return (yield from validated(ask, known))
+        except answers.Unreadable:
+            return (yield from self.routine(ask))
 
     def _route(self, ask: Ask) -> _Route:
         agent, options = ask.agent, self.options

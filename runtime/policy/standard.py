@@ -46,7 +46,7 @@ class StandardPolicy:
             return self.tools.routine(request)
         if isinstance(request, Ask):
             known = self.family.recall(request) if self.family else None
-            return _at_once(known) if known else self.models.routine(request)
+            return self.models.reusing(request, known) if known else self.models.routine(request)
         return _timer(request)
 
     def _displaced(self, request: Ask | Use) -> Completion | None:

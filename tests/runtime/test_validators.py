@@ -150,3 +150,24 @@ def test_a_value_that_is_not_of_the_class_says_why():
         lampi.run("let main = {first: 2, last: 1}").value_as(Span)
     with pytest.raises(lampi.LampiError, match="expected a whole number"):
         lampi.run('let main = ["a"]').value_as(list[int])
+
+
+def test_a_fork_holds_the_answers_that_it_reuses_to_the_validator_as_it_is_now():
+    def grader(most):
+        class Grade(BaseModel):
+            score: int
+
+            @field_validator("score")
+            @classmethod
+            def modest(cls, score):
+                assert score <= most
+                return score
+
+        return Lam("a", answer=Grade)
+
+    first = grader(9).run("q", model=Model(a={"score": 8}))
+    same = grader(8).run("q", model=Model(a={"score": 1}), fork=first.run)
+    stricter = grader(5).run("q", model=Model(a={"score": 4}), fork=first.run)
+    again = grader(5).run("q", model=Model(a={"score": 1}), fork=stricter.run)
+    assert [(one.value["score"], one.cost.calls) for one in (same, stricter, again)] == [(8, 0), (4, 1), (4, 0)]
+    assert lampi.replay(stricter.run).value == {"score": 4}
