@@ -56,7 +56,7 @@ def test_a_pattern_is_named_and_one_with_fixed_rounds_has_no_note():
 
     assert notes(lampi.GroupChat([first, second], 2))[0].startswith("`group_chat` ran out of turns")
     assert notes(lampi.Dialogue(first, second)) == notes(lampi.PrisonersDilemma(first, second)) == []
-    assert notes(lampi.FullyConnected([first, second])) == []
+    assert notes(lampi.FullyConnected([first, second])) == notes(lampi.Debate([first, second])) == []
     assert notes(lampi.Guard(first, lambda answer: answer.count("a(") > 1, 1)) == []
 
 
