@@ -13,9 +13,12 @@ from contextlib import closing
 from io import BytesIO
 from math import ceil
 from threading import Lock
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from calculus import limits
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 PDF, TEXT = "application/pdf", "text/plain"
 _MAGIC = {
@@ -88,13 +91,24 @@ def _image_tokens(data: bytes) -> int:
     try:
         with Image.open(BytesIO(data)) as image:  # it reads only the header
             width, height = image.size
+            if max(width, height) <= limits.IMAGE_SIDE:
+                _read_to_the_end(image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise too_large from None
-    except (OSError, ValueError):
+    except (OSError, ValueError, SyntaxError):  # the last is Pillow's for a bad checksum
         raise Unusable("is a damaged image") from None
     if max(width, height) > limits.IMAGE_SIDE:
         raise too_large
     return max(PICTURE, ceil(width * height / _PIXELS_A_TOKEN))
+
+
+def _read_to_the_end(image: "Image") -> None:
+    """A download that was cut short has a sound header. This finds it without making a large picture."""
+    if image.format == "PNG":
+        image.verify()
+    elif image.format != "WEBP":  # whose length is checked when it is opened
+        image.draft(None, (1, 1))
+        image.load()
 
 
 def _pdf_tokens(data: bytes) -> int:
