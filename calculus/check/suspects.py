@@ -22,7 +22,7 @@ class Suspects:
             self._declared |= {frozenset(part.options) for part, _ in written_out(signature) if type(part) is s.OneOf}
 
     def compare(self, *sides: t.Term | t.Pattern) -> None:
-        self._tested |= _texts(*sides)
+        self._tested |= _texts(*map(_held, sides))
 
     def case(self, term: t.Case) -> None:
         patterns = [arm.param for arm in term.arms]
@@ -36,6 +36,12 @@ class Suspects:
             return False
         some, every = frozenset.union(*self._declared), frozenset.intersection(*self._declared)
         return not self._tested <= every or any(not arms >= some for arms in self._arms)
+
+
+def _held(side: t.Term | t.Pattern) -> t.Term | t.Pattern:
+    while isinstance(side, t.Construct) and side.held:
+        side = side.held
+    return side
 
 
 def _texts(*parts: t.Term | t.Pattern) -> set[str]:

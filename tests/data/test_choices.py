@@ -32,6 +32,8 @@ tool sorter : Text -> ["low" | "high"] { python: "m:f", readonly: true }
         ('let main x = case driver x of Go "left" -> 1, Stop -> 2 end', 'no arm for `Go "right"`'),
         ('let main x = map (\\one. case one of "low" -> 1 end) (sorter x)', 'no arm for `"high"`'),
         ('let main (x : "a" | "b") = x == "c"', '"c"'),
+        ('agent maybe -> ("yes" | "no")? {} let main x = maybe x == Some "Yes"', 'did you mean "yes"?'),
+        ('let main x = Go "up" != driver x', '"up"'),
         ('tool t : {mode: "r" | "w"} -> Bool { run: \\ask. ask.mode == "x" } let main = agent a { tools: [t] }', '"x"'),
     ],
 )
@@ -53,6 +55,7 @@ def test_it_is_refused(refusal, code, words):
         "let main x = (name (judge x).verdict, map name (sorter x.kind))",
         'let main x = (try router x catch _ -> "unknown") == "unknown"',
         'let main x = upper (router x) == "SPAM"',
+        'let main x = (driver x == Go "left", Some (writer x) == Some "up")',
         'let main x = let r = router x in if r == "spam" then 0 else case r of "billing" -> 1, "technical" -> 2 end',
         'let main x = let r = router x in assert (starts_with "b" r); case r of "billing" -> 1 end',
         'let main x = case router x of "spam" -> 0, r -> case r of "billing" -> 1, "technical" -> 2 end end',

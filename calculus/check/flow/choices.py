@@ -14,6 +14,7 @@ from attrs import define, field
 
 from calculus.check.coverage import missed, no_arm
 from calculus.check.flow import values as v
+from calculus.check.flow.lattice import held_by
 from calculus.check.flow.operations import match
 from calculus.check.flow.values import Value
 from calculus.diagnostics import Diagnostic, Label, did_you_mean
@@ -52,7 +53,7 @@ class Choices:
             self.examine(operands)
         if term.operator in ("==", "!="):
             for side, other in zip((term.left, term.right), reversed(operands), strict=True):
-                self._meet(side, other, term)
+                self._meet(*_unwrapped(side, other), term)
 
     def case(self, term: t.Case, subject: Value) -> None:
         """Every arm counts, even one that comes after another which is sure to match."""
@@ -90,6 +91,14 @@ class Choices:
         if met is None or met.others or met.follows_a_test:
             return None
         return [option for option in met.declared if option in met.possible]
+
+
+def _unwrapped(side: t.Term, other: Value) -> tuple[t.Term, Value]:
+    """In `answer == Some "a"`, the text is tested against what the answer holds."""
+    while isinstance(side, t.Construct) and side.held:
+        other = held_by(other, side.constructor)
+        side = side.held
+    return side, other
 
 
 def _impossible(met: _Met) -> Diagnostic:
