@@ -8,6 +8,7 @@ from typing import Any, cast, overload
 from attrs import evolve
 
 from calculus.attachments import File, attached_to, bare
+from calculus.data import Data
 from calculus.servers import ADDRESS
 from calculus.settings import effort_problem, extra_problem
 from calculus.source import NOWHERE
@@ -18,17 +19,19 @@ from cek.engine import servers
 from cek.engine.operations import Apart, Apply, Ask, EnterKernel, Use, tuple_or_only
 from cek.engine.reach import may_change_world
 from cek.requests import Answer, Completion, Fault, Message, message
-from cek.values.data import fitted_data, show, to_data
+from cek.values.data import fitted_data, show, to_data, to_json
 from cek.values.decoding import Mismatch, decode, parameters, takes_a_record
 from cek.values.failures import Failure, expect, fields, items, number, stuck, text, whole
 from cek.values.fitting import hold, narrows
-from cek.values.kinds import Action, Agent, Composition, Primitive, Tool, Value, Wait, kind_of, known, lazily
+from cek.values.kinds import Action, Agent, Composition, Primitive, Tool, Value, Variant, Wait, kind_of, known, lazily
 from cek.values.lists import List
 from cek.values.primitives import field
 from cek.values.sizes import fit
 
 _FIELDS = frozenset(dict(s.MESSAGE.fields))
 _LEAST = {"max_tokens": 1, "retries": 0, "max_tool_calls": 0}
+_LEFT_OUT = Variant(s.NONE)
+"""To a program it is `None` like any other."""
 
 
 def _setting(name: str, value: Value) -> Any:
@@ -272,8 +275,21 @@ def _answer(operation: Ask, answer: Answer) -> Value:
 
 
 def read_arguments(tool: Tool, written: Value) -> Value:
-    record = fields(decode(parameters(tool), json.loads(text(written) or "{}")))
-    return record if takes_a_record(tool) else record.get("input")
+    given = json.loads(text(written) or "{}")
+    record = fields(decode(parameters(tool), given))
+    left_out = [name for name in record if name not in given]
+    unknown = [name for name in given if name not in record]
+    if left_out and unknown:  # the one may be a misspelling of the other, and the tool would then use its default
+        raise Mismatch(f"there is no parameter {to_json(unknown[0])}; there are {', '.join(record)}")
+    return record | dict.fromkeys(left_out, _LEFT_OUT) if takes_a_record(tool) else record.get("input")
+
+
+def argument_of(operation: Use) -> Data:
+    """What goes to the tool. A parameter that a model left out is left out here too, since it may have a default."""
+    argument, data = known(operation.argument), to_data(operation.argument)
+    if isinstance(argument, dict) and isinstance(data, dict):
+        return {name: item for name, item in data.items() if argument[name] is not _LEFT_OUT}
+    return data
 
 
 def use(agent: Agent, wanted: Value) -> Action:

@@ -12,7 +12,6 @@ from cek.scheduler import forks
 from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import Join, Process
 from cek.scheduler.state import Call, Scheduler
-from cek.values.data import to_data
 from cek.values.failures import Failure, expect, text
 from cek.values.kinds import Tool, Unknown, Value, Wait, so_far
 from cek.values.sizes import fit
@@ -169,7 +168,7 @@ def _request(scheduler: Scheduler, made: Call) -> requests.Ask | requests.Use:
     if scheduler.symbolic:
         fit(operation.argument if isinstance(operation, Use) else operation.subject, wait=False)
     if isinstance(operation, Use):
-        argument = None if scheduler.symbolic else to_data(operation.argument)
+        argument = None if scheduler.symbolic else agents.argument_of(operation)
         return requests.Use(made.id, process.name, operation.span, operation.tool, argument, made.lead, process.branch)
     agent, system = operation.agent, ""
     messages: Sequence[Message] = ()

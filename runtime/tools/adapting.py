@@ -64,17 +64,27 @@ def _fitted(reading: Reading, shape: Shape, wants_key: bool) -> Function:
         if bound := reading.bound.intersection(shape):
             raise TypeError(f"`partial` has bound `{min(bound)}`, so the tool's signature must leave it out")
         if (named := _by_name(parameters, shape)) is not None:
-            return lambda record, **key: reading(
-                [], {name: named[name].load(data) for name, data in record.items()} | key
-            )
+            return lambda record, **key: reading([], _spread(named, record) | key)
     if isinstance(shape, int) and (placed := _by_position(parameters, shape)) is not None:
         return lambda items, **key: reading(
             [parameter.load(data) for parameter, data in zip(placed, items or (), strict=True)], key
         )
     if only := _by_position(parameters, 1):
-        return lambda argument, **key: reading([only[0].load(argument)], key)
+        return lambda argument, **key: reading([only[0].load(_filled(argument, shape))], key)
     names = ", ".join(parameter.name for parameter in parameters)
     raise TypeError(f"the function takes ({names}), and the tool's signature gives it {_in_words(shape)}")
+
+
+def _spread(named: dict[str, Parameter], record: dict[str, Data]) -> dict[str, object]:
+    return {
+        name: parameter.default() if parameter.default and name not in record else parameter.load(record.get(name))
+        for name, parameter in named.items()
+    }
+
+
+def _filled(argument: Data, shape: Shape) -> Data:
+    """A record that is taken whole has `None` in the fields that a model left out."""
+    return dict.fromkeys(shape) | argument if isinstance(shape, list) and isinstance(argument, dict) else argument
 
 
 def _by_name(parameters: list[Parameter], names: list[str]) -> dict[str, Parameter] | None:

@@ -66,6 +66,8 @@ class Reader:
     _records: list[s.RecordOf] = field(factory=list)  # which keeps those ids in use
     _referred: dict[str, s.Signature] = field(factory=dict)
     _holding_themselves: set[str] = field(factory=set)
+    _tags: dict[str, str | None] = field(factory=dict)
+    """By the pointer of a union's member: the field that tells it apart. It is required even if it has a default."""
 
     def read(self, schema: Schema | bool) -> s.Signature:
         if not isinstance(schema, Mapping):
@@ -78,6 +80,8 @@ class Reader:
         if "const" in schema or "enum" in schema:
             return self._choice(_values(schema))
         if options := schema.get("anyOf") or schema.get("oneOf"):
+            if isinstance(tag := schema.get("discriminator"), Mapping):
+                self._tags |= {option["$ref"]: tag.get("propertyName") for option in options if "$ref" in option}
             return _either([self.read(option) for option in options])
         if len(schema.get("allOf", ())) == 1:
             return self.read(schema["allOf"][0])
@@ -110,6 +114,8 @@ class Reader:
         target: Any = self.root
         for key in pointer.split("/")[1:]:
             target = target.get(key.replace("~1", "/").replace("~0", "~"), {})
+        if pointer in self._tags:
+            target = {**target, "required": [*target.get("required", ()), self._tags[pointer]]}
         datatype = s.Datatype(_type_name(pointer))
         self._referred[pointer] = s.Instance(datatype)
         datatype.body = self.read(target)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_type_hints
 from attrs import frozen
 
 from calculus.data import Data
-from cek.values.decoding import Mismatch
+from cek.values.decoding import Mismatch, fits
 from runtime.tools.python import Function
 from runtime.tools.python_types import PythonType, checked, type_of
 
@@ -25,6 +25,13 @@ class Hint:
     """None if there is no hint, or it cannot be read."""
     problem: str = ""
     """Why it cannot."""
+
+    @property
+    def allows_none(self) -> bool:
+        try:
+            return self.type is not None and fits(self.type.signature, None)
+        except TypeError:
+            return False
 
 
 @frozen
@@ -43,8 +50,8 @@ class Parameter:
         return self.kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
     def load(self, data: Data) -> object:
-        """For a tool's argument, in which what was left out has become `null`."""
-        if data is None and self.default:
+        """For a tool's argument. A `null` stands for the default, unless the hint allows None."""
+        if data is None and self.default and not self.hint.allows_none:
             return self.default()
         return self._converted(data, lambda kind: kind.load(data, null_is_default=True))
 

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field, PydanticSchemaGenerationError, PydanticU
 from pydantic._internal import _generate_schema
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic.types import SecretBytes, SecretStr
 from pydantic_core import core_schema
 
 from calculus.attachments import File
@@ -21,12 +22,14 @@ from calculus.data import Data
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import inside, is_optional
 from calculus.syntax.datatypes import plain as bare
+from cek.values.data import to_json
 from cek.values.decoding import Mismatch, fits
 from runtime.tools.json_types import FILE, Reader
 from runtime.tools.python import jsonable, plain
 
 _MOST_ERRORS = 10
 _ANY_CLASS = ConfigDict(arbitrary_types_allowed=True)
+_SECRETS, _HIDDEN = (SecretStr, SecretBytes), str(SecretStr("any"))
 _lock = RLock()
 
 # The parts of pydantic's own schemas that a signature says in full. Any other counts as a rule.
@@ -56,6 +59,9 @@ class PydanticType:
         nodes = list(_nodes(self._adapter.core_schema))
         self.has_rules = self._known and any(map(_is_a_rule, nodes))
         self._by_alias = all(node.get("validation_alias") == node.get("serialization_alias") for node in nodes)
+        self._has_secrets = any(
+            isinstance(kind := node.get("cls"), type) and issubclass(kind, _SECRETS) for node in nodes
+        )
         self._has_named_tuples = any(node["type"] == "named-tuple" for node in nodes)
 
     @property
@@ -77,6 +83,8 @@ class PydanticType:
                 return {name: item for name, item in fields.items() if item is not None or name not in defaulted}
 
             data = _at_records(signature, data, without_nulls) if omissible else data
+        if self._has_secrets and to_json(_HIDDEN) in to_json(data):
+            raise Mismatch("a secret in it was hidden when it became data; pass it with `partial`, or as a `str`")
         return self.validated(data)
 
     def validated(self, value: object) -> Any:

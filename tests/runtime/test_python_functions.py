@@ -8,7 +8,7 @@ import json
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr
 
 import lampi
 from lampi import File, Fst, Guard, If, Lam, Loop, Pair, Tool
@@ -291,3 +291,39 @@ def test_no_text_is_taken_for_a_file():
             agent.check()
     with pytest.raises(lampi.LampiError, match="File"):
         lampi.run('let main = {subject: "", scans: ["/etc/hostname"]}').value_as(Mail)
+
+
+def test_a_model_can_pass_none_where_the_hint_allows_it():
+    def search(wait: int | None = 30, since: datetime.date | None = datetime.date.min, limit: int = 5):
+        return [wait, since, limit]
+
+    assert json.loads(used(search, {})[1]["text"]) == [30, "0001-01-01", 5]
+    assert json.loads(used(search, {"wait": None, "since": None, "limit": None})[1]["text"]) == [None, None, 5]
+
+
+def test_a_function_that_takes_the_record_whole_gets_none_for_what_was_left_out():
+    whole = Tool("whole", lambda record: record, takes="{a: Int, b: Text?}")
+    assert json.loads(used(whole, {"a": 1})[1]["text"]) == {"a": 1, "b": None}
+
+
+def test_a_misspelt_parameter_does_not_become_its_default():
+    def purge(folder: str, dry_run: bool = False):
+        return dry_run
+
+    told = used(purge, {"folder": "a", "dryRun": True})[1]
+    assert told["failed"] and 'there is no parameter "dryRun"; there are folder, dry_run' in told["text"]
+
+
+def test_a_hidden_secret_is_not_taken_for_the_secret():
+    class Login(BaseModel):
+        password: SecretStr
+
+    def find(user: str) -> Login:
+        return Login(password="hunter2")
+
+    def enter(login: Login) -> str:
+        return login.password.get_secret_value()
+
+    assert Tool("find", find)("ann", journal=False) == {"password": "**********"}
+    assert Tool("enter", enter)({"password": "hunter2"}, journal=False) == "hunter2"
+    assert "a secret in it was hidden" in (Tool("find", find) >> enter).run("ann", journal=False).error.message

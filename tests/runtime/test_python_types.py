@@ -278,3 +278,15 @@ def test_the_users_code_runs_under_the_users_recursion_limit():
     team = lampi.Receive(channel, lampi.Guard(Lam("a", answer=Spy, tools=[spied]) >> spied, enough))
     assert team(model=lambda call: {"n": 1}) == {"n": 1}
     assert limits == {sys.getrecursionlimit()}
+
+
+def test_the_tag_of_a_union_is_required_even_where_it_has_a_default():
+    class Card(BaseModel):
+        kind: Literal["card"] = "card"
+
+    class Cash(BaseModel):
+        kind: Literal["cash"] = "cash"
+
+    agent = Lam("a", answer=Annotated[Card | Cash, Field(discriminator="kind")])
+    assert "?" not in agent.source()
+    assert agent("q", model=Model(a={"kind": "cash"})) == {"kind": "cash"}
