@@ -54,6 +54,7 @@ class Driver:
         self._stopping = False
         self._lets_tools_finish = False
         self._may_collect = False
+        self._ending: Ending | None = None
         self._after_a_fault = False  # whether the latest completion was a failure
         self._backlog.add(out or ())
 
@@ -145,7 +146,9 @@ class Driver:
         self._tasks.wake_from_anywhere()
 
     def close(self) -> Ending:
-        """End the run wherever it stands, keeping every answer that has arrived."""
+        """End the run wherever it stands, keeping every answer that has arrived. A second call does nothing."""
+        if self._ending:
+            return self._ending
         self._stopping, self._lets_tools_finish = True, False
         self._let_go()
         for doubt in self._stakes:
@@ -156,6 +159,7 @@ class Driver:
         error = ending.error.to_json() if ending.error else None
         self._log.write(End(ending.status, error, self._log.cost, self._machine.steps))
         self._log.flush()
+        self._ending = ending
         return ending
 
     async def wait_for_cancelled(self) -> None:

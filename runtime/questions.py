@@ -28,6 +28,8 @@ class Question(NamedTuple):
     """The id of the run that began the call before, if that is another of the same family of forks."""
     finished: bool = False
     """Whether that run is known to have finished it."""
+    replaces: bool = False
+    """Whether a resume went back past a call of this tool with another argument, which this one might repeat."""
 
     @property
     def again(self) -> bool:
@@ -42,6 +44,8 @@ class Question(NamedTuple):
         match self.reason:
             case "approval":
                 return f"the call of {call} needs approval"
+            case "unknown" if self.replaces:
+                return f"the call of {call} may repeat one that this run made after the outage, with another argument"
             case "unknown" if self.finished:
                 return f"the call of {call} would repeat a change that run {self.made_by} has made"
             case "unknown" if self.made_by:

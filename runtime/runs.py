@@ -29,8 +29,9 @@ from runtime.policy.routes import endpoint_of, tariff_of
 from runtime.policy.standard import StandardPolicy
 from runtime.replay import paused
 from runtime.replay.deciding import Ruling
+from runtime.replay.follower import Follower
 from runtime.replay.recording import Recording
-from runtime.replay.resuming import take_up, take_up_paused
+from runtime.replay.resuming import old_failures, records_to_take_up, retried, take_up, take_up_paused
 from runtime.world import LiveObjects, LocalWorld
 
 if TYPE_CHECKING:
@@ -61,19 +62,16 @@ class Run:
         self.program, self.options, self.folder = program, options, folder
         self.log = Log(on_event=live.on_event, cost=history.cost, notes=list(history.notes), run=id)
         self.world = LocalWorld(live, self.log, folder, options.trusted, id or os.urandom(8).hex())
-        ledger = live.ledger or options.ledger()
-        ledger.spent += self.log.cost.usd
-        prepare = partial(self.world.prepare, options)
-        member = None
-        if family:
-            from runtime.replay.forking import Member
-
-            member = Member(self.world.run, family, options, self.log, history, self._version_of)
-        self.policy = StandardPolicy(options, ledger, self.log, history, self.world.run, prepare, member)
+        self._family, self._ledger = family, live.ledger or options.ledger()
+        self._ledger.spent += self.log.cost.usd
+        self.policy = self._policy_after(history)
         self.held = ExitStack()
         """What is let go of when the run ends."""
         self._journal: Journal | None = None
         self._unchecked: list[Tool] = []  # those whose MCP servers are to be started before the first step
+        self._old_failures: set[str] = set()  # from before this resume, and not tried again by it
+        self._closed_drivers: list[Driver] = []
+        self._interrupted = False
 
     @staticmethod
     def start(
@@ -129,9 +127,15 @@ class Run:
             follower = take_up_paused(machine, run.policy, changes, ruling)
         else:
             follower = take_up(run.program, run.policy, changes, ruling)
-        run.machine = follower.machine
-        run.driver = Driver(run.machine, run.policy, run.world, follower.out.values())
+        run._go_on_from(follower)
+        if run.machine.outcome is None:
+            run._old_failures = old_failures(earlier.history)
         return run
+
+    def interrupt(self) -> None:
+        """For a signal handler or another thread. The first lets tools that are changing the world finish."""
+        self._interrupted = True
+        self.driver.interrupt()
 
     def finish(self) -> Ending:
         """Run in this thread. Ctrl-C or a full disk ends the run as `stopped`."""
@@ -153,12 +157,14 @@ class Run:
         return nullcontext(lambda ending, cost: None)
 
     def _finish(self) -> Ending:
-        loop = PrivateLoop(self.driver.interrupt)
+        loop = PrivateLoop(self.interrupt)
         try:
             if self._unchecked:
                 loop.run(self._check_servers())
             with self._held_interrupts(), _fewer_collections():
                 self.driver.drive_blocking(loop)
+                while self._went_back():
+                    self.driver.drive_blocking(loop)
         except (KeyboardInterrupt, Unsaved):
             if self.driver.has_replies_to_collect:
                 with suppress(KeyboardInterrupt):
@@ -178,6 +184,8 @@ class Run:
             await self._check_servers()
             with _fewer_collections(), suppress(Unsaved):
                 await self.driver.drive(pace)
+                while self._went_back():
+                    await self.driver.drive(pace)
         finally:
             try:
                 ending = self._close()
@@ -188,6 +196,39 @@ class Run:
     def cause_of(self, ending: Ending) -> BaseException | None:
         """What a Python function raised, if that ended the run."""
         return self.world.caller.causes.get(ending.request) if ending.request else None
+
+    def _policy_after(self, history: History) -> StandardPolicy:
+        options, run, member = self.options, self.world.run, None
+        if self._family:
+            from runtime.replay.forking import Member
+
+            member = Member(run, self._family, options, self.log, history, self._version_of)
+        prepare = partial(self.world.prepare, options)
+        return StandardPolicy(options, self._ledger, self.log, history, run, prepare, member)
+
+    def _go_on_from(self, follower: Follower) -> None:
+        self.machine = follower.machine
+        self.driver = Driver(self.machine, self.policy, self.world, follower.out.values())
+
+    def _went_back(self) -> bool:
+        """If the run has now failed by an outage from before this resume, do what a second resume would."""
+        outcome = self.machine.outcome
+        has_failed = outcome is not None and outcome.status in ("failed", "deadlock")
+        if not (has_failed and self._old_failures and self.id) or self.driver.stopping:
+            return False
+        from runtime.journal.store import read
+
+        self.driver.close()
+        again = retried(records_to_take_up(self.program, self.options, read(self.id, with_keys=True).history, {}, None))
+        if not again & self._old_failures:
+            return False
+        self._old_failures -= again
+        self._closed_drivers.append(self.driver)
+        self.policy = self._policy_after(read(self.id, with_keys=True).history)
+        self._go_on_from(take_up(self.program, self.policy, {}, None))
+        if self._interrupted:
+            self.driver.interrupt()
+        return True
 
     def _begin(self, is_a_fork: bool) -> None:
         """Raises LampiError for a setting that would stop the run later."""
@@ -239,7 +280,8 @@ class Run:
         return ending
 
     async def _close_world(self) -> None:
-        await self.driver.wait_for_cancelled()
+        for driver in [*self._closed_drivers, self.driver]:
+            await driver.wait_for_cancelled()
         await self.world.close()
 
     @contextmanager
@@ -248,7 +290,7 @@ class Run:
 
         def interrupt(*_: object) -> None:
             urgent = self.world.caller.blocking or self.driver.stopping or self.driver.finished
-            self.driver.interrupt()
+            self.interrupt()
             if urgent:
                 raise KeyboardInterrupt
 

@@ -1,7 +1,8 @@
 """An agent's `validator`, which holds its answers to rules that a type cannot state.
 
 It is the user's Python, so it is called as a tool is: it is found, lent, refused and sent to a worker in the same way.
-But the machine never hears of it. The journal has only the answer that passed, so a replay needs no validator.
+But the machine never hears of it. The journal has the answer that passed, so a replay needs no validator. It also has
+the answer as the model wrote it, so a resume or a fork can validate that again and need not pay for another.
 """
 
 from calculus.syntax import signatures as s

@@ -65,7 +65,7 @@ def command(
             else:
                 reopened = runs.reopen(run, options, rebuild)
                 _note_edits(reopened)
-                with on_termination(reopened.driver.interrupt):
+                with on_termination(reopened.interrupt):
                     result = runs.finish(reopened)
     report(result, as_json)
 

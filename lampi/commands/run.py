@@ -103,7 +103,7 @@ def command(
             _run_on(cluster, program, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
             run = runs.start(program, input, {**options, **watchers, "answers": _script(answers)}, rebuild)
-            with on_termination(run.driver.interrupt):
+            with on_termination(run.interrupt):
                 result = runs.finish(run)
         simulator = run.policy.simulator
         for name in run.options.answers or ():

@@ -252,7 +252,7 @@ class _Local:
         async def interrupt() -> None:
             await stop.wait()
             for run in self._running:
-                run.driver.interrupt()
+                run.interrupt()
 
         watching = asyncio.create_task(interrupt())
         try:

@@ -89,5 +89,5 @@ class Stream(AsyncIterator[Event | Result]):
         if not task.done() and not task.get_loop().is_closed():
             _left.add(task)
             task.add_done_callback(_left.discard)
-            run.driver.interrupt()
+            run.interrupt()
             task.get_loop().call_soon_threadsafe(self._caught_up.set)

@@ -150,11 +150,10 @@ class RemoteBatch:
             status = _STARTING if isinstance(going, State) else "running"
             batches.going_on(Line(self._batch.id, number), id, running._replace(status=status))
         try:
-            if isinstance(going, State):
-                execution = await cluster.start(going)
-                self._write(number, running)
-            else:
-                execution = await cluster.resume(*going)
+            if not isinstance(going, State):
+                return await self._remote.go_on(*going)
+            execution = await cluster.start(going)
+            self._write(number, running)
             return await self._remote.follow(id, execution)
         except LampiError as problem:
             await self._look_for_an_outage()

@@ -21,13 +21,11 @@ from runtime.journal import batches, store
 from runtime.journal.batches import Standing
 from runtime.journal.database import home
 from runtime.journal.header import Header, Line, StoredProgram
-from runtime.journal.log import Log
 from runtime.journal.records import Decided, Decision, End, Record
-from runtime.policy.standard import StandardPolicy
 from runtime.policy.tools import MOST_ANSWERS
 from runtime.questions import Question
 from runtime.replay.deciding import Ruling
-from runtime.replay.resuming import take_up
+from runtime.replay.resuming import old_failures, records_to_take_up, retried
 from runtime.temporal.client import Cluster, Found
 from runtime.temporal.state import program_in
 from runtime.tools.threads import Threads
@@ -74,6 +72,18 @@ class Remote:
                 return found
             execution = await self.cluster.resume(found, decisions)
 
+    async def go_on(self, found: Found, records: list[Record]) -> Found:
+        """Resume a run and follow it. If it then fails by an outage from before, do what a second resume would."""
+        old = old_failures(found.state.history()) - retried(records)
+        while True:
+            found = await self.follow(found.id, await self.cluster.resume(found, records))
+            if not old or found.report.status not in ("failed", "deadlock") or self.stop.is_set():
+                return found
+            records = records_to_resume(found, {}, None)
+            if not old & retried(records):
+                return found
+            old -= retried(records)
+
     async def resume(self, id: str, ruling: Ruling | None) -> Result:
         found = await self.cluster.find(id)
         header, report = found.state.header, found.state.report
@@ -93,7 +103,7 @@ class Remote:
             if line:
                 budget = header.options(changes).budget
                 batches.going_on(line, id, Standing(id, "running", Cost(usd=max(budget, report.cost.usd))))
-            result = await self.result(await self.follow(id, await self.cluster.resume(found, records)))
+            result = await self.result(await self.go_on(found, records))
             if line:
                 batches.going_on(line, id)  # from now on, the copy says how it stands
             return result
@@ -162,11 +172,7 @@ def records_to_resume(found: Found, changes: Mapping[str, object], ruling: Rulin
     """What a local resume would add to a run before it went on."""
     header, history = found.state.header, found.state.history()
     options = header.options({**history.changes, **changes})
-    records: list[Record] = []
-    policy = StandardPolicy(options, options.ledger(), Log(records.extend), history)
-    take_up(program_in(header.program), policy, changes, ruling)
-    policy.log.flush()
-    return records
+    return records_to_take_up(program_in(header.program), options, history, changes, ruling)
 
 
 def _line_here(header: Header) -> Line | None:

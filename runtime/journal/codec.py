@@ -5,13 +5,15 @@ A stored record is a list that starts with its kind:
     sent     id, dollars                  done     id, mark, steps, completion
     paid     id, cost                     spare    id, mark, null, completion
     slip     id, reply, why               rewind   count, ids
-    asked    id                           options  changes
+    asked    id, run if any               options  changes
     decided  id, decision                 end      status, error, cost, steps
     begun    id                           unbegun  id
     thought  id, text                     fitted   id, repairs, max tokens, features, room
     cut      id, max tokens               note     text, name
     version  tool, version                heir     run, id, call, completion, of a tool, version, notes
     matched  id, run, id there            diverged
+    raw      id, mark, completion         reused   call
+    displaced id, call, tool
 
 A completion is `[value]`, `[value, message]` or, for a fault, `[kind, message, hint]`. A decision is true, false or
 `[result]`. A cost is `[calls, input tokens, output tokens, dollars, seconds]`.
@@ -47,6 +49,8 @@ def encode(record: r.Record) -> Stored:
             return ["unbegun", id]
         case r.Spare(id, mark, completion):
             return ["spare", id, mark, None, encode_completion(completion)]
+        case r.Unchecked(id, mark, completion):
+            return ["raw", id, mark, encode_completion(completion)]
         case r.Repair(id, reply, why):
             return ["slip", id, reply, why]
         case r.Thought(id, text):
@@ -57,14 +61,14 @@ def encode(record: r.Record) -> Stored:
             return ["cut", id, max_tokens]
         case r.Noted(text, about):
             return ["note", text, about]
-        case r.Asked(id):
-            return ["asked", id]
+        case r.Asked(id, made_by):
+            return ["asked", id, made_by] if made_by else ["asked", id]
         case r.Decided(id, decision):
             return ["decided", id, [decision.result] if isinstance(decision, r.Assume) else decision]
         case r.Rewind(count, again):
             return ["rewind", count, list(again)]
-        case r.Displaced(id, call):
-            return ["displaced", id, call]
+        case r.Displaced(id, call, tool):
+            return ["displaced", id, call, tool]
         case r.Reused(call):
             return ["reused", call]
         case r.Resumed(changes):
@@ -97,6 +101,8 @@ def decode(stored: Stored) -> r.Record:
             return r.NotBegun(id)
         case ["spare", id, mark, None, completion]:
             return r.Spare(id, mark, decode_completion(completion))
+        case ["raw", id, mark, completion]:
+            return r.Unchecked(id, mark, decode_completion(completion))
         case ["slip", id, reply, why]:
             return r.Repair(id, reply, why)
         case ["thought", id, text]:
@@ -107,16 +113,16 @@ def decode(stored: Stored) -> r.Record:
             return r.CutOff(id, max_tokens)
         case ["note", text, about]:
             return r.Noted(text, about)
-        case ["asked", id]:
-            return r.Asked(id)
+        case ["asked", id, *made_by]:
+            return r.Asked(id, *made_by)
         case ["decided", id, [result]]:
             return r.Decided(id, r.Assume(result))
         case ["decided", id, approved]:
             return r.Decided(id, approved)
         case ["rewind", count, again]:
             return r.Rewind(count, again)
-        case ["displaced", id, call]:
-            return r.Displaced(id, call)
+        case ["displaced", id, call, tool]:
+            return r.Displaced(id, call, tool)
         case ["reused", call]:
             return r.Reused(call)
         case ["options", changes]:

@@ -30,10 +30,16 @@ class History:
     """Completions that the machine has not been given. One is used if its request is made again."""
     displaced: dict[str, list[Completion]] = field(factory=dict)
     """By the fingerprint of a call, the results that a rewind has left without a request."""
+    passed_over: dict[str, set[str]] = field(factory=dict)
+    """By the name of a tool, those of the displaced calls that changed the world after an outage."""
+    unchecked: dict[str, r.Unchecked] = field(factory=dict)
+    """The latest answer that went to a validator, unless a repair has followed it."""
     begun: set[str] = field(factory=set)
     """The tool calls that have started, and are not safe to repeat. One with no completion has an unknown outcome."""
     asked: set[str] = field(factory=set)
     """The tool calls that wait for a person's decision."""
+    warnings: dict[str, str] = field(factory=dict)
+    """The `made_by` with which each was last asked."""
     decisions: dict[str, r.Decision] = field(factory=dict)
     """Those that have been made and not yet acted on."""
     changes: dict[str, Data] = field(factory=dict)
@@ -84,6 +90,7 @@ class History:
         match record:
             case r.Done():
                 self.spares.pop(record.id, None)
+                self.decisions.pop(record.id, None)  # after a rewind, another call may have this id
                 self.dones.append(self._with_cost(record))
                 self.completions.append((record, self.versions))
             case r.Paid(id, cost):
@@ -95,7 +102,10 @@ class History:
             case r.Spare(id):
                 self.spares[id] = self._with_cost(record)
                 self.completions.append((record, self.versions))
+            case r.Unchecked(id):
+                self.unchecked[id] = record
             case r.Repair(id, reply, why):
+                self.unchecked.pop(id, None)
                 self._repairs.setdefault(id, []).append((reply, why))
             case r.Thought(id, text):
                 self.thoughts.setdefault(id, []).append(text)
@@ -106,7 +116,8 @@ class History:
             case r.Noted(text, about):
                 self.notes.append(text)
                 self.notes_about.setdefault(about, []).append(text)
-            case r.Asked(id):
+            case r.Asked(id, made_by):
+                self.warnings[id] = made_by
                 self.asked.add(id)
             case r.Decided(id, decision):
                 self.asked.discard(id)
@@ -122,9 +133,13 @@ class History:
                 del self.dones[count:]
                 for id in again:
                     del self.spares[id]
-            case r.Displaced(id, call):
+            case r.Displaced(id, call, tool):
                 self.displaced.setdefault(call, []).append(costing(self.spares.pop(id).completion, FREE))
                 self.begun.discard(id)
+                self.unchecked.pop(id, None)
+                self._repairs.pop(id, None)
+                if tool:
+                    self.passed_over.setdefault(tool, set()).add(call)
             case r.Reused(call):
                 del self.displaced[call][0]
             case r.Resumed(changes):
@@ -146,7 +161,7 @@ class History:
     def forget(self, id: str) -> None:
         """Drop what is known of a finished request, for a driver that may meet the same id again."""
         self.begun.discard(id)
-        for table in self._repairs, self.costs, self.decisions, self.thoughts, self.fits, self.cut_off:
+        for table in self._repairs, self.costs, self.decisions, self.thoughts, self.fits, self.cut_off, self.unchecked:
             table.pop(id, None)
 
     def _with_cost(self, record: C) -> C:

@@ -89,6 +89,8 @@ class Asked:
     """The run stopped for a person's decision on a tool call."""
 
     id: str
+    made_by: str = ""
+    """The run that the person was told had made the same change."""
 
 
 @define
@@ -149,6 +151,11 @@ class Spare(Completed):
 
 
 @define
+class Unchecked(Completed):
+    """A model's answer as it wrote it, which is about to go to the agent's validator."""
+
+
+@define
 class Rewind:
     """A resume went back to before a failure, to try it again."""
 
@@ -165,6 +172,8 @@ class Displaced:
     id: str
     call: str
     """The fingerprint of its request."""
+    tool: str = ""
+    """If it is a change to the world that the resume went back past, and which another might now replace."""
 
 
 @define
@@ -254,7 +263,7 @@ class End:
 
 Record: TypeAlias = (
     Sent | Paid | Repair | Thought | Fitted | CutOff | Noted | Asked | Decided | Begun | NotBegun | Done | Spare
-    | Rewind | Displaced | Reused | Resumed | Version | Inherited | Matched | Diverged | End
+    | Unchecked | Rewind | Displaced | Reused | Resumed | Version | Inherited | Matched | Diverged | End
 )  # fmt: skip
 
 

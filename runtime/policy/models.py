@@ -121,7 +121,7 @@ class ModelPolicy:
             self._record(ask, attempt, reply, len(repairs))
             try:
                 completion = judge(ask, attempt.call, reply, cost)
-                return (yield from validated(ask, completion)) if ask.agent.validator else completion
+                return (yield from validated(ask, completion, log)) if ask.agent.validator else completion
             except answers.Unreadable as why:
                 if attempt.call.schema is None or len(repairs) >= ask.agent.retries:
                     return no_valid_answer(attempt.call, reply, str(why), cost)
@@ -131,12 +131,12 @@ class ModelPolicy:
                 failures = 0
 
     def reusing(self, ask: Ask, known: Completion) -> Routine:
-        """An answer of an earlier run. The validator may have been edited since, so it must pass again."""
+        """An answer from before a resume or a fork. It has yet to pass the validator as that is now."""
         if self.simulator or not ask.agent.validator:
             return known
         self.prepare(validation(ask))
         try:
-            return (yield from validated(ask, known))
+            return (yield from validated(ask, known, self.log))
         except answers.Unreadable:
             return (yield from self.routine(ask))
 

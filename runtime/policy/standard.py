@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from calculus.diagnostics import LampiError
-from cek.requests import Answer, Ask, Completion, Request, Timer, Use
+from cek.requests import FREE, Answer, Ask, Completion, Request, Timer, Use
 from runtime.effects import Routine, Sleep
-from runtime.journal.history import History
+from runtime.journal.history import History, costing
 from runtime.journal.log import Log
 from runtime.journal.records import Reused
 from runtime.ledger import Ledger
@@ -45,9 +45,13 @@ class StandardPolicy:
         if isinstance(request, Use):
             return self.tools.routine(request)
         if isinstance(request, Ask):
-            known = self.family.recall(request) if self.family else None
+            known = self._unchecked(request) or (self.family.recall(request) if self.family else None)
             return self.models.reusing(request, known) if known else self.models.routine(request)
         return _timer(request)
+
+    def _unchecked(self, ask: Ask) -> Completion | None:
+        found = self.history.unchecked.pop(ask.id, None)
+        return costing(found.completion, self.history.costs.get(ask.id, FREE)) if found and found.answers(ask) else None
 
     def _displaced(self, request: Ask | Use) -> Completion | None:
         call = fingerprint(request, self.options)

@@ -2,8 +2,9 @@
 
 A tool that is neither `readonly` nor `idempotent` is recorded as begun before it starts. If a resume meets such a call
 again, its outcome is unknown, and only a person can say what is to happen. So it is where another run of the same
-family of forks has begun the call. A person also approves a guarded tool, and gives the result of a `human` one. Each
-of these is a `Question`, and what the person says is a `Decision`.
+family of forks has begun the call, or a resume has gone back past a call of the same tool. A person also approves a
+guarded tool, and gives the result of a `human` one. Each of these is a `Question`, and what the person says is a
+`Decision`.
 """
 
 from collections.abc import Callable, Generator
@@ -88,6 +89,8 @@ class ToolPolicy:
             return Question(
                 use.id, tool.name, use.argument, "unknown", made_by=earlier.origin.run, finished=earlier.finished
             )
+        if self._may_replace_a_change(use):
+            return Question(use.id, tool.name, use.argument, "unknown", replaces=True)
         return Question(use.id, tool.name, use.argument, "approval") if tool.approval else None
 
     def routine(self, use: Use) -> Routine:
@@ -124,6 +127,7 @@ class ToolPolicy:
                 return earlier.result
             if not decision:
                 why = _MADE_BEFORE if question.made_by else _DECLINED[question.reason]
+                why = "was declined" if question.replaces else why
                 return Fault("declined", f"the call of `{tool.name}` {why}")
         if log.on_event:
             log.tell("tool", use, data=use.argument)
@@ -145,9 +149,17 @@ class ToolPolicy:
     def _only_once(self, tool: Tool) -> bool:
         return self.options.changes_the_world(tool) and not tool.idempotent
 
+    def _may_replace_a_change(self, use: Use) -> bool:
+        """Once a person has been asked, their decision stands, even if the earlier change has since been matched."""
+        history = self.history
+        calls = history.passed_over.get(use.tool.name, ())
+        return any(history.displaced[call] or use.id in history.decisions for call in calls)
+
     def _decision(self, use: Use, question: Question) -> Generator[Effect, Any, Decision]:
         """The one that a resume recorded, or else that of whoever is there. The program sees no wrong answer."""
         recorded = self.history.decisions.pop(use.id, None)
+        if recorded is True and question.made_by not in ("", self.history.warnings.get(use.id)):
+            recorded = None  # the person approved a change, and did not know that it would be a repeat
         for _ in range(MOST_ANSWERS):
             decision: Decision | None = (yield question) if recorded is None else recorded
             if decision is None:
@@ -158,7 +170,7 @@ class ToolPolicy:
             if recorded is None:
                 self.log.write(Decided(use.id, decision))
             return decision
-        self.log.write(Asked(use.id))
+        self.log.write(Asked(use.id, question.made_by))
         raise Unanswered(question, use.span)
 
 

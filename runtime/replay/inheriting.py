@@ -6,8 +6,9 @@ fork writes all of it into its own record, and from then on needs nothing of the
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from attrs import evolve
 
@@ -77,7 +78,9 @@ class _Calls:
     def results(self) -> Iterator[r.Inherited]:
         """One for each request. A spare that was given later counts from when it arrived."""
         recording, found = self._recording, set()
-        for completed, versions in self._history.completions:
+        as_written: list[tuple[r.Completed, Mapping[str, str]]]  # a fork validates them anew
+        as_written = [(unchecked, {}) for unchecked in self._history.unchecked.values()]
+        for completed, versions in chain(as_written, self._history.completions):
             request = self._request_of(completed)
             if request is None or not self._is_a_result(request, completed):
                 continue
@@ -112,7 +115,7 @@ class _Calls:
             for request, completion, _ in follower.exchanges()
             if isinstance(completion, Fault) and machine.catches(request.id)
         }
-        unseen = (history.begun | history.spares.keys()) - self._requests.keys()
+        unseen = (history.begun | history.spares.keys() | history.unchecked.keys()) - self._requests.keys()
         furthest = machine.steps + _FURTHER
         while machine.busy and machine.steps < furthest and unseen - self._requests.keys():
             follower.run_to(machine.steps + 1)

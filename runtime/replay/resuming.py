@@ -4,7 +4,7 @@ If the run failed, the resume goes back to before the failures that `retrying` p
 again. The results that came after them are kept. Nothing here touches the disk or the world.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from calculus.program import Program
@@ -12,24 +12,52 @@ from cek.machine import Machine
 from cek.requests import Ask, Fault, Request, Timer, Use
 from runtime.identity import name_of
 from runtime.journal import records as r
+from runtime.journal.history import History
+from runtime.journal.log import Log
+from runtime.options import Options
 from runtime.policy.fingerprint import fingerprint
 from runtime.policy.standard import StandardPolicy
 from runtime.replay.deciding import Ruling, waiting_calls
 from runtime.replay.follower import Exchange, Follower
-from runtime.replay.retrying import Past, to_retry
+from runtime.replay.retrying import Past, Sequel, sequels, to_retry
 
 
 def take_up(program: Program, policy: StandardPolicy, changes: Mapping[str, object], ruling: Ruling | None) -> Follower:
     """`changes` names the options that this resume changed, and `ruling` is for the calls that the run stopped at."""
     options, history = policy.options, policy.history
-    renumbered: list[Ask | Use] = []
+    renumbered: list[Sequel] = []
     follower = Follower(options.machine(program), history, partial(_note_if_renumbered, renumbered))
     past, again = _follow(follower, policy)
+    later: list[Sequel] = []
     if outcome := follower.machine.outcome:
         causes = to_retry(outcome, past, program, options)
+        if outcome.error and (caught := set(causes).difference(again)):
+            later = sequels(caught, outcome.error, past, program, options)
         again = list(dict.fromkeys([*causes, *again])) if causes else []
     _record_resume(follower, policy, changes, ruling)
-    return _rewound(program, policy, again, renumbered) if again else follower
+    unsure = [each for each in later if each.is_passed_over or not _is_renumbered(each.request)] + renumbered
+    return _rewound(program, policy, again, unsure) if again else follower
+
+
+def records_to_take_up(
+    program: Program, options: Options, history: History, changes: Mapping[str, object], ruling: Ruling | None
+) -> list[r.Record]:
+    """What `take_up` would add to a run. The history is used up."""
+    records: list[r.Record] = []
+    policy = StandardPolicy(options, options.ledger(), Log(records.extend), history)
+    take_up(program, policy, changes, ruling)
+    policy.log.flush()
+    return records
+
+
+def old_failures(history: History) -> set[str]:
+    """Of a run that has just been taken up, the failures that were not retried. It may yet come to fail by one."""
+    return {done.id for done in history.dones if r.is_worth_retrying(done.completion)}
+
+
+def retried(records: Iterable[r.Record]) -> set[str]:
+    """The calls that a resume with these records tries again."""
+    return {id for record in records if isinstance(record, r.Rewind) for id in record.again}
 
 
 def take_up_paused(
@@ -83,8 +111,11 @@ def _follow(follower: Follower, policy: StandardPolicy) -> tuple[Past, list[str]
     return Past(exchanges, timed_out, unknown - history.spares.keys()), uncaught
 
 
-def _rewound(program: Program, policy: StandardPolicy, again: list[str], renumbered: list[Ask | Use]) -> Follower:
-    """Go back to before the first of some failures, and give the later answers again in their old order."""
+def _rewound(program: Program, policy: StandardPolicy, again: list[str], unsure: list[Sequel]) -> Follower:
+    """Go back to before the first of some failures, and give the later answers again in their old order.
+
+    The results of the `unsure` calls are kept for exactly the same calls, wherever those then stand.
+    """
     history, dropped = policy.history, set(again)
     count = next(index for index, done in enumerate(history.dones) if done.id in dropped)
     later = history.dones[count:]
@@ -99,20 +130,25 @@ def _rewound(program: Program, policy: StandardPolicy, again: list[str], renumbe
             del history.spares[done.id]
             policy.log.write(r.Done(done.id, r.mark(request), done.completion, machine.steps if machine.busy else None))
             follower.give(done)
-    for request in renumbered:
+    for request, is_passed_over in unsure:
         spare = history.spares.get(request.id)
         if spare and spare.answers(request) and r.is_worth_keeping(spare.completion):
-            _record(policy, r.Displaced(request.id, fingerprint(request, policy.options)))
+            tool = name_of(request) if is_passed_over else ""
+            _record(policy, r.Displaced(request.id, fingerprint(request, policy.options), tool))
     return follower
 
 
-def _note_if_renumbered(found: list[Ask | Use], request: Request) -> None:
-    """A process numbers its calls afresh after a failure, so such a call has another id if the failure goes away.
+def _note_if_renumbered(found: list[Sequel], request: Request) -> None:
+    """A `readonly` tool is left out. It is called again, since the world may then have been changed in another way."""
+    if _is_renumbered(request) and (
+        isinstance(request, Ask) or (isinstance(request, Use) and not request.tool.readonly)
+    ):
+        found.append(Sequel(request))
 
-    A `readonly` tool is left out. It is called again, since the world may then have been changed in another way.
-    """
-    if "f" in request.id and not (isinstance(request, Timer) or (isinstance(request, Use) and request.tool.readonly)):
-        found.append(request)
+
+def _is_renumbered(request: Request) -> bool:
+    """A process numbers its calls afresh after a failure, so such a call has another id if the failure goes away."""
+    return "f" in request.id
 
 
 def _record(policy: StandardPolicy, record: r.Record) -> None:

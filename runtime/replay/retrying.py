@@ -7,6 +7,7 @@ If the failure comes straight from a later call or its handler, then any answer 
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from calculus.diagnostics import Diagnostic
@@ -14,7 +15,7 @@ from calculus.program import Program
 from calculus.source import Span
 from calculus.syntax import terms as t
 from calculus.syntax.walk import subterms
-from cek.requests import Answer, Fault, Request, Timer, Use
+from cek.requests import Answer, Ask, Fault, Request, Timer, Use
 from cek.scheduler.state import Outcome
 from runtime.journal.records import is_worth_retrying
 from runtime.options import Options
@@ -76,6 +77,28 @@ def to_retry(outcome: Outcome, past: Past, program: Program, options: Options) -
     return [each.id for each in setbacks if not each.changed_after or each.is_the_failure]
 
 
+class Sequel(NamedTuple):
+    """A call that came after a failure. Once that is mended, the program may make it with another id or argument."""
+
+    request: Ask | Use
+    is_passed_over: bool = False
+    """Whether it changed the world, and not just to report the run's own failure."""
+
+
+def sequels(failures: Iterable[str], error: Diagnostic, past: Past, program: Program, options: Options) -> list[Sequel]:
+    handlers = _handlers_around(error, program)
+    earliest: dict[str, tuple[int, int]] = {}
+    for path, step in chain.from_iterable(map(steps_to, failures)):
+        earliest[path] = min(_order(step), earliest.get(path, _order(step)))
+    found = []
+    for request, _, _ in past.exchanges:
+        is_later = any(path in earliest and _order(step) > earliest[path] for path, step in steps_to(request.id))
+        if is_later and not isinstance(request, Timer):
+            changes = isinstance(request, Use) and options.changes_the_world(request.tool)
+            found.append(Sequel(request, changes and not any(_holds(handler, request.span) for handler in handlers)))
+    return found
+
+
 def _setbacks(error: Diagnostic, handlers: Sequence[Span], past: Past, options: Options) -> list[Setback]:
     """Every outage, and those failures of tools and timeouts of models that the run's own failure repeats."""
     answers, changes, quotes, unknown = _Furthest(), _Furthest(), _Furthest(), _Furthest(past.unknown)
@@ -101,7 +124,8 @@ def _setbacks(error: Diagnostic, handlers: Sequence[Span], past: Past, options: 
 
 
 def _changes_the_world(request: Request, options: Options) -> bool:
-    return isinstance(request, Use) and options.changes_the_world(request.tool)
+    """A question to a person counts, since to go back would ask them again."""
+    return isinstance(request, Use) and (request.tool.human or options.changes_the_world(request.tool))
 
 
 def _handlers_around(error: Diagnostic, program: Program) -> list[Span]:

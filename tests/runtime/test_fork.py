@@ -209,3 +209,14 @@ def test_a_simulated_change_is_no_change(write):
     path = write("p.lampi", 'tool do : Text -> Text { python: "shop:do" }\nlet main = do "pay"')
     rehearsal = lampi.run(path, simulate=True, journal=True)
     assert lampi.run(path, fork=rehearsal.run).value == "real"
+
+
+def test_an_approval_does_not_cover_a_change_that_another_run_has_made_since_the_question():
+    paid = []
+    tools = {"pay": lambda amount: paid.append(amount) or "paid"}
+    source = 'tool pay : Int -> Text { python: "pay", approval: true }\nlet main = pay 5'
+    first = lampi.run(source, tools=tools)
+    fork = lampi.run(source, tools=tools, fork=first.run, approve=lambda question: True)
+    again = lampi.resume(first.run, tools=tools, approve=True)
+    assert (paid, again.pending[0].made_by) == ([5], fork.run)
+    assert lampi.resume(first.run, tools=tools, approve=True).ok and paid == [5, 5]

@@ -1,10 +1,13 @@
 """The rules of an answer that only Python can check, with the validator at hand and without."""
 
 import json
+import signal
+import threading
+from contextlib import suppress
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 
 import lampi
 from lampi import Lam
@@ -171,3 +174,46 @@ def test_a_fork_holds_the_answers_that_it_reuses_to_the_validator_as_it_is_now()
     again = grader(5).run("q", model=Model(a={"score": 1}), fork=stricter.run)
     assert [(one.value["score"], one.cost.calls) for one in (same, stricter, again)] == [(8, 0), (4, 1), (4, 0)]
     assert lampi.replay(stricter.run).value == {"score": 4}
+
+
+class Wary:
+    """An agent whose validator does something odd the first time that it runs."""
+
+    def __init__(self, mishap):
+        mishaps = [mishap]
+
+        class Count(BaseModel):
+            n: int
+
+            @field_validator("n")
+            @classmethod
+            def once(cls, n):
+                if mishaps:
+                    mishaps.pop()()
+                return n
+
+        self.agent, self.model = Lam("a", answer=Count), Model(a=[{"n": 1}, {"n": 2}])
+
+
+@pytest.mark.parametrize("mishap", [lambda: signal.raise_signal(signal.SIGINT), lambda: 1 / 0], ids=["ctrl-c", "bug"])
+@pytest.mark.parametrize("way", ["resume", "fork"])
+def test_an_answer_whose_validator_did_not_finish_is_not_paid_for_again(mishap, way):
+    wary = Wary(mishap)
+    with suppress(KeyboardInterrupt):
+        assert not wary.agent.run("q", model=wary.model).ok
+    result = (
+        wary.agent.resume(model=wary.model) if way == "resume" else wary.agent.run("q", model=wary.model, fork="last")
+    )
+    assert (result.value, len(wary.model.calls)) == ({"n": 1}, 1)
+
+
+def test_overlap_leaves_a_validator_on_the_callers_thread():
+    threads = set()
+
+    async def model(call):
+        return {"n": 1}
+
+    rule = Annotated[dict, AfterValidator(lambda answer: threads.add(threading.current_thread()) or answer)]
+    source = 'agent a -> {n: Int} { validator: "rule" } let main = map a (range 0 5)'
+    assert lampi.run(source, model=model, tools={"rule": rule}).ok
+    assert threads == {threading.current_thread()}

@@ -191,3 +191,14 @@ def test_the_transcript_in_the_docs(cli, write):
     result = cli("run", support.ROOT / "examples/hello.lampi", "--inputs", inputs, "--simulate")
     summary = result.stderr.replace(result.lines[0]["batch"], "…")
     assert f"> results.jsonl\n{summary}```" in page and len(result.lines) == 3
+
+
+@pytest.mark.temporal
+def test_one_resume_is_enough_for_runs_that_stopped_after_an_outage(cluster, provider, tmp_path):
+    provider.script = lambda seen: Refuse(529, retry_after=0)
+    notes = tmp_path / "notes"
+    source = f'{DECLARED}{AGENT}let main x = try a x catch e -> (note ("{notes}", x); raise e)'
+    alone, [line] = cluster.run(source, "alone", attempts=1), cluster.batch(source, ["line"], attempts=1)
+    provider.script = echo
+    assert cluster.resume(alone.run, approve=True).ok and cluster.resume_batch(line.batch, approve=True)[0].ok
+    assert notes.read_text().split() == ["alone", "line"] and len(provider.requests) == 4
