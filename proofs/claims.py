@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from attrs import evolve, frozen
 
-from calculus.check import admit, argument_types
+from calculus.check import admit
 from calculus.diagnostics import LampiError, error
 from calculus.program import Program
 from calculus.syntax import signatures as s
@@ -19,7 +19,7 @@ from proofs.examples import PASSED_ON, Example, ending_of
 from proofs.generate.constants import Constants, constants_of
 from proofs.generate.functions import Places
 from proofs.generate.values import values
-from proofs.parameters import parameter_types, places_before
+from proofs.parameters import input_types, parameter_types, places_before
 from proofs.runs import MAX_STEPS, Run
 from proofs.search import Evidence, search
 
@@ -96,13 +96,7 @@ def _input_types(program: Program, untyped: bool) -> list[s.Signature]:
     """Raises LampiError if `run` would refuse the program."""
     if not untyped:
         admit(program)
-    try:
-        return argument_types(program)
-    except LampiError:
-        main = program.main.value
-        if not isinstance(main, t.Lam):
-            return []
-        return [main.param.signature if isinstance(main.param, t.TypedPattern) else s.TEXT]
+    return input_types(program, untyped)
 
 
 def _explained(run: Run) -> str:

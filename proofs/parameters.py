@@ -1,4 +1,4 @@
-"""What a claim is about: the types of its parameters, and the cells and channels that it can name."""
+"""What a property is about: the types of its parameters, and the cells and channels that it can name."""
 
 from contextlib import suppress
 
@@ -12,6 +12,18 @@ from calculus.syntax import terms as t
 from calculus.syntax.datatypes import is_open, parts_of
 
 _UNSAID = s.Variable("_")
+
+
+def input_types(program: Program, untyped: bool) -> list[s.Signature]:
+    """That of the input of `main`, if it takes one. A program that has no type is given a text, unless it says."""
+    try:
+        return argument_types(program)
+    except LampiError:
+        if not untyped:
+            raise
+    main = program.main.value
+    stated = [_stated(main.param)] if isinstance(main, t.Lam) else []
+    return [s.TEXT if _has_gaps(one) else one for one in stated]
 
 
 def parameter_types(program: Program, claim: t.Claim, untyped: bool) -> list[s.Signature]:
@@ -62,19 +74,24 @@ def claim_as_main(program: Program, name: str, untyped: bool) -> Program:
         names = ", ".join(f"`{claim.name}`" for claim in program.claims)
         raise error("config", f"there is no claim `{name}`", hint=f"the program has {names or 'none'}")
     span, types = claim.span, parameter_types(program, claim, untyped)
-    main: t.Term = t.App(t.Var("@assert", span=span), claim.body, span=claim.body.span)
+    main: t.Term = t.App(t.Var("@assert", span=span), claim.body, span=span)
     if len(types) == 1:
         main = t.Lam(t.TypedPattern(claim.params[0], types[0], span=span), main, span=span)
     elif types:
-        main = t.Lam(
-            t.TypedPattern(t.TuplePattern(claim.params, span=span), s.TupleOf(tuple(types)), span=span), main, span=span
-        )
-    declarations = (
-        t.Binding(t.Name("@assert", span=span), t.Var("assert", span=span), span=span),  # before any can hide it
-        *[one for one in program.declarations[: _position(program, claim)] if isinstance(one, t.Binding)],
-        t.Binding(t.Name("main", span=span), main, span=span),
-    )
-    return evolve(program, declarations=declarations)
+        together = t.TuplePattern(claim.params, span=span)
+        main = t.Lam(t.TypedPattern(together, s.TupleOf(tuple(types)), span=span), main, span=span)
+    before = [one for one in program.declarations[: _position(program, claim)] if isinstance(one, t.Binding)]
+    unhidden = [t.Binding(t.Name(f"@{name}"), t.Var(name, span=span), span=span) for name in ("assert", "ref")]
+    last = t.Binding(t.Name("main", span=span), main, span=span)
+    return evolve(program, declarations=(*unhidden, *map(_unlisted, before), last))
+
+
+def _unlisted(binding: t.Binding) -> t.Binding:
+    """What is left in a `shared` cell is no part of a claim's outcome."""
+    cell = binding.value
+    if not isinstance(cell, t.Shared):
+        return binding
+    return evolve(binding, value=t.App(t.Var("@ref", span=cell.span), cell.value, span=cell.span))
 
 
 def _position(program: Program, claim: t.Claim) -> int:

@@ -127,6 +127,10 @@ def is_number(signature: s.Signature) -> bool:
     return signature in (s.INT, s.NUMBER)
 
 
+def is_data(signature: s.Signature) -> bool:
+    return not any(isinstance(part, s.Arrow | s.CellOf | s.ChanOf) for part, _ in written_out(signature))
+
+
 def ends(ranged: s.Ranged) -> tuple[float, float]:
     """The least and the most that a number or a length can be. Where those are whole, so are these."""
     low, high = ranged.low, ranged.high

@@ -194,7 +194,7 @@ def _exit_tool(exit: Value, agent: Agent) -> Tool:
     """An exit as the model is shown it. The kernel gives its result, so it counts as a tool inside lampi."""
     name, description = text(field(exit, "name")), text(field(exit, "description"))
     result = Primitive(name, lambda exit, _: field(exit, "result"), 2, (exit,))
-    return Tool(name, s.TupleOf(()), s.TEXT, agent.span, description, run=result)
+    return Tool(name, s.TupleOf(()), s.TEXT, agent.span, description, run=result, exits=True)
 
 
 class _Conversation(Sequence[Message]):

@@ -86,6 +86,8 @@ class Tool:
     """Of its arguments, if that comes from its server."""
     lists: bool = False
     """Whether it only gives the tools that its server has."""
+    exits: bool = False
+    """Whether a model's call of it ends the model's turn, as in a handover."""
     run: "Value" = field(default=None, repr=False)
     readonly: bool = False
     idempotent: bool = False

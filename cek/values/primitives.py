@@ -106,6 +106,18 @@ def _respelt(change: Callable[[str], str], subject: Value) -> str:
     return made_from(change(text(subject)), [text(subject)])
 
 
+def trim(subject: Value) -> str:
+    return _respelt(str.strip, subject)
+
+
+def lower(subject: Value) -> str:
+    return _respelt(str.lower, subject)
+
+
+def upper(subject: Value) -> str:
+    return _respelt(str.upper, subject)
+
+
 def _file_text(subject: Value) -> str:
     file = expect(subject, File)
     if (held := file.text) is None:
@@ -173,9 +185,9 @@ PURE: dict[str, tuple[int, Callable[..., Value]]] = {
     "ends_with": (2, partial(lazily, ends_with)),
     "signals": (2, partial(lazily, signals)),
     "replace": (3, partial(lazily, _replace)),
-    "trim": (1, partial(lazily, _respelt, str.strip)),
-    "lower": (1, partial(lazily, _respelt, str.lower)),
-    "upper": (1, partial(lazily, _respelt, str.upper)),
+    "trim": (1, partial(lazily, trim)),
+    "lower": (1, partial(lazily, lower)),
+    "upper": (1, partial(lazily, upper)),
     "number": (1, _number),
     "floor": (1, partial(lazily, floor)),
     "hash": (1, partial(lazily, hash_of)),

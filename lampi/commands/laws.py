@@ -18,7 +18,7 @@ from lampi.terminal import say
 @json_option
 def command(names: tuple[str, ...], examples: int, seed: int, shrink: bool, census: bool, as_json: bool) -> None:
     """Property-test the calculus itself: every law, or those named."""
-    from proofs.laws import LAWS
+    from lampi.laws import LAWS
     from proofs.search import keep_caches_away
 
     keep_caches_away()

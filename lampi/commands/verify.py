@@ -26,6 +26,7 @@ from lampi.terminal import say
 from lampi.verifying import verify
 from proofs.explore import MAX_SECONDS, MAX_STATES, MAX_STEPS
 from proofs.explore.stories import Story
+from proofs.parameters import claim_as_main
 
 _COUNT = click.IntRange(min=1)
 
@@ -35,6 +36,7 @@ _COUNT = click.IntRange(min=1)
 @click.argument("text", metavar="[INPUT]", type=TEXT, required=False)
 @input_json_option
 @attach_option
+@click.option("--claim", metavar="NAME", help="Explore this claim, in place of `main`.")
 @click.option("--all", "everything", is_flag=True, help="List every outcome, and take no shortcut.")
 @click.option("--safety", is_flag=True, help="Look only for deadlocks and failures, as in a protocol that never ends.")
 @click.option("--save", metavar="FILE", help="Where to save the story of a fault.  [default: in lampi's own folder]")
@@ -56,7 +58,8 @@ def command(
     """Explore every schedule and every answer. With no INPUT, every input too."""
     with reporting(as_json, verdict=None, executions=0, states=0, moves=None, outcomes=[]):
         program = open_file(file).program
-        input = attached(program, input_of(text, input_json), attach, options["untyped"])
+        subject = claim_as_main(program, options["claim"], options["untyped"]) if options["claim"] else program
+        input = attached(subject, input_of(text, input_json), attach, options["untyped"])
         found = verify(program, input, progress=_progress(), **options)
         if sys.stderr.isatty():
             click.echo("\r\x1b[K", err=True, nl=False)

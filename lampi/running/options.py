@@ -79,6 +79,7 @@ class CheckOptions(TypedDict, total=False):
 class VerifyOptions(TypedDict, total=False):
     """docs/verifying.md explains each."""
 
+    claim: str | None
     everything: bool
     untyped: bool
     safety: bool

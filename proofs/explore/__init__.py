@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 
+from attrs import evolve
+
 from calculus import limits
-from calculus.check import admit, argument_types
+from calculus.check import admit
 from calculus.data import Data
 from calculus.diagnostics import error
 from calculus.program import Program
 from calculus.syntax import terms as t
-from calculus.syntax.datatypes import is_number, is_text, plain, undescribed
-from calculus.syntax.signatures import FILE, TEXT, Signature
+from calculus.syntax.datatypes import is_data, undescribed
+from calculus.syntax.signatures import Signature
 from cek.inputs import input_term
 from proofs.explore.answers import INPUT
 from proofs.explore.exploration import Exploration, Method
 from proofs.explore.proved import Proved
 from proofs.explore.verdicts import Verdict
+from proofs.parameters import claim_as_main, input_types
 
 __all__ = ["MAX_SECONDS", "MAX_STATES", "MAX_STEPS", "Verdict", "verify"]
 
@@ -27,6 +30,7 @@ def verify(
     term: t.Term | None = None,
     *,
     input: Data = None,
+    claim: str | None = None,
     everything: bool = False,
     untyped: bool = False,
     safety: bool = False,
@@ -40,31 +44,33 @@ def verify(
 ) -> Verdict:
     """Explore a term in the program's scope, or else `main`. An input that `main` takes and is not given is unknown.
 
+    With `claim`, `main` is the assertion of that claim, and its input is the claim's parameter or a tuple of them.
     `everything` goes on after a deadlock, and trusts nothing that `check` proves. `safety` looks only for deadlocks and
     failures. Without `reduce`, every interleaving is run. `progress` is told the sum of executions and states.
     """
+    if claim is not None:
+        program = claim_as_main(program, claim, untyped)
     given = input_term(program, input, untyped)
     if not untyped:
         admit(program, term, input=given, conflicts=False)
     unknown = None if term or given else _unknown_input(program, untyped)
     whole = program.around(term) if term else program.term(t.Var(INPUT) if unknown else given)
     proved = Proved(program, term, given, checked=not untyped, trusted=not (everything or untyped))
-    return Exploration(
+    verdict = Exploration(
         term=whole, unknown=unknown, input=input, proved=proved, everything=everything, safety=safety, untyped=untyped,
         method=method if reduce else "plain", max_steps=max_steps, max_executions=max_executions, max_states=max_states,
         seconds=seconds, progress=progress,
     ).run()  # fmt: skip
+    return evolve(verdict, examples=[evolve(one, story=evolve(one.story, claim=claim)) for one in verdict.examples])
 
 
 def _unknown_input(program: Program, untyped: bool) -> Signature | None:
     """The type of the input that `main` takes and was not given."""
-    if untyped:
-        return TEXT if isinstance(program.main.value, t.Lam) else None
-    for signature in argument_types(program):
-        if is_text(signature) or is_number(plain(signature)) or plain(signature) == FILE:
-            return undescribed(signature)
-        hint = "give an input with `--input-json`, or let `lampi test` draw some"
-        raise error(
-            "config", "`main` takes something other than a text, a number or a file", program.main.pattern.span, hint
-        )
+    for signature in input_types(program, untyped):
+        if not is_data(signature):
+            hint = "`lampi test` can draw some"
+            raise error(
+                "config", "a function, a cell or a channel cannot be left unknown", program.main.pattern.span, hint
+            )
+        return undescribed(signature)
     return None

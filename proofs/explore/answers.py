@@ -1,34 +1,39 @@
 """Every answer that a model or a tool could give, and both ways of every test on what stays unknown."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from itertools import islice, product
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple, cast
+
+import attrs
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import Smallest, cases, expansion, is_alias, undescribed
+from calculus.syntax import terms as t
+from calculus.syntax.datatypes import Smallest, cases, expansion, holds_itself, is_alias, plain, undescribed
 from cek.engine import agents
 from cek.engine.operations import Ask, Use
 from cek.engine.servers import assumed_listing
 from cek.machine import Machine
 from cek.requests import Answer, Completion, Fault, ToolUse, message
-from cek.values.data import from_data, show
+from cek.values.data import from_data, show, to_json
 from cek.values.decoding import parameters, takes_a_record
 from cek.values.failures import Failure, fields, items
-from cek.values.kinds import PENDING, Tool, Value, Variant, Wait, lazily, so_far
+from cek.values.kinds import PENDING, Agent, Tool, Value, Variant, Wait, lazily, so_far
 from cek.values.lists import List
 from cek.values.primitives import field
 from cek.values.structure import unwrapped
+from proofs.calls import BAD_ARGUMENTS, NO_SUCH_TOOL, failure_kinds, is_free_text
 from proofs.explore import witnesses
-from proofs.explore.symbols import TESTS, Symbol, key
+from proofs.explore.clues import Clues
+from proofs.explore.symbols import FREE_TEXT, TESTS, Symbol, ingredients, key
 
 INPUT = "input'"
 """The name under which a program is given an unknown input."""
 _LONGEST, _LISTS = 16, 1024
 """Every list is tried of a type that allows at most so many items, and so many lists."""
-_MODEL_FAILURES = ("provider", "truncated", "refused")
+_DISTINCT = 2  # items of any other list, after which the last is repeated
 
 
 class Entry(NamedTuple):
@@ -40,6 +45,14 @@ class Entry(NamedTuple):
     choice: Any
     step: Any = None
     """What a story needs to repeat it."""
+
+
+class _Call(NamedTuple):
+    """A model's call of a tool, with what its written arguments will be read as."""
+
+    tool: Tool
+    written: Value
+    argument: Value
 
 
 def entries(last: Entry | None) -> list[Entry]:
@@ -57,8 +70,8 @@ def facts(last: Entry | None) -> list[witnesses.Fact]:
 class Answers:
     """Each method gives the ways in which a run may go on, as functions that take one of them."""
 
-    def __init__(self, machine: Machine, table: dict[Hashable, Symbol]) -> None:
-        self.machine = machine
+    def __init__(self, machine: Machine, table: dict[Hashable, Symbol], term: t.Term) -> None:
+        self.machine, self.clues = machine, Clues(term)
         self.table = table
         self.errors: dict[Symbol, list[str]] = {}
         """The messages of the failures that were made up, each with the kinds that it may have."""
@@ -72,60 +85,79 @@ class Answers:
     def to_call(self, id: str) -> Iterator[Any]:
         operation = self.machine.calls[id].operation
         assert isinstance(operation, Ask | Use)
-        if isinstance(operation, Ask):
-            asked: Hashable = operation.agent.name, key(operation.agent.system), key(operation.subject)
-        else:
-            asked = operation.tool.name, key(operation.argument)
-        question = self.questions.setdefault((id, asked), len(self.questions))
+        question = self.questions.setdefault((id, _asked(operation)), len(self.questions))
         completions = self._completions(id, operation, question, self.machine.catches(id))
         return (partial(self._complete, id, question, index, one) for index, one in enumerate(completions))
 
     def _complete(self, id: str, question: int, index: int, completion: Completion) -> None:
         self.last = Entry(self.last, question, index, (id, completion))
         if isinstance(completion, Answer) and completion.message:  # the explorer knows what it wrote as arguments
-            tool, argument = cast(tuple[Tool, Value], completion.value)
-            read = lazily(agents.read_arguments, tool, completion.message["uses"][0]["arguments"])
-            if isinstance(read, Symbol):
-                self.machine.learn(read, argument)
+            for tool, written, argument in cast(list[_Call], completion.value):
+                read = lazily(agents.read_arguments, tool, written)
+                if isinstance(read, Symbol) and read.function is agents.read_arguments:  # else it was learnt before
+                    self.machine.learn(read, argument)
         self.machine.complete(id, completion)
 
     def _completions(self, id: str, operation: Ask | Use, question: int, caught: bool) -> Iterator[Completion]:
-        if isinstance(operation, Use) and operation.tool.lists:
-            yield Answer(cast(Data, from_data(assumed_listing(operation.tool).value)))
-            return
-        if isinstance(operation, Use):
-            name, signature = operation.tool.name, operation.tool.result
-            kinds = ["tool"] * (not operation.tool.human) + ["declined"] * operation.tool.needs_a_person
+        called = operation.tool if isinstance(operation, Use) else operation.agent
+        if isinstance(called, Tool) and called.lists:
+            yield Answer(cast(Data, from_data(assumed_listing(called).value)))
         else:
-            name, signature = operation.agent.name, operation.agent.answer or s.TEXT
-            kinds = [*_MODEL_FAILURES, "empty" if signature == s.TEXT else "invalid"]
-            kinds += ["tools"] * bool(operation.agent.tools)
-        for value in self.values(signature, (question,), f"answer {id} of {name}"):
-            yield Answer(cast(Data, value))
+            for value in self._answers(called, question, f"answer {id} of {called.name}"):
+                yield Answer(cast(Data, value))
         if isinstance(operation, Ask) and operation.may_use_tools:
-            for tool in self._tools_that_matter(operation):
-                yield from self._uses(tool, id, question)
+            yield from self._turns(operation, id, question)
         if caught:
-            self.injected = True
-            kind: Any = self._leaf(s.OneOf(tuple(kinds)), ("kind", question), f"kind of failure {id} of {name}")
-            words: Any = self._leaf(s.TEXT, ("message", question), f"failure {id} of {name}")
+            self.injected, kinds = True, failure_kinds(called)
+            kind: Any = self._leaf(s.OneOf(tuple(kinds)), ("kind", question), f"kind of failure {id} of {called.name}")
+            words: Any = self._leaf(FREE_TEXT, ("message", question), f"failure {id} of {called.name}")
             self.errors[words] = kinds
             yield Fault(kind, words)
 
-    def _tools_that_matter(self, ask: Ask) -> list[Tool]:
-        """A tool outside lampi shows only in the messages, which most callers never see."""
-        inside = [tool for tool in ask.agent.tools if tool.run is not None]
-        if ask.private or len(inside) == len(ask.agent.tools):
-            return inside
-        self.gaps.add(f"in a conversation, `{ask.agent.name}` was let call at most one outside tool in a row")
-        messages = items(ask.subject)
-        return inside if key(field(messages.at(len(messages) - 1), "role")) == "tool" else list(ask.agent.tools)
+    def _answers(self, called: Agent | Tool, question: int, label: str) -> Iterator[Value]:
+        if isinstance(called, Agent) and is_free_text(called):
+            return iter([self._leaf(FREE_TEXT, (question,), label)])
+        return self.values(called.result if isinstance(called, Tool) else called.answer or s.TEXT, (question,), label)
 
-    def _uses(self, tool: Tool, id: str, question: int) -> Iterator[Answer]:
+    def _turns(self, ask: Ask, id: str, question: int) -> Iterator[Answer]:
+        """The replies that call tools.
+
+        What the tools do depends only on the order of the calls, so one to a reply is enough, but for an exit that
+        comes with the last call that is allowed. A tool outside lampi does nothing that the program can see. It is
+        called only at the start of a conversation, to leave something unknown in the messages.
+
+        A program that reads the messages can tell any two replies apart, and there is no end to those. For it, the
+        first reply may also be a slip or two calls.
+        """
+        agent = ask.agent
+        is_first = not ask.private and not _follows_a_tool(ask.subject)
+        is_read = not ask.private and self.clues.reads_messages
+        tools = [tool for tool in agent.tools if is_first or tool.run is not None]
+        exits = [_Call(tool, "{}", None) for tool in tools if tool.exits]
+        said: Any = "" if ask.private else self._leaf(s.TEXT, ("said", question), f"remark {id} of {agent.name}")
+
+        def reply(calls: list[_Call], *slips: tuple[str, str]) -> Answer:
+            wanted = [*[(call.tool.name, cast(str, call.written)) for call in calls], *slips]
+            uses = [
+                ToolUse(id=f"use-{id}" + "'" * index, name=name, arguments=written)
+                for index, (name, written) in enumerate(wanted)
+            ]
+            return Answer(cast(Data, calls), message=message("assistant", said, uses))
+
+        if is_read:
+            self.gaps.add(f"in a conversation, only some of the ways for `{agent.name}` to call its tools were tried")
+        for call in (call for tool in tools for call in self._calls(tool, id, question)):
+            yield reply([call])
+            if call.tool.run is not None and not call.tool.exits:
+                yield from (reply([call, exit]) for exit in exits)
+        if is_read and is_first and tools:
+            yield reply([], (NO_SUCH_TOOL, "{}"))
+            yield reply([], (tools[0].name, BAD_ARGUMENTS))
+            yield reply([call for tool in (tools[0], tools[-1]) for call in islice(self._calls(tool, id, question), 1)])
+
+    def _calls(self, tool: Tool, id: str, question: int) -> Iterator[_Call]:
         for record in self.values(parameters(tool), (question, tool.name), f"argument {id} of {tool.name}"):
-            use = ToolUse(id=f"use-{id}", name=tool.name, arguments=cast(str, lazily(show, record)))
-            argument = record if takes_a_record(tool) else fields(record).get("input")
-            yield Answer(cast(Data, (tool, argument)), message=message("assistant", "", [use]))
+            yield _Call(tool, lazily(show, record), record if takes_a_record(tool) else fields(record).get("input"))
 
     def values(
         self, signature: s.Signature, name: tuple[Hashable, ...], label: str, around: tuple[s.Signature, ...] = ()
@@ -184,7 +216,7 @@ class Answers:
             if symbol.value is not PENDING:
                 todo.pop()
             elif not symbol.function:
-                return self._samples(symbol)
+                return self._values_of(symbol)
             else:
                 try:
                     self.machine.learn(symbol, symbol.function(*symbol.arguments))
@@ -193,19 +225,80 @@ class Answers:
                     break
                 except Wait as wait:
                     if symbol.function in TESTS:
-                        known = facts(self.last)
-                        ways = [went for went in (True, False) if not witnesses.contradicts((symbol, went), known)]
-                        return iter([partial(self._assume, symbol, went) for went in ways])
+                        return self._results_of(symbol)
                     assert isinstance(wait.unknown, Symbol)
                     todo.append(wait.unknown)
         return None
 
-    def _samples(self, leaf: Symbol) -> Iterator[Any]:
-        what = leaf.label if leaf is self.table.get(INPUT) else f"an answer of `{leaf.label.split()[-1]}`"
-        if witnesses.all_values(leaf) is None:
-            self.gaps.add(f"only a few values were tried for {what}, which is taken apart")
-        return iter([partial(self._assume, leaf, value) for value in witnesses.samples(leaf, facts(self.last))])
+    def _results_of(self, test: Symbol) -> Iterator[Any]:
+        """A record or a tuple that is tested first gets its parts, since real answers are found part by part."""
+        for symbol in (part for part in ingredients(test) if isinstance(part, Symbol)):
+            if symbol.value is PENDING and isinstance(symbol.signature, s.RecordOf | s.TupleOf):
+                return self._values_of(symbol)
+        known = facts(self.last)
+        ways = [went for went in (True, False) if not witnesses.contradicts((test, went), known)]
+        return iter([partial(self._assume, test, went) for went in ways])
+
+    def _values_of(self, leaf: Symbol) -> Iterator[Any]:
+        """The ways to give a leaf a value, once the program takes it apart."""
+        assert leaf.signature
+        known, signature = facts(self.last), plain(leaf.signature)
+        if not (found := self._shapes(leaf)):
+            if witnesses.all_values(leaf) is None:
+                what = "the input" if leaf.label.startswith("the input") else f"an answer of `{leaf.label.split()[-1]}`"
+                self.gaps.add(f"only a few values were tried for {what}, which is taken apart")
+            if isinstance(signature, s.ListOf):
+                found = self._lists(leaf, signature.item, known)
+            else:
+                found = witnesses.samples(leaf, known)
+        possible = [value for value in found if not witnesses.is_refuted(leaf, value, known)]
+        return iter([partial(self._assume, leaf, value) for value in possible])
+
+    def _shapes(self, leaf: Symbol) -> list[Value]:
+        """All its values, with leaves inside them; or none, if its type has no finite part or holds itself."""
+        assert leaf.signature
+        signature = plain(leaf.signature)
+        if isinstance(signature, s.OneOf) or (isinstance(signature, s.Instance) and holds_itself(signature.datatype)):
+            return []
+        found = list(self.values(leaf.signature, (leaf,), leaf.label))
+        return [] if found and isinstance(found[0], Symbol) else found
+
+    def _lists(self, leaf: Symbol, item: s.Signature, known: list[witnesses.Fact]) -> list[Value]:
+        if Smallest(item).of(item) == inf:
+            return [List([])]
+        items: list[Value] = [
+            self._leaf(undescribed(item), (leaf, "item", index), f"{leaf.label}[{index}]") for index in range(_DISTINCT)
+        ]
+        return [List((items + items[-1:] * size)[:size]) for size in witnesses.lengths(leaf, known, self.clues.counted)]
 
     def _assume(self, symbol: Symbol, value: Value) -> None:
         self.last = Entry(self.last, symbol, key(value), value)
         self.machine.learn(symbol, value)
+
+
+def _asked(operation: Ask | Use) -> Hashable:
+    """All that an answer may depend on, and all that says what form it has."""
+    if isinstance(operation, Use):
+        return _settings(operation.tool), key(operation.argument)
+    return _settings(operation.agent), key(operation.subject), operation.conversation, operation.may_use_tools
+
+
+def _settings(called: Agent | Tool) -> Hashable:
+    """Those of two declarations may be alike, and those of one may differ each time that it is evaluated."""
+
+    def setting(name: str) -> Hashable:
+        value = getattr(called, name)
+        if name == "tools":
+            return tuple(map(_settings, value))
+        return to_json(dict(value)) if isinstance(value, Mapping) else key(value) if name == "system" else value
+
+    return tuple([setting(one.name) for one in attrs.fields(type(called)) if one.name not in ("span", "run")])
+
+
+def _follows_a_tool(conversation: Value) -> bool:
+    """False where that is not known yet."""
+    try:
+        messages = items(conversation)
+        return len(messages) > 0 and key(field(messages.at(len(messages) - 1), "role")) == "tool"
+    except Wait:
+        return False

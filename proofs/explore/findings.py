@@ -15,6 +15,7 @@ from cek.machine import Machine
 from cek.requests import Fault
 from cek.scheduler.processes import Process
 from cek.values.data import from_data, to_data, to_json
+from cek.values.decoding import decode
 from cek.values.kinds import Value
 from proofs.explore.answers import INPUT, Entry, entries, facts
 from proofs.explore.stories import Story, give_up
@@ -189,11 +190,14 @@ class Findings:
                 }
             elif not isinstance(entry.question, Symbol):
                 moves.append(entry.step if isinstance(entry.step, dict) else _move(*entry.step))
-        input = to_data(evaluate(self.system.input, model)) if self.system.input else self.input
-        return Story(input, answers, moves)
+        if not self.system.input:
+            return Story(self.input, answers, moves)
+        input = to_data(evaluate(self.system.input, model))
+        return Story(() if input is None else input, answers, moves)
 
     def _play(self, story: Story) -> Example:
-        machine = Machine(self.system.term, names={INPUT: from_data(story.input)} if self.system.input else {})
+        wanted, data = self.system.input and self.system.input.signature, None if story.input == () else story.input
+        machine = Machine(self.system.term, names={INPUT: decode(wanted, data)} if wanted else {})
         steps = story.tell(machine)
         assert machine.outcome
         outcome = machine.outcome

@@ -25,6 +25,7 @@ from cek.scheduler.state import Outcome
 from cek.values.data import to_data, to_json
 from cek.values.kinds import Cell
 from proofs.explore.moves import TURN, is_move
+from proofs.parameters import claim_as_main
 
 FORMAT = 1
 _SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
@@ -45,9 +46,12 @@ class Story:
 
     A run that need not end by itself closes with `{"fails": name}` for a branch's failure, or `{"livelock": true}`.
     """
+    claim: str | None = field(default=None, validator=validators.optional(validators.instance_of(str)))
+    """The claim that is run, if it is not `main`."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        saved = {"story": FORMAT, **asdict(self), **({"input": None, _NULL: True} if self.input == () else {})}
+        fields = asdict(self, filter=lambda field, value: field.name != "claim" or value is not None)
+        saved = {"story": FORMAT, **fields, **({"input": None, _NULL: True} if self.input == () else {})}
         Path(path).write_text(to_json(_with_whole_files(saved)) + "\n", encoding="utf-8")
 
     @staticmethod
@@ -64,6 +68,8 @@ class Story:
 
     def term(self, program: Program) -> t.Term:
         """The program on this story's input. A story does not say whether `verify` was told to skip the types."""
+        if self.claim is not None:
+            program = claim_as_main(program, self.claim, untyped=True)
         try:
             return program.term(input_term(program, self.input))
         except LampiError:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, cast
 
+from calculus.attachments import TextWithFiles, bare, files_in
 from calculus.data import Data
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import plain
 from cek.values import operators, primitives
-from cek.values.data import fitted_data, to_json
+from cek.values.data import fitted_data, show, to_json
 from cek.values.kinds import PENDING, Unknown, Value, Wait, so_far
 from cek.values.lists import List
 from cek.values.sizes import fit
@@ -17,7 +18,10 @@ from cek.values.structure import comparable, is_compound, parts, rebuild
 from cek.values.trail import Trail
 
 TEXT_TESTS = (primitives.contains, primitives.starts_with, primitives.ends_with, primitives.signals)
+FREE_TEXT = s.Described(s.Ranged(s.TEXT, 1, None), "not blank")
+"""The type of a leaf that has more than white space, as a model's free text has."""
 _ADDENDS = 32
+_KEEP_FILLED = (primitives.trim, primitives.lower, primitives.upper, show, operators.concatenate)
 _KEEP_WHOLE = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)
 _GIVE_WHOLE = (primitives.length, primitives.floor, primitives.hash_of)
 TESTS = (operators.equal, operators.less, *TEXT_TESTS)
@@ -70,6 +74,21 @@ def is_whole(value: Value) -> bool:
     return True
 
 
+def is_filled(value: Value) -> bool:
+    """Whether it is a text that is not blank, whatever the answers are."""
+    todo, seen = [value], set()
+    while todo:
+        value = so_far(todo.pop())
+        if isinstance(value, Symbol) and value not in seen:
+            if value.signature == FREE_TEXT:
+                return True
+            seen.add(value)
+            todo += value.arguments if value.function in _KEEP_FILLED else ()
+        elif isinstance(value, str) and value.strip():
+            return True
+    return False
+
+
 def _has_type(symbol: Symbol, *types: s.Signature) -> bool:
     return symbol.signature is not None and plain(symbol.signature) in types
 
@@ -110,12 +129,19 @@ def _exact(part: Value) -> bool:
 
 
 def key(value: Value) -> Hashable:
-    """Equal for values that are the same as far as is known."""
+    """Equal for values that no program can tell apart, as far as is known.
+
+    That is finer than `==`. `show` tells `1` from `1.0`, and one order of fields from another.
+    """
     value = so_far(value)
+    if isinstance(value, dict):
+        return tuple(value), *map(key, value.values())
     if is_compound(value):
         shape, inside = comparable(value)
-        return shape, *[key(part) for part in inside]
-    return ("bool", value) if isinstance(value, bool) else cast(Hashable, value)
+        return shape, *map(key, inside)
+    if isinstance(value, TextWithFiles):
+        return TextWithFiles, bare(value), *value.files
+    return ("written", repr(value)) if isinstance(value, bool | float) else cast(Hashable, value)
 
 
 def replaced(value: Value, replace: Callable[[Symbol], Value]) -> Value:
@@ -148,13 +174,17 @@ def simplify(value: Value) -> Value:
 
 
 def evaluate(value: Value, model: Mapping[Symbol, Value]) -> Value:
-    """A value under a choice for every leaf."""
-    done = dict(model)
+    """A value under a choice for its leaves, which may hold further leaves. Raises Wait if it needs another."""
+    done: dict[Symbol, Value] = {}
 
     def visit(symbol: Symbol) -> Value:
         if symbol not in done:
-            assert symbol.function
-            done[symbol] = symbol.function(*[replaced(argument, visit) for argument in symbol.arguments])
+            if symbol in model:
+                done[symbol] = replaced(model[symbol], visit)
+            elif symbol.function:
+                done[symbol] = symbol.function(*[replaced(argument, visit) for argument in symbol.arguments])
+            else:
+                done[symbol] = symbol
         return done[symbol]
 
     return replaced(value, visit)
@@ -193,4 +223,6 @@ def outline(value: Value) -> Hashable:
     if is_compound(value):
         shape, inside = comparable(value)
         return shape, *[outline(part) for part in inside]
-    return value if isinstance(value, Symbol) else to_json(fitted_data(value))
+    if isinstance(value, Symbol):
+        return value
+    return to_json(data := fitted_data(value)), *files_in(data)

@@ -46,7 +46,7 @@ class System:
         machine.symbolic = machine.lenient = True
         if self.input:
             self.input.trail, self.input.signature, table[INPUT] = machine.trail, input, self.input
-        self.answers = Answers(machine, table)
+        self.answers = Answers(machine, table, term)
         self.handlers = Handlers(self.answers.errors)
         self.max_steps = max_steps
         self.parked: dict[Process, None] = {}

@@ -1,28 +1,30 @@
 """From what a run assumed of unknown answers to real answers of which it is true, or to seeing that there are none."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations, islice, permutations, product
 from math import inf, prod
 from typing import Any
 
 from calculus.data import Data
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import Smallest, ends, is_number, plain
+from calculus.syntax.datatypes import Smallest, ends, is_number, plain, undescribed
 from cek.values import operators, primitives
-from cek.values.decoding import Mismatch, decode
+from cek.values.decoding import decode, fits
 from cek.values.failures import Failure
-from cek.values.kinds import Value
+from cek.values.kinds import Value, Wait
 from cek.values.samples import sample
-from proofs.explore.symbols import TEXT_TESTS, Symbol, evaluate, ingredients, is_whole, key
+from proofs.explore.symbols import FREE_TEXT, TEXT_TESTS, Symbol, evaluate, ingredients, is_filled, is_whole, key
 from proofs.runs import schedule
 
 Fact = tuple[Symbol, Value]
-"""A test with the way that it went, or a leaf with the value that it was given."""
+"""A test with the way that it went, or a leaf with the value that it was given, which may hold further leaves."""
 
 _TRIES = 20_000
 _DRAWN = 12  # values of a map, or of a type that holds itself
 _JSON: tuple[Data, ...] = ("text", 1, True, None, [], ["text"], {}, {"key": "text"})
 _SAMPLES = 4
+_ITEMS = 100  # of a list that is made up
 _FEW = 1024  # values that are all tried
 _LONGEST = 100_000  # characters
 
@@ -48,7 +50,7 @@ def contradicts(new: Fact, facts: Iterable[Fact]) -> bool:
     if type(constants[0]) in (int, float):
         counts = subject.function is primitives.length
         low, high = _ends(subject.arguments[0] if counts else subject)
-        low = max(low, 0) if counts else low
+        low = max(low, is_filled(subject.arguments[0])) if counts else low
         numbers = _near([*constants, *_finite(low, high)], whole=is_whole(subject))
         return not any(_all_hold(same, subject, number) for number in numbers if low <= number <= high)
     return False
@@ -73,13 +75,20 @@ def _by_trying_all(new: Fact, facts: Sequence[Fact]) -> bool | None:
     return not any(all(_holds(fact, model) for fact in about) for model in models)
 
 
-def _leaves(symbol: Symbol) -> set[Symbol]:
-    return {part for part in ingredients(symbol) if isinstance(part, Symbol) and part.signature}
+def _leaves(value: Value) -> set[Symbol]:
+    return set(_free_leaves(value, {}))
+
+
+def _free_leaves(value: Value, given: Mapping[Symbol, Value]) -> Iterator[Symbol]:
+    """In place of a leaf that was given a value, those of that value."""
+    for part in ingredients(value):
+        if isinstance(part, Symbol) and part.signature:
+            yield from _free_leaves(given[part], given) if part in given else [part]
 
 
 def _ends(value: Value) -> tuple[float, float]:
     """Of a leaf's range."""
-    signature = value.signature if isinstance(value, Symbol) else None
+    signature = value.signature and undescribed(value.signature) if isinstance(value, Symbol) else None
     return ends(signature) if isinstance(signature, s.Ranged) else (-inf, inf)
 
 
@@ -88,12 +97,9 @@ def _finite(*numbers: float) -> list[float]:
 
 
 def _fits(symbol: Symbol, data: object) -> bool:
-    try:
-        if symbol.signature:
-            decode(symbol.signature, data)
-    except Mismatch:
+    if isinstance(data, str) and not data.strip() and is_filled(symbol):
         return False
-    return True
+    return symbol.signature is None or fits(symbol.signature, data)
 
 
 def _holds(fact: Fact, model: Mapping[Symbol, Value]) -> bool:
@@ -147,7 +153,6 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
     )
     signature, limits = plain(leaf.signature), _finite(*_ends(leaf))
     numbers = _near([*[part for part in constants if isinstance(part, int | float)], *limits], signature != s.NUMBER)
-    yield from (value for symbol, value in facts if symbol is leaf)
     found: Iterable[object]
     if every := all_values(leaf):
         found = every
@@ -156,7 +161,7 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
     elif is_number(signature):
         found = dict.fromkeys([1 + list(leaf.table.values()).index(leaf), *numbers, *range(12)])
     elif isinstance(signature, s.ListOf) and Smallest(signature).of(signature.item) < inf:
-        sizes = sorted({0, 1, 2, *map(int, limits[:1]), *[number for number in numbers if 0 <= number <= 100]})
+        sizes = sorted({0, 1, 2, *map(int, limits[:1]), *[number for number in numbers if 0 <= number <= _ITEMS]})
         found = ([sample(signature.item)] * size for size in sizes)
     elif signature == s.ANY_JSON:
         found = _JSON
@@ -184,16 +189,22 @@ def _texts(leaf: Symbol, facts: Sequence[Fact], constants: list[str], numbers: l
 
 def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[Symbol, Value]]:
     """Choices for the leaves under which all the facts hold. It may miss some."""
-    mentions = [_leaves(test) for test, _ in facts]
-    order = list(dict.fromkeys([*leaves, *[leaf for found in mentions for leaf in found]]))
+    given = {leaf: value for leaf, value in facts if leaf.signature}
+    facts = [fact for fact in facts if fact[0] not in given]
+    mentions = [[*_free_leaves(test, given)] for test, _ in facts]
+    if not all(found or _holds(fact, given) for fact, found in zip(facts, mentions, strict=True)):
+        return
+    wanted = [leaf for value in (*leaves, *given) for leaf in _free_leaves(value, given)]
+    order = list(dict.fromkeys([*wanted, *[leaf for found in mentions for leaf in found]]))
     rank = {leaf: index for index, leaf in enumerate(order)}
     about: dict[Symbol, list[Fact]] = {leaf: [] for leaf in order}
     decided: dict[Symbol, list[Fact]] = {leaf: [] for leaf in order}
     for fact, found in zip(facts, mentions, strict=True):
-        decided[max(found, key=rank.__getitem__)].append(fact)
-        for leaf in found:
+        if found:
+            decided[max(found, key=rank.__getitem__)].append(fact)
+        for leaf in set(found):
             about[leaf].append(fact)
-    model: dict[Symbol, Value] = {}
+    model = given.copy()
     tries = iter(range(_TRIES + len(order)))
 
     def options(leaf: Symbol) -> Iterator[bool]:
@@ -207,7 +218,7 @@ def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[
         if not next(stack[-1], False):
             stack.pop()
         elif len(stack) > len(order):
-            yield dict(model)
+            yield {leaf: evaluate(leaf, model) for leaf in model}
         else:
             stack.append(options(order[len(stack) - 1]))
 
@@ -216,13 +227,28 @@ def samples(leaf: Symbol, facts: Sequence[Fact]) -> list[Value]:
     """A few values for a leaf that is used in a way that no test describes, or all if it has only a few."""
     own = [fact for fact in facts if leaf in _leaves(fact[0])]
     if every := all_values(leaf):
-        return [value for value in every if not _refuted(leaf, value, own)]
+        return list(every)
     count = len(_JSON) if leaf.signature == s.ANY_JSON else _SAMPLES
+    own += [fact for fact in facts if fact[0].signature and any(fact[0] in _leaves(test) for test, _ in own)]
     found = [model[leaf] for model in islice(witnesses([leaf], own), count)]
-    if leaf.signature == s.TEXT and not own:
+    if leaf.signature in (s.TEXT, FREE_TEXT) and not own:
         found[-1:] = ["1", "one two,\nthree"]
     return list({key(value): value for value in found}.values())
 
 
-def _refuted(leaf: Symbol, value: Value, facts: Sequence[Fact]) -> bool:
-    return any(_leaves(fact[0]) == {leaf} and not _holds(fact, {leaf: value}) for fact in facts)
+def lengths(leaf: Symbol, facts: Sequence[Fact], longest: int) -> list[int]:
+    """A few for a list: the shortest, those around the numbers that it was tested against, and one past `longest`."""
+    low, high = _ends(leaf)
+    low = max(low, 0)
+    tested = [part for test, _ in facts if leaf in _leaves(test) for part in ingredients(test) if type(part) is int]
+    near = [number + step for number in tested for step in (0, 1) if number < _ITEMS]
+    return sorted({int(size) for size in (low, low + 1, low + 2, *near, min(longest + 1, high)) if low <= size <= high})
+
+
+def is_refuted(leaf: Symbol, value: Value, facts: Sequence[Fact]) -> bool:
+    """Whether some test of the leaf alone went the other way. One that hangs on the value's leaves does not count."""
+    for fact in facts:
+        with suppress(Wait):
+            if _leaves(fact[0]) == {leaf} and not _holds(fact, {leaf: value}):
+                return True
+    return False

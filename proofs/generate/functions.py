@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from calculus.data import literal
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
-from calculus.syntax.datatypes import is_number, undescribed, written_out
+from calculus.syntax.datatypes import is_data, is_number, undescribed
 from calculus.syntax.printer import show_term
 from calculus.syntax.walk import call, curry, rewrite
 
@@ -49,10 +49,6 @@ def show_drawn(term: t.Term, width: int | None = None) -> str:
         return evolve(part, name=part.name.lstrip("@")) if isinstance(part, t.Var | t.Name) else part
 
     return show_term(rewrite(term, plainly), width)
-
-
-def is_data(signature: s.Signature) -> bool:
-    return not any(isinstance(part, s.Arrow | s.CellOf | s.ChanOf) for part, _ in written_out(signature))
 
 
 @frozen

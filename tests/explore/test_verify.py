@@ -78,7 +78,7 @@ def verify(body, **options):
         ('try text 1 catch e -> if e.kind == "provider" then "" else at 0 []', "failure"),
         ('try text 1 catch e -> case (e.kind, 1) of ("refused", _) -> at 0 [], _ -> "" end', "failure"),
         ('try counter 1 catch e -> if e.kind == "tools" then at 0 [] else ""', "failure"),
-        ('try text 1 catch e -> if e.kind == "tools" or e.kind == "invalid" then at 0 [] else ""', "confluent"),
+        ('try text 1 catch e -> if e.kind == "tool" or e.kind == "declined" then at 0 [] else ""', "confluent"),
         ('try (text 1; ()) catch e -> if contains "429" e.message then hang () else ()', "deadlock"),
         ("try timeout 1 (\\_. ()) catch _ -> hang ()", "deadlock"),
         ("timeout 1 (\\_. text 1)", "confluent"),

@@ -8,9 +8,10 @@ from hypothesis import reject
 from calculus.program import load
 from cek.simulation import finish
 from lampi.cli import main
+from lampi.laws import LAWS
 from lampi.viewer.timeline import Timeline
 from lampi.viewer.views import rule_of
-from proofs.laws import LAWS, Law
+from proofs.laws import Law
 from proofs.laws.census import census
 
 
@@ -73,5 +74,6 @@ def rules_taken(source):
 def test_the_manual_names_every_law_and_every_rule():
     rules = rules_taken(EVERY_FORM)
     assert len(rules) > 55
-    manual = (Path(__file__).parents[2] / "docs/semantics.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text(encoding="utf-8") for page in ("semantics.md", "testing.md"))
     assert [name for name in (*LAWS, *rules) if f"`{name}`" not in manual] == []

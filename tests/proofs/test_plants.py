@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from proofs.laws import LAWS
+from lampi.laws import LAWS
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts/plant_bugs.py"))
 

@@ -1,0 +1,119 @@
+"""`verify` offers all that a real call can come to, and nothing else."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import lampi
+from lampi.cli import main
+
+DECLARED = r"""
+agent text {}
+agent ok -> Bool {}
+agent plan -> [Text] {}
+agent ruled -> Text { validator: "nowhere:Rule" }
+agent whole -> Int { name: "judge" }
+agent exact -> Number { name: "judge" }
+shared n = 0
+tool count : () -> () { run: \_. update n (\k. k + 1) }
+tool ask : Text -> Text { human: true }
+tool look : Text -> Text { python: "nowhere:look", readonly: true }
+tool post : Text -> Text { python: "nowhere:post" }
+agent clerk { tools: [count], max_tool_calls: 1 }
+agent served { servers: [{mcp: ["nowhere"]}] }
+let leave = [{name: "leave", description: "", result: ""}]
+let never kind f = try (f "q"; ()) catch e -> assert (e.kind != kind)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("assert (length (text 1) > 0)", "confluent"),
+        ('assert (trim (lower (text 1)) != "")', "confluent"),
+        ('assert (text 1 != " ")', "confluent"),
+        ("assert (length (text 1) > 1)", "failure"),
+        ('assert (ruled 1 != "")', "failure"),
+        ('assert (look "q" != "")', "failure"),
+        ('never "tools" text', "failure"),
+        ('never "tool" ruled', "failure"),
+        ('never "empty" ruled', "confluent"),
+        ('never "tool" ask', "confluent"),
+        ('never "declined" ask', "failure"),
+        ('never "declined" look', "confluent"),
+        ('never "declined" post', "failure"),
+        ('never "tool" served', "failure"),
+        ('assert (not (any (\\m. m.failed) (converse clerk [user_says "q"]).messages))', "failure"),
+        ('assert (all (\\m. length m.uses < 2) (converse clerk [user_says "q"]).messages)', "failure"),
+        ('let {messages: all} = converse clerk [user_says "q"] in assert (length all < 9)', "incomplete"),
+        ('converse clerk [user_says "q"]; assert (read n < 2)', "confluent"),
+        ('let {exit} = converse_until leave clerk [user_says "q"] in assert (exit == "" or read n == 0)', "failure"),
+        ("if ok 1 then (whole 1; ()) else let x = exact 1 in assert (x <= 0 or x >= 1)", "failure"),
+        ("let x = text 1 in assert (show (x, 1) == show (x, 1.0))", "failure"),
+        ("let x = text 1 in assert (show {a: x, b: 1} == show {b: 1, a: x})", "failure"),
+        ("nu(c, 6). map (\\step. c!(step)) (plan 1); ()", "deadlock"),
+        ('case plan 1 of [a, b] -> assert (a != "x" or b != "y"), _ -> () end', "failure"),
+        ("let xs = plan 1 in if length xs > 70 then assert (at 0 xs != at 70 xs) else ()", "failure"),
+        ("let xs = plan 1 in if length xs > 0 then assert (at 0 xs == at 0 xs) else ()", "incomplete"),
+    ],
+)
+def test_the_verdict(body, verdict):
+    source = f"{DECLARED}let main = {body}"
+    found = lampi.verify(source, everything=True)
+    assert found.verdict == verdict
+    if found.story:
+        assert lampi.follow(source, found.story).status == ("deadlock" if verdict == "deadlock" else "failed")
+
+
+@pytest.mark.parametrize(
+    ("source", "input"),
+    [
+        ("let main (flag, k) = assert (not flag or k != 3)", [True, 3]),
+        ('let main row = assert (row.name != "x")', {"name": "x"}),
+        ("let main found = assert (default 0 found != 0 or found != None)", ()),
+        ("let main xs = assert (sum xs != 2 or length xs != 1)", [2]),
+    ],
+)
+def test_any_data_may_be_an_unknown_input(source, input):
+    story = lampi.verify(source).story
+    assert story.input == input
+    assert lampi.follow(source, story).error.kind == "assert"
+
+
+CLAIMS = r"""
+let assert = 1
+shared x = 0
+claim rare _ = snd (racy (map (\i. write x i) (range 1 9) | (read x, read x))) != (5, 6)
+claim ordered = let (_, (a, b)) = racy (map (\i. write x i) (range 1 9) | (read x, read x)) in a <= b
+claim either = racy (write x 1 | write x 2); read x > 0
+claim larger (a : Int 0..9) b = b or a < 9
+claim applies f = f 1 == 1
+"""
+
+
+def verify_claim(tmp_path, name, *more):
+    (tmp_path / "a.lampi").write_text(CLAIMS)
+    arguments = ["verify", str(tmp_path / "a.lampi"), *more, "--claim", name, "--save", str(tmp_path / "s"), "--json"]
+    done = CliRunner().invoke(main, arguments)
+    return done.exit_code, json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("name", ["rare", "larger"])
+def test_a_false_claim_has_a_story_that_replays(tmp_path, name):
+    status, found = verify_claim(tmp_path, name)
+    assert (status, found["verdict"]) == (1, "failure")
+    done = CliRunner().invoke(main, ["run", str(tmp_path / "a.lampi"), "--story", found["story"], "--json"])
+    assert json.loads(done.stdout)["error"]["kind"] == "assert"
+
+
+@pytest.mark.parametrize("arguments", [["ordered"], ["either"], ["larger", "--input-json", "[9, true]"]])
+def test_a_true_claim_is_confluent(tmp_path, arguments):
+    status, found = verify_claim(tmp_path, *arguments)
+    assert (status, found["verdict"]) == (0, "confluent")
+
+
+@pytest.mark.parametrize(("name", "why"), [("missing", "there is no claim"), ("applies", "a function")])
+def test_a_claim_that_cannot_be_explored_is_refused(tmp_path, name, why):
+    status, found = verify_claim(tmp_path, name)
+    assert status == 2 and why in found["error"]["message"]
