@@ -1,5 +1,6 @@
 """The `lampi` command. Each subcommand is a module of `lampi.commands`, imported only when it is called."""
 
+import gc
 import io
 import os
 import sys
@@ -19,6 +20,8 @@ class _Commands(click.Group):
         """As a program. Paths in a source file are UTF-8 whatever the locale, and Python settles that as it starts."""
         if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
             os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+        # Loading lampi and exploring make many objects that stay alive, so looking for garbage often is wasted.
+        gc.set_threshold(100_000)
         return super().__call__(*arguments, **settings)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
