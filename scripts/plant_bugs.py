@@ -127,6 +127,10 @@ PLANTS = [
           "case op.Receive() | op.Close():", "case op.Receive():"),
     Plant("a skipped schedule: `select` always takes its first arm", "exploration", "proofs/explore/system.py",
           "if (count := arms(process)) > 1:", "if False:"),
+    Plant("a skipped schedule: a name in another branch's hands is overlooked", "order-reduction",
+          "proofs/explore/persistent.py", "needed = holders[one]", "needed = ()"),
+    Plant("a merged state: what a cell holds is forgotten", "order-reduction", "proofs/explore/states.py",
+          "shapes.of(name.value))", "shapes.of(None))"),
     Plant("a skipped answer: a `Bool` is always true", "verdicts", "proofs/explore/answers.py",
           "yield from (True, False)", "yield True"),
 ]

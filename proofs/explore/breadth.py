@@ -19,7 +19,7 @@ from proofs.explore.answers import Entry, facts
 from proofs.explore.findings import Findings
 from proofs.explore.graph import Edge, Graph, Node
 from proofs.explore.meetings import Step
-from proofs.explore.search import MOVES, Search
+from proofs.explore.search import Search
 from proofs.explore.shapes import Shapes
 from proofs.explore.states import State
 from proofs.explore.symbols import Symbol
@@ -28,8 +28,7 @@ from proofs.explore.witnesses import witnesses
 
 _PATIENCE = 16
 """Once in so many moves the process that has waited longest moves, so that an endless run cannot hide its fault."""
-_STRIDE = 64
-"""Where there has long been only one way to go on, only one state in so many is remembered."""
+_SMALL = 20  # work, in which a state is described that is always remembered
 _SEEDS = 8  # processes from which a persistent set is sought
 
 
@@ -125,7 +124,7 @@ class Breadth(Search):
     def _follow(self, source: Node, way: Way, known: Entry | None) -> None:
         """Go one way from a node, to the next state that is remembered. `known` is what the node knows of answers."""
         system, machine, answers = self.system, self.system.machine, self.system.answers
-        began, parts = machine.steps, self.shapes.parts
+        began = machine.steps
         target, depth = None, source.depth
         for taken in count(1):
             noted = len(system.failed)
@@ -137,16 +136,15 @@ class Breadth(Search):
             ):
                 target = self.graph.end
                 break
-            if (ways is None and machine.ready) or depth > MOVES:
-                self._cut(f"{MOVES:,} moves" if depth > MOVES else f"{system.max_steps:,} steps")
+            if self._cuts_short(depth, choosing=ways is not None):
                 break
             steps = None if ways else self._next_steps()
             onward = [*islice(ways or self._ways_of(steps or []), 2)]
             if not onward:  # no answers could have led here
                 break
-            if len(onward) > 1 or taken > min(source.forced // 8, _STRIDE):
-                forced = source.forced + taken if len(onward) == 1 else 0
-                target = self._remember(Node(depth=depth, forced=forced, steps=steps), source, known)
+            if len(onward) > 1 or taken > source.stride:
+                answers.decisions += ways is not None and len(onward) > 1
+                target = self._remember(Node(depth=depth, steps=steps), source, known)
                 break
             [way] = onward
         questions = [entry.question for entry in _since(answers.last, known) if entry.question is not None]
@@ -157,7 +155,7 @@ class Breadth(Search):
         if source.timers:
             source.timers = {place: join for place, join in source.timers.items() if join.id in machine.timers}
         source.left_out |= self.found.take_gaps()
-        self.work += 2 + taken + (machine.steps - began) // 100 + (self.shapes.parts - parts) // 20
+        self.work += 2 + taken + (machine.steps - began) // 100
 
     def _ends(self, path: Entry | None, noted: int) -> bool:
         """After a fault the run can neither deadlock nor give a value, so only `everything` needs the rest."""
@@ -166,11 +164,17 @@ class Breadth(Search):
             return True
         return self._note_failures(path, noted) and not self.found.everything
 
-    def _remember(self, node: Node, source: Node, known: Entry | None) -> Node:
+    def _remember(self, node: Node, source: Node, known: Entry | None) -> Node | None:
         """The node of the state that the system is in: the given one, unless the state is known."""
         system, machine = self.system, self.system.machine
-        state = State(system, self.shapes, self.exact)
-        self.work += len(state.key) // 30 + len(state.facts) // 2
+        parts = self.shapes.parts
+        try:
+            state = State(system, self.shapes, self.exact)
+        except RecursionError:
+            system.answers.gaps.add("a run was cut short at a value that is nested too deeply")
+            return None
+        work = (self.shapes.parts - parts) // 20 + len(state.key) // 30 + len(state.facts) // 2
+        self.work, node.stride = self.work + work, max(work - _SMALL, 0)
         self.found.note_conflict()
         if (earlier := self.graph.nodes.setdefault(state.key, node)) is not node:
             return earlier

@@ -18,11 +18,9 @@ from cek.scheduler.processes import Process
 from proofs.explore.clocks import Clocked
 from proofs.explore.findings import Findings
 from proofs.explore.moves import Footprint, commute, footprint
-from proofs.explore.search import MOVES, Search
+from proofs.explore.search import Search
 from proofs.explore.system import Mover, Way
 
-DECISIONS, MOVERS = 1_000, 500
-"""The most that one run may have of answers that go several ways, and of processes that can move at once."""
 _CUT_SHORT = 3  # runs, after which the search gives up: it is probably in a loop with no end
 _PAUSE = 200  # of work, inside one run
 _PATIENCE = 64
@@ -96,6 +94,8 @@ class Depth(Search):
                 return
             if len(system.failed) > noted:
                 self._note_failures(system.answers.last, noted)
+            if self._cuts_short(len(self.moves), choosing=ways is not None):
+                return
             if not (self._move() if ways is None else self._decide(ways)):
                 return
             if self.work > pause:
@@ -103,28 +103,17 @@ class Depth(Search):
                 yield
 
     def _decide(self, ways: Iterator[Way]) -> bool:
-        answers = self.system.answers
         first, second = next(ways, None), next(ways, None)
         if first is None:
             return False
         if second:
-            answers.decisions += 1
-            if answers.decisions > DECISIONS:
-                self._cut(f"{DECISIONS:,} answers that go several ways")
-                return False
+            self.system.answers.decisions += 1
             self.stack.append(_Choice(self._save(), chain([second], ways), self.sleep))
         first()
         return True
 
     def _move(self) -> bool:
-        system = self.system
-        if system.machine.ready:
-            self._cut(f"{system.max_steps:,} steps")
-            return False
-        movers, sleep = system.movers(), self.sleep
-        if len(self.moves) >= MOVES or len(movers) > MOVERS:
-            self._cut(f"{MOVES:,} moves" if len(movers) <= MOVERS else f"{MOVERS} processes at once")
-            return False
+        movers, sleep = self.system.movers(), self.sleep
         awake = [mover for mover in movers if mover not in sleep] if sleep else movers
         if not awake:
             return False

@@ -19,8 +19,8 @@ class Node:
     path: Entry | None = None
     """The decisions by which it was first reached."""
     depth: int = 0
-    forced: int = 0
-    """For how many steps there has been only one way to go on."""
+    stride: int = 0
+    """So many steps after it are not remembered, if there is only one way to take them. Large states are dear."""
     steps: list[Step] | None = None
     """Those to take when it is expanded, or None where an answer or an arm is to be chosen."""
     put_off: list[Step] = field(factory=list)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from proofs.explore.answers import Entry
 from proofs.explore.findings import Findings
 
-MOVES = 20_000
-"""The most that one run may have."""
+MOVES, DECISIONS, MOVERS = 20_000, 1_000, 500
+"""The most that one run may have of moves, of answers that go several ways, and of processes that can move at once."""
 
 
 class Search(ABC):
@@ -33,9 +33,22 @@ class Search(ABC):
     def unfinished(self) -> bool:
         """Whether it knows of a way that it has yet to go."""
 
-    def _cut(self, reached: str) -> None:
+    def _cuts_short(self, moves: int, choosing: bool) -> bool:
+        """Whether the run in hand, which has settled, is past a limit. That is noted."""
+        system = self.system
+        if system.machine.ready and not choosing:
+            reached = f"{system.max_steps:,} steps"
+        elif moves >= MOVES:
+            reached = f"{MOVES:,} moves"
+        elif system.answers.decisions > DECISIONS:
+            reached = f"{DECISIONS:,} answers that go several ways"
+        elif len(system.parked) > MOVERS:
+            reached = f"{MOVERS} processes at once"
+        else:
+            return False
         self.cut_short += 1
-        self.system.answers.gaps.add(f"a run was cut short at {reached}")
+        system.answers.gaps.add(f"a run was cut short at {reached}")
+        return True
 
     def _note_failures(self, path: Entry | None, noted: int) -> bool:
         """Note the uncaught failures of branches after the first so many. True if one of them is a finding."""

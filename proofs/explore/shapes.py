@@ -27,18 +27,27 @@ from cek.values.kinds import Action, Agent, Cell, Channel, Closure, Composition,
 from cek.values.lists import List
 from proofs.explore.symbols import Symbol
 
-Name: TypeAlias = Cell | Channel | Symbol
+
+@attrs.frozen(eq=False)
+class Bundle:
+    """It stands as one name for a part that has many. Each link of a long chain would otherwise list them all."""
+
+    shape: "Shape"
+
+
+Name: TypeAlias = Cell | Channel | Symbol | Bundle
 Shape: TypeAlias = tuple[int, tuple[Name, ...]]
 
 _NAMES = (Cell, Channel, Symbol)
 _PLAIN = frozenset({int, str, bool, type(None), Span})
 _RECORDS = (Action, Agent, Composition, Failure, Primitive, Tool, Unfolding, Variant)
+_MANY = 64  # names
 _KEPT = 200_000  # shapes of objects, which are then forgotten so that the objects can be freed
 
 
 class Shapes:
     def __init__(self) -> None:
-        self.numbers: dict[object, int] = {"name": 0}
+        self.numbers: dict[object, int] = {"name": 0, "bundle": 1}
         self.known: dict[int, tuple[Shape, object]] = {}
         """By the `id` of an object. The object is kept too, so that its `id` is not used again."""
         self.live: dict[Rule, Sequence[int]] = {}
@@ -85,7 +94,8 @@ class Shapes:
             places = {name: place for place, name in enumerate(distinct)}
             numbers.append(tuple([places[name] for name in names]))
             names = list(distinct)
-        return self.numbers.setdefault(tuple(numbers), len(self.numbers)), tuple(names)
+        shape = self.numbers.setdefault(tuple(numbers), len(self.numbers)), tuple(names)
+        return shape if len(names) <= _MANY else (1, (Bundle(shape),))
 
     def of_state(self, state: State) -> Shape:
         """Of a process that waits for no branches."""

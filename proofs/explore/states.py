@@ -17,7 +17,7 @@ from cek.scheduler.processes import DONE, Join, Process, Server
 from cek.values.kinds import PENDING, Cell, Channel, Value
 from cek.values.trail import Part
 from proofs.explore.answers import Entry, entries
-from proofs.explore.shapes import Name, Shape, Shapes
+from proofs.explore.shapes import Bundle, Name, Shape, Shapes
 from proofs.explore.symbols import Symbol, ingredients
 from proofs.explore.system import Saved, System
 
@@ -122,7 +122,7 @@ class State:
                 for message in name.buffer:
                     self._add(name, shapes.of(message))
             else:
-                self._add(name, self._of_symbol(name))
+                self._add(name, name.shape if isinstance(name, Bundle) else self._of_symbol(name))
         self._unread.clear()
 
     def _user(self, access: Access | None) -> Hashable:
@@ -175,7 +175,7 @@ class State:
             last = entry._replace(before=last)
         saved = system.save()
         parts: list[Part] = [*self.processes, *self.joins, *self.passed]
-        parts += [name for name in self.names if not isinstance(name, Symbol)]
+        parts += [name for name in self.names if isinstance(name, Cell | Channel)]
         return Copy(
             saved._replace(machine=saved.machine._replace(mark=0), last=last),
             [(part, part.save()) for part in parts],

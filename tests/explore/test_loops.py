@@ -37,6 +37,9 @@ STATUS = {"deadlock": "deadlock", "failure": "failed", "livelock": "stopped"}
         ("let n = score 1 in if n > 3 then (until vote; assert (n > 2)) else ()", "confluent", "safe"),
         ("let n = score 1 in until (\\_. n > 3 or vote 1); until vote; assert (n > 3)", "failure", "failure"),
         ("forever (\\_. update x (\\n. (n + 1) % 50); assert (read x < 49))", "failure", "failure"),
+        ("let cells = map ref (range 0 99) in forever (\\_. write (at 98 cells) 1)", "livelock", "safe"),
+        ("let cs = map ref (range 0 99) in racy (write (at 9 cs) 0 | write x 1; assert (read (at 9 cs) == 0))",
+         "failure", "failure"),
         # Livelock
         ("if vote 1 then forever id else ()", "livelock", "safe"),
         ("let n = score 1 in until (\\_. n > 3)", "livelock", "safe"),
@@ -72,6 +75,11 @@ def test_verdicts_and_that_each_story_replays(body, verdict, safety):
         assert found.verdict == wanted
         if wanted in STATUS:
             assert lampi.follow(source, found.story).status == STATUS[wanted]
+
+
+def test_a_long_cycle_is_seen_to_close():
+    found = lampi.verify(f"{PRELUDE}let main = forever (\\_. update x (\\n. (n + 1) % 997))")
+    assert (found.verdict, found.states) == ("livelock", 997)
 
 
 @pytest.mark.parametrize("size", [3, 8])
