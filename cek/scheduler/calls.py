@@ -205,9 +205,11 @@ def _settle(scheduler: Scheduler, made: Call, value: Value, failure: Failure | N
         if failure:
             scheduler.trail.keep(effect)
             effect.commit = partial(_fail, scheduler, made, failure)
+        # What was computed from the answer may meet a limit, and then nothing after that may be confirmed.
+        waiters = [] if failure else list(scheduler.derive(made.answer, value))
         scheduler.release(effect)
-        if not failure:
-            scheduler.learn(made.answer, value)
+        for waiter in waiters:
+            waiter()
     elif failure:
         _fail(scheduler, made, failure)
     else:

@@ -10,7 +10,7 @@ Between any two steps these hold:
 - Once there is an `outcome`, no request is out and nothing moves again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
@@ -156,6 +156,11 @@ class Scheduler(Processes):
 
     def learn(self, unknown: Unknown, value: Value) -> None:
         """Give an unknown its value, and go on with everything that waited for it."""
+        for waiter in self.derive(unknown, value):
+            waiter()
+
+    def derive(self, unknown: Unknown, value: Value) -> Iterator[Callable[[], object]]:
+        """Give an unknown its value, and compute those that follow from it. Yields all else that waited for them."""
         todo = [(unknown, value)]
         for unknown, value in todo:
             self.trail.keep(unknown)
@@ -163,7 +168,7 @@ class Scheduler(Processes):
             unknown.value, unknown.waiters = value, []
             for waiter in waiters:
                 if not isinstance(waiter, Derivation):
-                    waiter()
+                    yield waiter
                     continue
                 self.trail.ahead_of = waiter.ahead_of
                 try:

@@ -332,3 +332,14 @@ def test_a_fork_has_the_replies_that_were_on_their_way_when_a_handler_failed_the
     first = run(f"try (bad 1; map a [1, 2]) catch e -> {handler}", model=late, journal=True)
     assert run("map a [1, 2]", model=late, fork=first.run).ok
     assert asked == ["bad", "a", "a"]
+
+
+@pytest.mark.parametrize("after", ["write seen 1", "a 1; write seen 1", "pmap a [1, 2]; write seen 1"])
+@pytest.mark.parametrize(("before", "kept"), [("()", 0), ("write seen 2", 2), ("a 0; write seen 2", 2)])
+def test_nothing_after_a_computation_that_overflows_is_in_the_store(before, kept, after):
+    body = f"let x = n 1 in {before}; let big = x * 1e300 in {after}; big"
+    source = "agent n -> Number {} shared seen = 0" + HEAD + body
+    ends = [
+        lampi.run(source, model=lambda call: 1e300 if call.agent == "n" else "ok", overlap=on) for on in (True, False)
+    ]
+    assert [(end.status, end.store) for end in ends] == [("stopped", {"seen": kept})] * 2
