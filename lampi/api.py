@@ -49,7 +49,7 @@ async def aresume(run: str | None = "last", **options: Unpack[ResumeOptions]) ->
     """`resume`, on the caller's event loop."""
     from lampi.running.streams import let_stop
 
-    await let_stop()
+    await let_stop(run)
     return await runs.afinish(runs.reopen(run, options, rebuild))
 
 
@@ -64,7 +64,7 @@ def stream_resume(run: str | None = "last", **options: Unpack[ResumeOptions]) ->
     """`aresume`, as a `stream`."""
     from lampi.running.streams import Stream
 
-    return Stream(partial(runs.reopen, run, options, rebuild))
+    return Stream(partial(runs.reopen, run, options, rebuild), resumes=run)
 
 
 def replay(run: str | None = "last") -> Result:

@@ -124,6 +124,15 @@ class Driver:
                 await waker
         own_thread.loop_has_turned()
 
+    async def until_stopped(self) -> None:
+        """For one who waits for something else before the first step."""
+        import asyncio
+
+        while not self._stopping:
+            waker = self._tasks.waker(asyncio.get_running_loop())
+            if not self._stopping:  # a signal may have come just now
+                await waker
+
     def standstill(self, timer: str) -> float:
         """For how long, in all, the clock of an open `timeout` has stood still."""
         clock = self._runner.clocks.get(timer)

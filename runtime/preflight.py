@@ -4,17 +4,18 @@ It reads the agents and tools whose settings are written out. Computed ones meet
 An agent's MCP server appears here as the tool that lists what it has, and its `validator` as a tool too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from calculus.data import Data
+from calculus.diagnostics import error
 from calculus.program import Program
 from calculus.servers import ADDRESS, Server, server_problem
 from calculus.syntax import terms as t
 from calculus.syntax.scope import bound_names
 from calculus.syntax.walk import children, subterms
-from cek.engine.servers import lister
+from cek.engine.servers import lister, namesake_problem
 from cek.values.kinds import Agent, Tool
 from runtime.validators import validator_of
 
@@ -50,6 +51,19 @@ def tools_in(program: Program) -> Iterator[Tool]:
                 yield from (tool for tool in written if isinstance(tool, Tool))
 
 
+def refuse_namesakes(declared: Iterable[Agent | Tool], listed: Mapping[Tool, Sequence[str]]) -> None:
+    """Raises LampiError if a server gives an agent a second tool of some name. `listed` has what each lister found."""
+    offered = {(tool.server, tool.span): names for tool, names in listed.items()}
+    for agent in (found for found in declared if isinstance(found, Agent)):
+        taken = {tool.name for tool in agent.tools}
+        for server in agent.servers:
+            names = [server.prefix + name for name in offered.get((server, agent.span), ())]
+            if twice := [name for name in names if name in taken]:
+                message, hint = namesake_problem(agent, server, twice[0])
+                raise error("config", message, agent.span, hint)
+            taken.update(names)
+
+
 class _Computed(Exception):
     """A part of a setting is not known before the run."""
 
@@ -60,18 +74,31 @@ class _Constants(NamedTuple):
     bindings: Sequence[t.Binding]
     place: int
 
-    def servers(self, term: t.Term) -> Iterator[Server]:
+    def servers(self, term: t.Term | None) -> Iterator[Server]:
         """Those of a list that are known. Any other is left to the machine, which says what is wrong with it."""
-        with suppress(_Computed):
-            listed, constants = self._definition(term)
-            for item in listed.items if isinstance(listed, t.List) else ():
-                yield from constants.server(item)
+        for item, constants in self._items(term):
+            yield from constants.server(item)
+
+    def tools(self, term: t.Term | None) -> Iterator[Tool]:
+        """Those of a list whose names are known, with no other setting."""
+        for item, constants in self._items(term):
+            with suppress(_Computed):
+                tool, _ = constants._definition(item)
+                if isinstance(tool, t.Tool) and isinstance(name := _name(tool), str):
+                    yield Tool(name, tool.argument, tool.result, tool.span)
 
     def server(self, term: t.Term) -> Iterator[Server]:
         with suppress(_Computed):
             settings = self._data(term, depth=2)
             if isinstance(settings, dict) and not server_problem(settings):
                 yield Server.of(settings)
+
+    def _items(self, term: t.Term | None) -> "list[tuple[t.Term, _Constants]]":
+        with suppress(_Computed):
+            listed, constants = self._definition(term) if term else (None, self)
+            if isinstance(listed, t.List):
+                return [(item, constants) for item in listed.items]
+        return []
 
     def _data(self, term: t.Term, depth: int) -> Data:
         term, constants = self._definition(term)
@@ -107,13 +134,14 @@ def _written(term: t.Agent | t.Tool, constants: _Constants) -> Iterator[Agent | 
     settings: dict[str, Any] = {name: value for name, value in fields.items() if name in _SETTINGS}
     is_known = all(isinstance(value, _SETTINGS[name]) for name, value in settings.items())
     if isinstance(term, t.Agent):
+        servers = tuple(constants.servers(dict(term.fields).get("servers")))
         if is_known:
-            agent = Agent(term.name, term.answer, term.span, **settings)
+            tools = tuple(constants.tools(dict(term.fields).get("tools"))) if servers else ()
+            agent = Agent(term.name, term.answer, term.span, tools=tools, servers=servers, **settings)
             yield from (agent, validator_of(agent)) if agent.validator else (agent,)
-        if "servers" in fields:
-            yield from (lister(server, term.span) for server in constants.servers(dict(term.fields)["servers"]))
+        yield from (lister(server, term.span) for server in servers)
         return
-    name = fields.get("name", term.name)
+    name = _name(term)
     if address := tuple((label, value) for label, value in term.fields if label in ADDRESS):
         settings["server"] = next(constants.server(t.Record(address, span=term.span)), None)
         is_known = settings["server"] is not None and isinstance(name, str)
@@ -129,6 +157,10 @@ def _written(term: t.Agent | t.Tool, constants: _Constants) -> Iterator[Agent | 
         approval=fields.get("approval", False) is not False,
         **settings,
     )
+
+
+def _name(tool: t.Tool) -> Data:
+    return next((_constant(value) for label, value in tool.fields if label == "name"), tool.name)
 
 
 def _constant(term: t.Term) -> Data:

@@ -68,7 +68,7 @@ class Run:
         self.held = ExitStack()
         """What is let go of when the run ends."""
         self._journal: Journal | None = None
-        self._unchecked: list[Tool] = []  # those whose MCP servers are to be started before the first step
+        self._unchecked: list[Agent | Tool] = []  # those whose MCP servers are to be started before the first step
         self._old_failures: set[str] = set()  # from before this resume, and not tried again by it
         self._closed_drivers: list[Driver] = []
         self._interrupted = False
@@ -181,7 +181,8 @@ class Run:
     async def _afinish(self, pace: Pace | None) -> Ending:
         self.world.caller.may_block = False
         try:
-            await self._check_servers()
+            if self._unchecked:
+                await self._check_servers()
             with _fewer_collections(), suppress(Unsaved):
                 await self.driver.drive(pace)
                 while self._went_back():
@@ -245,14 +246,30 @@ class Run:
         self.machine = options.machine(self.program)
         self.driver = Driver(self.machine, self.policy, self.world)
 
-    def _served(self, declared: Iterable[Agent | Tool]) -> list[Tool]:
-        """The tools for which this run needs an MCP server."""
-        tools = (found for found in declared if isinstance(found, Tool))
-        return [tool for tool in tools if tool.server and not self.options.simulates(tool)]
+    def _served(self, declared: Iterable[Agent | Tool]) -> list[Agent | Tool]:
+        """The agents and tools for which this run needs an MCP server."""
+        return [
+            found
+            for found in declared
+            if (found.servers if isinstance(found, Agent) else found.server and not self.options.simulates(found))
+        ]
 
     async def _check_servers(self) -> None:
+        """A server may take minutes to start, and a run that is stopped does not wait for it."""
+        import asyncio
+
+        tools = [found for found in self._unchecked if isinstance(found, Tool)]
+        checking = asyncio.create_task(self.world.tools.check_all(tools))
+        stopped = asyncio.create_task(self.driver.until_stopped())
         try:
-            await self.world.tools.check_all(self._unchecked)
+            await asyncio.wait([checking, stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            checking.cancel()
+            stopped.cancel()
+            await asyncio.gather(checking, stopped, return_exceptions=True)
+        try:
+            if not checking.cancelled():
+                preflight.refuse_namesakes(self._unchecked, checking.result())
         except LampiError as problem:
             self.driver.refuse(problem)
 

@@ -12,7 +12,7 @@ from typing import TypedDict, cast
 
 from attrs import evolve
 
-from calculus.servers import Server, among, covers, server_problem
+from calculus.servers import Problem, Server, among, covers, server_problem
 from calculus.source import Span
 from calculus.syntax import signatures as s
 from cek.engine.operations import Apply
@@ -72,9 +72,14 @@ def _take_listing(enter: Callable[[Value], Action], argument: Value, listing: Va
     for listed in cast(list[Listed], to_data(listing)):
         tool = offered(server, listed, agent.span)
         if tools.setdefault(tool.name, tool) is not tool:
-            hint = f"give the server `{server.address}` a `prefix`, or leave the tool out with `only`"
-            raise Failure("config", f"`{agent.name}` has two tools named `{tool.name}`", hint=hint, fatal=True)
+            message, hint = namesake_problem(agent, server, tool.name)
+            raise Failure("config", message, hint=hint, fatal=True)
     return with_listings(enter, (evolve(agent, tools=tuple(tools.values()), servers=tuple(later)), *rest))
+
+
+def namesake_problem(agent: Agent, server: Server, name: str) -> Problem:
+    hint = f"give the server `{server.address}` a `prefix`, or leave the tool out with `only`"
+    return f"`{agent.name}` has two tools named `{name}`", hint
 
 
 def offered(server: Server, listed: Listed, span: Span) -> Tool:

@@ -6,28 +6,33 @@ given. So a reader who leaves at an event causes no further call, however long i
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
+from calculus.diagnostics import LampiError
 from lampi.running import runs
+from lampi.running.recordings import find
 from lampi.running.result import Result
 from runtime.journal.log import Event
 from runtime.runs import Run
 
-_left: set["asyncio.Task[Result]"] = set()
-"""The runs that are stopping because their readers left."""
+_left: dict["asyncio.Task[Result]", str | None] = {}
+"""The runs that are stopping because their readers left, with their ids."""
 
 
-async def let_stop() -> None:
-    """Wait for the runs that were left on this event loop, so that they can be resumed."""
+async def let_stop(run: str | None) -> None:
+    """If a run was left on this event loop, wait until it can be resumed. No other run holds this up."""
     loop = asyncio.get_running_loop()
-    if stopping := [task for task in _left if task.get_loop() is loop]:
-        await asyncio.wait(stopping)
+    stopping = {id: task for task, id in _left.copy().items() if task.get_loop() is loop}
+    with suppress(LampiError):  # it is for the resume to say what is wrong with the name
+        if stopping and (task := stopping.get(find(run))):
+            await asyncio.wait([task])
 
 
 class Stream(AsyncIterator[Event | Result]):
     """Each `Event` of a run, and last its `Result`. The run begins when the first is asked for."""
 
-    def __init__(self, begin: Callable[[], Run]) -> None:
-        self._begin = begin
+    def __init__(self, begin: Callable[[], Run], resumes: str | None = None) -> None:
+        self._begin, self._resumes = begin, resumes
         self._events: asyncio.Queue[Event | None] = asyncio.Queue()
         self._caught_up = asyncio.Event()
         self._running: tuple[Run, asyncio.Task[Result]] | None = None
@@ -43,7 +48,8 @@ class Stream(AsyncIterator[Event | Result]):
             raise StopAsyncIteration
         try:
             if self._running is None:
-                await let_stop()
+                if self._resumes:
+                    await let_stop(self._resumes)
                 self._running = self._start()
             if self._events.empty():
                 self._caught_up.set()
@@ -87,7 +93,7 @@ class Stream(AsyncIterator[Event | Result]):
             return
         run, task = self._running
         if not task.done() and not task.get_loop().is_closed():
-            _left.add(task)
-            task.add_done_callback(_left.discard)
+            _left[task] = run.id
+            task.add_done_callback(_left.pop)
             run.interrupt()
             task.get_loop().call_soon_threadsafe(self._caught_up.set)

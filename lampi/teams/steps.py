@@ -133,7 +133,7 @@ class Step(ABC):
     async def aresume(self, run: str | None = "last", **options: Unpack[ResumeOptions]) -> Result:
         from lampi.running.streams import let_stop
 
-        await let_stop()
+        await let_stop(run)
         return await runs.afinish(self._reopen(run, options))
 
     def stream(self, input: object = None, **options: Unpack[RunOptions]) -> "Stream":
@@ -145,7 +145,7 @@ class Step(ABC):
     def stream_resume(self, run: str | None = "last", **options: Unpack[ResumeOptions]) -> "Stream":
         from lampi.running.streams import Stream
 
-        return Stream(partial(self._reopen, run, options))
+        return Stream(partial(self._reopen, run, options), resumes=run)
 
     def verify(self, input: object = None, **options: Unpack[VerifyOptions]) -> "Verdict":
         from proofs.explore import verify

@@ -116,11 +116,10 @@ class Activities:
         for inquiry in inquiries:
             kind, subject, *claims = json.loads(inquiry)
             try:
-                if kind == "tool":
-                    await self._admit_tool(Target.from_data(subject), *claims)
+                names = await self._admit_tool(Target.from_data(subject), *claims) if kind == "tool" else []
                 plain = kind == "tool" and self._is_plain(Target.from_data(subject))
                 price = await self._admit_model(Endpoint(*subject), *claims) if kind == "model" else None
-                verdicts.append({"heartbeat": self.heartbeat, "tariff": price, "plain": plain})
+                verdicts.append({"heartbeat": self.heartbeat, "tariff": price, "plain": plain, "names": names})
             except LampiError as problem:
                 verdicts.append({**_refusal(problem)})
         return verdicts
@@ -241,13 +240,15 @@ class Activities:
             raise error("config", problem, hint=hint)
         return found.to_data() if found else None
 
-    async def _admit_tool(self, target: Target, *claims: bool) -> None:
-        """An MCP server is started, so that a wrong name is found before anything is spent."""
+    async def _admit_tool(self, target: Target, *claims: bool) -> list[str]:
+        """An MCP server is started, so that a wrong name is found before anything is spent. Gives a lister's names."""
         self._hold_to_declaration(target, *claims)
-        if target.server:
-            listing = await self.world.tools.check(self._own(target))
-            for tool in (offered(target.server, listed, NOWHERE) for listed in listing):
-                self._hold_to_declaration(Target.of(tool, ""), tool.readonly, tool.idempotent, tool.approval)
+        if not target.server:
+            return []
+        listing = await self.world.tools.check(self._own(target))
+        for tool in (offered(target.server, listed, NOWHERE) for listed in listing):
+            self._hold_to_declaration(Target.of(tool, ""), tool.readonly, tool.idempotent, tool.approval)
+        return [listed["name"] for listed in listing]
 
     def _is_plain(self, target: Target) -> bool:
         tools = self.world.tools

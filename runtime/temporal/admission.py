@@ -6,7 +6,7 @@ distinct model or tool, and the verdict becomes part of its history.
 
 import asyncio
 import json
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -14,6 +14,7 @@ from temporalio import workflow
 
 from calculus.diagnostics import error
 from cek.values.kinds import Agent, Tool
+from runtime import preflight
 from runtime.effects import Await, Effect
 from runtime.models.endpoints import Endpoint
 from runtime.models.prices import Tariff
@@ -25,7 +26,7 @@ from runtime.tools.target import Target
 
 Verdict = dict[str, Any]
 """A `Refusal`, or the worker's `heartbeat` in seconds and, for a model, its `tariff`, or for a tool, whether
-it is a `plain` function."""
+it is a `plain` function and the `names` that it lists."""
 _LONGEST_INQUIRY = 20_000  # characters
 
 
@@ -38,7 +39,7 @@ class Admission:
         self._verdicts: dict[str, asyncio.Future[Verdict]] = {}  # by inquiry
         self._inquiring = asyncio.Semaphore(16)
 
-    async def admit_all(self, declared: Iterable[Agent | Tool]) -> None:
+    async def admit_all(self, declared: Sequence[Agent | Tool]) -> None:
         """Before anything is spent, ask this worker about all the agents and tools that are written out."""
         needed = [subject for subject in declared if isinstance(subject, Tool) or not self._options.simulate]
         subjects = {self._inquiry(subject): subject for subject in needed}
@@ -49,6 +50,9 @@ class Admission:
             known = self._verdicts[inquiry] = asyncio.get_running_loop().create_future()
             known.set_result(verdict)
             self._accept(subject, verdict)
+        tools = (subject for subject in needed if isinstance(subject, Tool))
+        listed = {tool: self._verdicts[self._inquiry(tool)].result()["names"] for tool in tools}
+        preflight.refuse_namesakes(declared, listed)
 
     def admit(self, subject: Agent | Tool) -> Generator[Effect, Any, None]:
         """A part of a routine. Raises LampiError if the workers refuse."""

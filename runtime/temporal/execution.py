@@ -88,7 +88,7 @@ class Execution:
         standard = StandardPolicy(options, options.ledger(), self._log, history, workflow.info().workflow_id)
         standard.ledger.spent = history.cost.usd
         policy = self._policy = WorkflowPolicy(standard, self.state)
-        await policy.admission.admit_all(preflight.declared(program))
+        await policy.admission.admit_all(list(preflight.declared(program)))
         with self._stopwatch.running():
             machine = self._machine = options.machine_of(TimedMachine, program)
             machine.start(self._stopwatch)

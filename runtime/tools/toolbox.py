@@ -1,6 +1,6 @@
 """The tools of one run or one worker. Each is looked up once, and all the tools of one MCP server share it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
@@ -84,14 +84,20 @@ class Toolbox:
             start = partial(start, **{KEY: sha256(f"{origin.run} {origin.request}".encode()).hexdigest()[:32]})
         return self.caller.call(tool.callee, id, start, others, readonly)
 
-    async def check_all(self, tools: Iterable[Tool]) -> None:
-        """Start the servers of some tools, all at once. Raises LampiError for the first that has a fault."""
+    async def check_all(self, tools: Sequence[Tool]) -> dict[Tool, list[str]]:
+        """Start the servers of some tools, all at once, and give the names that each of those tools lists.
+
+        Raises LampiError for the first that has a fault.
+        """
         from asyncio import gather
 
         checks = [self.check(Target.of(tool, self.folder), tool.span) for tool in tools]
-        for found in await gather(*checks, return_exceptions=True):
+        names = {}
+        for tool, found in zip(tools, await gather(*checks, return_exceptions=True), strict=True):
             if isinstance(found, BaseException):
                 raise found
+            names[tool] = [listed["name"] for listed in found]
+        return names
 
     async def check(self, target: Target, span: Span = NOWHERE) -> list[Listed]:
         """As `Session.check`."""

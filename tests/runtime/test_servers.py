@@ -88,6 +88,12 @@ def test_an_old_server_with_many_tools_gets_arguments_unchanged():
         (f"agent b {{ servers: [{{{OLD}, max_bytes: 500}}] }}", "its `max_bytes` is 500"),
         (f'agent b {{ servers: [{{{OLD}, env: ["NOT_SET"]}}] }}', "NOT_SET, which is not set"),
         (f"agent b {{ servers: [{{{ABSENT}}}] }}", "not found"),
+        (f'agent b {{ servers: [{{{OLD}}}, {{{OLD}, only: ["pay"]}}] }}', "`b` has two tools named `pay`"),
+        (
+            'tool t : Text -> Text { run: trim, name: "my_pay" }\n'
+            f'agent b {{ tools: [t], servers: [{{{OLD}, prefix: "my_"}}] }}',
+            "`b` has two tools named `my_pay`",
+        ),
     ],
 )
 def test_a_mistake_is_found_before_any_model_is_paid(serve, cli, declared, complaint):
@@ -103,6 +109,35 @@ def test_an_async_run_and_its_resume_are_refused_as_early(serve):
     source = clerk(f'{OLD}, only: ["pai"]').replace('clerk "go"', 'clerk (Lam("a", "A.") "x")')
     assert asyncio.run(lampi.arun(source)).status == "rejected"
     assert lampi.resume().status == "rejected" and not provider.requests
+
+
+def test_namesakes_in_a_python_team_are_found_as_early(serve):
+    provider = serve()
+    payers = [lampi.Lam(name, servers=[{"mcp": OLD_COMMAND}] * count) for name, count in (("a", 1), ("b", 2))]
+    assert "`b` has two tools named `pay`" in (payers[0] >> payers[1]).run("x").error.message
+    assert not provider.requests
+
+
+def test_a_stream_can_be_left_while_a_server_does_not_start():
+    async def leave():
+        events = lampi.stream(clerk(f"mcp: {json.dumps([*OLD_COMMAND, 'mute'])}"), model=lambda call: "")
+        reader = asyncio.ensure_future(anext(events))
+        while not done():
+            await asyncio.sleep(0.01)
+        reader.cancel()
+        await events.aclose()
+        assert len(asyncio.all_tasks()) == 2  # this one, and the one that waits for it
+        return events.run
+
+    assert lampi.replay(asyncio.run(asyncio.wait_for(leave(), 60))).error.kind == "interrupted"
+
+
+def test_a_run_can_be_terminated_while_a_server_does_not_start(spawn, write):
+    child = spawn("run", write("p.lampi", clerk(f"mcp: {json.dumps([*OLD_COMMAND, 'mute'])}")), "--simulate")
+    while not done() and child.poll() is None:
+        time.sleep(0.01)
+    child.terminate()
+    assert child.wait(60) == 3
 
 
 def test_a_name_that_hides_a_constant_starts_no_server():
@@ -143,7 +178,8 @@ def test_a_python_tool_takes_no_env():
 
 def test_two_servers_with_the_same_tool_need_a_prefix():
     both = f'{OLD}, only: ["pay"]}}, {{{OLD}, only: ["pay"]'
-    assert "two tools named `pay`" in lampi.run(clerk(both), simulate=True).error.message
+    computed = f'let main = (\\s. agent a {{ servers: s }}) [{{{both}}}] "x"'
+    assert "two tools named `pay`" in lampi.run(computed, simulate=True).error.message
     answers = {"clerk": [uses("eu_pay", to="x"), "ok"]}
     assert lampi.run(clerk(both + ', prefix: "eu_"'), simulate=True, real_tools=True, answers=answers).value == "ok"
     assert done() == ["start", "start", "pay x"]

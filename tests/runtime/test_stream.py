@@ -93,6 +93,32 @@ def test_a_tool_that_has_begun_finishes_when_the_reader_is_cancelled(serve):
     assert asyncio.run(cancel_and_resume()) == ("sent", ["one"])
 
 
+def test_a_stream_that_was_left_in_a_slow_tool_holds_up_only_its_own_resume():
+    asks = 'tool user : Text -> Text { human: true }\nlet main = user "?"'
+
+    async def leave_and_serve_others():
+        begun, served = asyncio.Event(), asyncio.Event()
+
+        async def send(text):
+            begun.set()
+            await served.wait()
+            return "sent"
+
+        options = {"model": lambda call: "one", "tools": {"send": send}}
+        reader = asyncio.create_task(everything(left := lampi.stream(SENDS, "x", **options)))
+        await begun.wait()
+        reader.cancel()
+        await asyncio.wait([reader])
+        own = asyncio.create_task(everything(lampi.stream_resume(left.run[-8:], **options)))
+        other = (await everything(lampi.stream(asks)))[-1].run
+        assert (await lampi.aresume(other)).pending
+        assert (await everything(lampi.stream_resume(other, answer="yes")))[-1].value == "yes" and not own.done()
+        served.set()
+        return (await own)[-1].value
+
+    assert asyncio.run(asyncio.wait_for(leave_and_serve_others(), 60)) == "sent"
+
+
 @pytest.mark.parametrize("way", ["cancel", "close", "end of the loop"])
 def test_a_stream_that_is_left_in_the_middle_of_a_reply_leaves_nothing_running(serve, way):
     serve([Say("one", hold=threading.Event()), "one", "two"])

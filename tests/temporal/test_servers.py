@@ -50,6 +50,7 @@ def test_a_program_gets_no_more_of_a_server_than_the_worker_declares(desk, provi
         (f'{DESK}, only: ["pay"]', "only with `approval: true`"),
         (f'{DESK}, only: ["pay"], prefix: "variable"', "only with `approval: true`"),
         (f'{DESK}, only: ["report"], readonly: true', "calls `report` readonly"),
+        (f'{DESK}, only: ["report"]}}, {{{DESK}, only: ["report"]', "two tools named `report`"),
         (f"{DESK}, approval: true", "was not started with"),
         (DESK.replace('"DESK_TOKEN"', '"DESK_TOKEN", "ANTHROPIC_API_KEY"'), "was not started with"),
     ]:
