@@ -44,11 +44,13 @@ def repl(cli):
 def errands(folder):
     """A module of tools. Gives the lines that they have written."""
     (folder / "errands.py").write_text(
-        "import time\n"
+        "import os, time\n"
         "def post(text):\n"
         "    with open('posted', 'a') as file: print(text, file=file)\n"
         "    return text.upper()\n"
         "def linger(text):\n"
-        "    post(text); print('lingering', flush=True); time.sleep(60)\n"
+        "    post(text); print('lingering', flush=True)\n"
+        "    while not os.path.exists('release'): time.sleep(0.01)\n"
+        "    return post('finished')\n"
     )
     return lambda: (folder / "posted").read_text().split() if (folder / "posted").exists() else []

@@ -107,7 +107,7 @@ def test_ctrl_c_during_two_calls_starts_no_other_and_keeps_what_was_answered(ter
     assert sorted(seen.text for seen in server.requests) == ["first", "last", "p", "p", "q", "q"]
 
 
-def test_ctrl_c_ends_a_piped_session(errands):
+def test_ctrl_c_lets_a_tool_finish_and_ends_a_piped_session(errands, folder):
     tools = "".join(f'tool {name} : Text -> Text {{python: "errands:{name}"}}\n' for name in ("linger", "post"))
     command = [sys.executable, "-P", "-m", "lampi", "repl", "--real-tools"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
@@ -115,7 +115,8 @@ def test_ctrl_c_ends_a_piped_session(errands):
         child.stdin.close()
         assert "lingering\n" in child.stdout
         child.send_signal(signal.SIGINT)
-        assert child.wait(60) == 3 and errands() == ["once"]
+        (folder / "release").touch()
+        assert child.wait(60) == 3 and errands() == ["once", "finished"]
 
 
 def test_a_tool_that_was_cut_off_is_not_run_again_unasked(terminal, errands):
@@ -123,7 +124,11 @@ def test_a_tool_that_was_cut_off_is_not_run_again_unasked(terminal, errands):
     screen.type('tool linger : Text -> Text {python: "errands:linger"}\r')
     screen.child.send('linger "once"\r')
     screen.child.expect("lingering")
-    assert "interrupted" in screen.interrupt()
+    for _ in range(15):  # the first lets the tool finish, and two that come at once may count as one
+        screen.child.sendintr()
+        if screen.child.expect([pexpect.TIMEOUT, "interrupted"], timeout=2):
+            break
+    screen.reply()
     screen.type(":step\r")
     screen.child.send("continue\r")
     screen.child.expect("outcome unknown")

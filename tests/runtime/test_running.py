@@ -102,7 +102,7 @@ def test_python_callers_get_clear_errors():
     with pytest.raises(lampi.LampiError, match=r"lampi\.load"):
         lampi.run("team.yml")
     with pytest.raises(lampi.LampiError, match="the input"):
-        lampi.run(HELLO, {1, 2})
+        lampi.run(HELLO, object())
     assert "must give a text" in lampi.run(HELLO, "x", model=lambda _: None).error.message
 
 
