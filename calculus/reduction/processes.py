@@ -35,6 +35,10 @@ class Channel(NamedTuple):
     buffer: tuple[t.Term, ...] = ()
     closed: bool = False
 
+    @property
+    def has_room(self) -> bool:
+        return not self.closed and len(self.buffer) < self.capacity
+
 
 @frozen(cache_hash=True)
 class Configuration:
@@ -202,14 +206,14 @@ def _visible(
             if all(one.closed for one, *_ in sending) and all(one.closed and not one.buffer for one, _ in receiving):
                 yield then(UNIT if isinstance(redex, t.Replicate) else failure("closed"))
             for channel, send, rest in sending:
-                if not channel.closed and len(channel.buffer) < channel.capacity:
+                if channel.has_room:
                     yield then(rest, send.channel, channel._replace(buffer=(*channel.buffer, send.value)))
             for channel, receive in receiving:
                 if channel.buffer:
                     emptier = then(UNIT, receive.channel, channel._replace(buffer=channel.buffer[1:]))
                     yield evolve(emptier, term=_deliver(now.term, _path(context), receive, channel.buffer[0]))
                 elif channel.capacity == 0 and not channel.closed:
-                    yield from _meetings(now, receive, context, waiting)
+                    yield from _meetings(now, receive, context, waiting, _waits_by(now, redex, receive))
         case _:
             raise Stuck(redex)
 
@@ -228,14 +232,27 @@ def _receives(redex: t.Term) -> list[t.Receive | t.Replicate]:
 
 
 def _meetings(
-    now: Configuration, receive: t.Receive | t.Replicate, context: Context, waiting: list[tuple[t.Term, Context]]
+    now: Configuration,
+    receive: t.Receive | t.Replicate,
+    context: Context,
+    waiting: list[tuple[t.Term, Context]],
+    waits: bool,
 ) -> Iterator[Configuration]:
-    """A receive takes its message straight from any other process that offers one."""
+    """A receive takes its message straight from any other process that offers one, if either of the two waits."""
     for other, there in waiting:
         for send, rest in _sends(other):
-            if there is not context and send.channel == receive.channel:
+            if there is not context and send.channel == receive.channel and (waits or _waits_by(now, other, send)):
                 sent = _put(now.term, _path(there), rest)
                 yield evolve(now, term=_deliver(sent, _path(context), receive, send.value))
+
+
+def _waits_by(now: Configuration, redex: t.Term, guard: t.Send | t.Receive | t.Replicate) -> bool:
+    """A `select` waits only if it can use no buffer, and then by the first of its arms on each end of a channel."""
+    sends, receives = [send for send, _ in _sends(redex)], _receives(redex)
+    can_send = any(_channel(now, send.channel).has_room for send in sends)
+    can_receive = any(_channel(now, receive.channel).buffer for receive in receives)
+    alike = [one for one in [*sends, *receives] if type(one) is type(guard) and one.channel == guard.channel]
+    return not (can_send or can_receive) and alike[0] is guard
 
 
 def _deliver(term: t.Term, path: Path, receive: t.Receive | t.Replicate, message: t.Term) -> t.Term:

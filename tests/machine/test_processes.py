@@ -22,6 +22,8 @@ OUTCOMES = [
     ("nu a. snd (select a!(1) -> (), a!(2) -> () end | a?(x). x)", [1, 2]),
     ("nu a. nu(b, 1). fst (select b!(1) -> a?(x). 1, a?(x) -> 2 end | a!(0))", [1, 2]),
     ("nu a. nu(b, 1). fst (select b!(1) -> a!(0); 1, a!(0) -> 2 end | a?(x). x)", [1, 2]),
+    ("nu a. nu(b, 2). (select a!(1) -> 1, b!(0) -> 2 end | select a?(_) -> 1, b!(0) -> 2 end)", [(2, 2)]),
+    ("nu a. snd (select a!(1) -> (), a!(2) -> () end | select a?(x) -> x, a?(x) -> x * 10 end)", [1, 2, 10]),
     ("nu(a, 1). nu(b, 1). a!(0); select a!(1) -> 1, b!(2) -> 2 end", [2]),
     ("nu(a, 1). a!(7); nu b. (select a!(1) -> 1, b!(2) -> 2 end | a?(x). a?(y). x + y)", [(1, 8)]),
     ("nu a. nu b. (select a!(1) -> 1, b!(2) -> 2 end | close a; b?(x). x)", [(2, 2)]),
