@@ -1,7 +1,7 @@
 """What `check` found, for programs and for people."""
 
 from collections.abc import Iterator, Mapping
-from decimal import ROUND_CEILING, Decimal
+from decimal import ROUND_CEILING, ROUND_HALF_UP, Decimal
 from math import inf
 from typing import Any
 
@@ -34,6 +34,14 @@ class Bound:
     """Why something above is None."""
     assumptions: tuple[str, ...] = ()
     """What the bounds on input tokens and dollars rest on. Those on calls and output tokens rest on nothing."""
+    expected_usd: Decimal | None = None
+    """What a typical run costs. It is no bound."""
+    expected_assumptions: tuple[str, ...] = ()
+    """What that rests on, or why it is None."""
+
+    def expecting(self, usd: Decimal | None, assumptions: tuple[str, ...]) -> "Bound":
+        capped = usd if usd is None or self.usd is None else min(usd, self.usd)
+        return evolve(self, expected_usd=capped, expected_assumptions=assumptions)
 
     def figures(self) -> dict[str, Any]:
         usd = None if self.usd is None else float(self.usd)
@@ -76,6 +84,8 @@ class Report:
                 "agents": {name: bound.figures() for name, bound in cost.agents.items()},
                 "unbounded": [reason.to_json() for reason in cost.unbounded],
                 "assumptions": list(cost.assumptions),
+                "expected_usd": None if cost.expected_usd is None else float(cost.expected_usd),
+                "expected_assumptions": list(cost.expected_assumptions),
             },
             "error": None,
         }
@@ -101,6 +111,10 @@ class Report:
                 yield f"             and {len(cost.agents) - len(names):,} more agents, which --json lists"
         for index, assumption in enumerate(cost.assumptions):
             yield f"{'' if index else 'assuming':<11}{assumption}"
+        if cost.expected_assumptions:
+            typical = cost.expected_usd is not None and _dollars(cost.expected_usd, ROUND_HALF_UP)
+            yield f"expected   {f'about {typical} for a typical run, with' if typical else 'not estimated:'}"
+            yield from (f"{'':<13}{assumption}" for assumption in cost.expected_assumptions)
         for title, reasons in (
             ("not proved", (*self.reasons, *[one for one in self.deadlocks if one not in self.reasons])),
             ("no bound", cost.unbounded),
@@ -125,8 +139,12 @@ def _in_words(bound: Bound) -> str:
         parts.append(f"{bound.output_tokens:,} output tokens")
     if bound.usd is None:
         return ", ".join([*parts, "no bound on dollars"])
-    unit = Decimal("0.01" if bound.usd >= 1 or not bound.usd else "0.0001")
-    return ", ".join([*parts, f"${(bound.usd / unit).to_integral_value(ROUND_CEILING) * unit:,.{-unit.adjusted()}f}"])
+    return ", ".join([*parts, _dollars(bound.usd, ROUND_CEILING)])
+
+
+def _dollars(usd: Decimal, rounding: str) -> str:
+    unit = Decimal("0.01" if usd >= 1 or not usd else "0.0001")
+    return f"${(usd / unit).to_integral_value(rounding) * unit:,.{-unit.adjusted()}f}"
 
 
 def effects(analysis: Analysis) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from math import inf
-from typing import TypeAlias, assert_never
+from typing import NamedTuple, TypeAlias, assert_never
 
 from calculus.attachments import File
 from calculus.data import Data
@@ -34,9 +34,17 @@ _ROOM = 10_000  # parts
 _CHOSEN_DEPTH = 3  # of a type inside itself
 
 
-def sample(signature: s.Signature, choose: Choose | None = None) -> Data:
+class Filling(NamedTuple):
+    """For data of a given size."""
+
+    text: Callable[[], str]
+    items: int
+    """Of a list or a map, as far as its range allows."""
+
+
+def sample(signature: s.Signature, choose: Choose | None = None, filling: Filling | None = None) -> Data:
     """The first value of a type, or one that `choose` picks."""
-    return _Sampler(signature, choose).value(signature, (), small=False)
+    return _Sampler(signature, choose, filling).value(signature, (), small=False)
 
 
 def _examples(signature: s.Signature) -> list[Data]:
@@ -64,8 +72,8 @@ def fitted(text: str, signature: s.Signature) -> str:
 
 
 class _Sampler:
-    def __init__(self, whole: s.Signature, choose: Choose | None) -> None:
-        self.whole, self.choose = whole, choose
+    def __init__(self, whole: s.Signature, choose: Choose | None, filling: Filling | None) -> None:
+        self.whole, self.choose, self.filling = whole, choose, filling
         self.room = _ROOM
 
     @cached_property
@@ -74,6 +82,12 @@ class _Sampler:
 
     def pick(self, count: int, otherwise: int = 0) -> int:
         return self.choose(count) if self.choose else otherwise
+
+    def text(self) -> str:
+        return self.filling.text() if self.filling else ("", "a", "b")[self.pick(3)]
+
+    def length(self) -> int:
+        return self.filling.items if self.filling else self.pick(4, otherwise=2)
 
     def value(self, signature: s.Signature, around: tuple[s.Datatype, ...], small: bool) -> Data:
         """`around` lists the types that hold themselves, and that this value is a part of."""
@@ -85,9 +99,9 @@ class _Sampler:
             case s.Named("Bool"):
                 return self.pick(2) == 0
             case s.Named("Text"):
-                return ("", "a", "b")[self.pick(3)]
+                return self.text()
             case s.Named("File"):
-                return sample_file(("", "a", "b")[self.pick(3)])
+                return sample_file(self.text())
             case s.Named():
                 return self.pick(11)
             case s.TupleOf(items):
@@ -99,7 +113,7 @@ class _Sampler:
                 if is_number(item):
                     return self.number(low, high)
                 if item == s.TEXT:
-                    return fitted(("", "a", "b")[self.pick(3)], signature)
+                    return fitted(self.text(), signature)
                 return self.collection(item, (low, high), around, small)
             case s.Described(item):
                 for example in _examples(signature):
@@ -142,7 +156,7 @@ class _Sampler:
     ) -> Data:
         """A list or a map."""
         [item], (fewest, most) = inside(signature), lengths
-        wanted = 0 if small or self.smallest.of(item) == inf else self.pick(4, otherwise=2)
+        wanted = 0 if small or self.smallest.of(item) == inf else self.length()
         items = [self.value(item, around, small) for _ in range(int(min(max(wanted, fewest), most)))]
         return items if isinstance(signature, s.ListOf) else {f"key{n}": one for n, one in enumerate(items, start=1)}
 

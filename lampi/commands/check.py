@@ -42,7 +42,12 @@ def command(
 ) -> None:
     """Show the type, effects, races, deadlocks and cost of FILE, for INPUT or for any. Nothing is run."""
     with reporting(
-        as_json, type=None, effects=None, confluent=False, deadlock_free=False, cost={"calls": None, "usd": None}
+        as_json,
+        type=None,
+        effects=None,
+        confluent=False,
+        deadlock_free=False,
+        cost={"calls": None, "usd": None, "expected_usd": None},
     ):
         program = api.load(file)
         report = api.check(program, attached(program, input_of(text, input_json), attach), **options)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from decimal import Decimal
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -47,10 +48,14 @@ def check(
     price: Mapping[str, object] | None = None,
     assume_tokens: int = checker.ASSUMED_TOKENS,
 ) -> "Report":
+    from runtime.estimate import Estimate, estimate
+
     options = Options(input=as_data(input, "the input"), model=model, base_url=base_url, price=price)
     prices = cache(partial(rates, options))
     given = options.input_term(program)
-    return checker.check(program, input=given, prices=prices, assumed_tokens=assume_tokens, model=model)
+    report = checker.check(program, input=given, prices=prices, assumed_tokens=assume_tokens, model=model)
+    expected = Estimate(Decimal(0), ()) if report.cost.calls == 0 else estimate(program, options)
+    return evolve(report, cost=report.cost.expecting(*expected))
 
 
 def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) -> Run:

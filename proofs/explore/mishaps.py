@@ -181,8 +181,8 @@ class Mishaps(Interpreter):
 
     # Channels
 
-    def access(self, action: str, target: Value, span: Span = NOWHERE, followed: bool = False) -> list[Place]:
-        places = super().access(action, target, span, followed)
+    def access(self, action: str, target: Value, span: Span = NOWHERE) -> list[Place]:
+        places = super().access(action, target, span)
         expects_a_close, self._serves = self._serves, False
         for place in places if not expects_a_close else ():
             self._use(action, place, self._closed)

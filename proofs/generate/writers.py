@@ -1,5 +1,7 @@
 """Writers for `programs`, each aimed at what the general one seldom reaches."""
 
+from collections.abc import Sequence
+
 from attrs import frozen
 
 from proofs.generate.author import Author
@@ -50,6 +52,62 @@ def scramble(author: Author, size: int) -> str:
     opened = "".join(f"nu({name}, {room}). " for name, room in capacities.items())
     sent = "".join(f"{name}!({next(numbers)}); " for name, room in capacities.items() if filled and room != "0")
     return f"let main = {opened}{sent}{branches(size, True)}"
+
+
+def protocol(author: Author, size: int) -> str:
+    """A pipeline, a pool or a server with its clients. Most parts are right, and a few may leave a process waiting."""
+
+    def usually(right: Sequence[str], *doubtful: str) -> str:
+        return author.pick(doubtful) if author.pick(range(6)) == 5 else author.pick(right)
+
+    def step(text: str) -> str:
+        return usually(
+            [text, f"(vote 1; {text})"],
+            f"(if vote n then {text} else ())",
+            f"({text}; {text})",
+            f"(try (assert (vote n); {text}) catch _ -> ())",
+            f"(try (terse n; {text}) catch _ -> {text})",
+            f"(try timeout 1 (\\_. {text}) catch _ -> ())",
+            f"(try snd (assert (vote n) | {text}) catch _ -> ())",
+        )
+
+    def for_items(text: str) -> str:
+        items = author.pick(["[1, 2]", "[1]", "default [] (review 1).more", "filter vote [1, 2, 3]"])
+        return author.pick([
+            *[f"({each} (\\n. {text}) ({items}); ())" for each in ("map", "pmap", "pmap_limit 1")],
+            f"(fold (\\_ n. {text}) () ({items}))",
+            f"(Y_200 (\\again n. if n < 3 and vote n then ({text}; again (n + 1)) else n) 0; ())",
+        ])  # fmt: skip
+
+    def serving(channel: str, pattern: str, text: str) -> str:
+        one = f"serve {channel} (\\{pattern}. {text})"
+        pools = [f"({each} (\\_. {one}) [1, 2]; ())" for each in ("pmap", "pmap_limit 1")]
+        few = f"(try {channel}?({pattern}). {text} catch _ -> ())", f"(pmap (\\_. {one}) (filter vote [1, 2]); ())"
+        return usually([one, one, f"(!{channel}?({pattern}). {text})", *pools], *few, f"(try {one} catch _ -> ())")
+
+    def closing(channel: str, text: str) -> str:
+        return usually(
+            [f"({text}; close {channel})"],
+            text,
+            f"(close {channel}; {text})",
+            f"(try ({text}; close {channel}) catch _ -> ())",
+        )
+
+    def pipeline() -> list[str]:
+        stage = closing("d", serving("c", "n", step("d!(n)")))
+        return [closing("c", for_items(step("c!(n)"))), stage, serving("d", "n", "()")]
+
+    def calls() -> list[str]:
+        call = f"(nu(r, {author.pick('001')}). {step('c!((n, r))')}; {step('(r?(_). ())')})"
+        return [closing("c", for_items(step(call))), serving("c", "(n, r)", step("r!(n)"))]
+
+    def turns() -> list[str]:
+        client = closing("c", for_items(f"({step('c!(n)')}; {step('(d?(_). ())')})"))
+        return [client, serving("c", "n", step("d!(n)"))]
+
+    opened = "".join(f"nu({name}, {author.pick('0012')}). " for name in "cd")
+    whole = f"({opened}racy ({' | '.join(author.pick([pipeline, calls, turns])())}); ())"
+    return "let main = " + author.pick([whole, whole, f"try {whole} catch _ -> ()", for_items(whole)])
 
 
 def loops(author: Author, size: int) -> str:

@@ -65,6 +65,7 @@ _TRUE = (
     *(agreeing.specification, agreeing.engines, agreeing.overlap),
     *(checking.acceptance, checking.preservation, checking.type_safety, checking.effects),
     *(checking.cost_bound, checking.loop_bound, checking.cost_monotonicity, checking.certificate, checking.footprints),
+    checking.deadlock_freedom,
     *(equations.pair_confluence, equations.forked_store, equations.determinacy),
     *(equations.composition, equations.unfolding, equations.pair_symmetry, equations.scope_extrusion),
     *(exploring.order_reduction, exploring.exploration, exploring.verdicts, exploring.proofs_hold),

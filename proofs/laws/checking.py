@@ -22,8 +22,8 @@ from cek.requests import FREE, Ask
 from cek.values.decoding import Mismatch, decode
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
-from proofs.generate.writers import loops, scramble
-from proofs.laws.world import RATES, SEEDS, WORLDS, require_same, run, story
+from proofs.generate.writers import loops, protocol, scramble
+from proofs.laws.world import RATES, SEEDS, WORLDS, require_same, run, specified, story
 from proofs.runs import play, schedule
 from proofs.search import Refuted, require
 
@@ -163,6 +163,20 @@ def certificate(data: st.DataObject) -> None:
     endings[f"with overlap, on schedule {seeds[-1]} it"] = run(sample, world, seeds[-1], overlap=True).ending
     require_same(sample, world, endings)
     require(all(ending.result != "conflict" for ending in endings.values()), lambda: story(sample, world, endings))
+
+
+def deadlock_freedom(data: st.DataObject) -> None:
+    """A program that `check` calls free of deadlock reaches none, on the machine or by any reduction."""
+    small = Features(extras=False)
+    samples = programs(1, ["racy"], write=protocol), programs(3, ["racy"], small, scramble), programs(8, ANY, small)
+    sample, worlds = data.draw(st.one_of(samples)), data.draw(st.lists(WORLDS, min_size=4, max_size=4))
+    assume(_report(sample).deadlock_free)
+    for world, seed in zip(worlds, (0, 1, data.draw(SEEDS), data.draw(SEEDS)), strict=True):
+        ending = run(sample, world, seed).ending
+        require(ending.status != "deadlock", partial(story, sample, world, {f"on schedule {seed} it": ending}))
+    if "serve" not in sample.source:  # those have too many reductions
+        stuck = [ending for ending in specified(sample, worlds[0]) if ending.status == "deadlock"]
+        require(not stuck, lambda: story(sample, worlds[0], {"by some reduction it": stuck[0]}))
 
 
 def footprints(data: st.DataObject) -> None:

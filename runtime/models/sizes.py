@@ -18,6 +18,8 @@ from runtime.models.calls import Call, DeclaredTool
 
 _FRAMING, _MESSAGE_FRAMING, _USE_FRAMING = 192, 16, 96  # the last has room for a result that had to be made up
 _PREAMBLE = 1024  # a provider's own words about tools or a schema, and ours when the calls are used up
+BYTES_A_TOKEN = 4
+"""In ordinary English."""
 _STUB = 600  # what is kept of an old result
 _STEPS = 4
 _FILES_LEFT_OUT = "\n[Its files were left out to fit your context.]"
@@ -29,6 +31,11 @@ def size_of(call: Call) -> int:
         size += _PREAMBLE + _bytes(to_json([call.schema, call.schema]))  # a schema is also said in words
         size += sum(map(declared_size, call.tools))
     return size + _bytes(to_json(call.extra)) if call.extra else size
+
+
+def usual_tokens(call: Call) -> int:
+    """An estimate, and no bound."""
+    return size_of(call) // BYTES_A_TOKEN
 
 
 def declared_size(tool: DeclaredTool) -> int:

@@ -20,6 +20,13 @@ LONG = "".join(f"nu(c{n}, 5). " for n in range(31)) + "(feed c0 (plan q) | drain
 LONG += "".join(f" | stage c{n} c{n + 1}" for n in range(30)) + ")"
 
 FREE = [
+    "nu s. (!s?((n, r)). r!(a n) | call s 1 | call s 2)",
+    "nu s. ((!s?((n, r)). r!(a n)) | map (call s) (plan q))",
+    "nu s. nu t. (!s?((n, r)). r!(call t n) | !t?((n, r)). r!(a n) | call s 1)",
+    "nu c. nu d. (feed c (plan q) | (!c?(m). d!(a m)); close d | drain d)",
+    "nu c. !c?(m). a m",
+    "nu c. nu d. (select c!(1) -> 1, d?(n) -> n end | select c?(n) -> n, d!(2) -> 2 end)",
+    "nu c. (c!(one_of [1, 2]) | c?(n). n)",
     "pmap a (plan q)",
     "nu c. nu d. (feed c (plan q) | stage c d | drain d)",
     "nu(c, 1000). nu(d, 50). (feed c (plan q) | stage c d | drain d)",
@@ -50,6 +57,12 @@ FREE = [
     "nu c. let rec go m = if judge m then close c else (c!(m); go (a m)) in (go q | drain c)",
 ]
 STUCK = [
+    "nu s. nu r. (!s?(n). if judge n then r!(n) else () | s!(1); r?(n). n)",
+    "nu s. ((!s?(n). n | ()); s!(1) | ())",
+    "nu s. nu t. ((!s?(n). n) | (!t?(n). n); s!(1))",
+    "nu s. ((nu t. (!t?(n). n | t!(1))); s!(1) | (!s?(n). n | ()))",
+    "nu c. select c!(1) -> 1, c?(n) -> n end",
+    "nu c. nu d. ((one_of [c, d])!(1) | c?(n). n)",
     "nu c. c?(m). m",
     "nu c. nu d. (c?(m). d!(m) | d?(m). c!(m))",
     "nu c. (if judge q then c!(q) else () | c?(m). m)",

@@ -23,7 +23,7 @@ from calculus.check.flow.usage import ARGUMENT, Place
 from calculus.source import Span
 
 _WAYS = 1000  # in which the channels of one `select` may be chosen
-_REPEATED = (Form.LOOP, Form.REPEAT, Form.COPIES)
+_REPEATED = (Form.LOOP, Form.REPEAT, Form.COPIES, Form.SERVER)
 
 
 class _Resolved(NamedTuple):
@@ -47,7 +47,7 @@ class Channels:
         act, needs, _ = self._resolve(self._act)
         for binding in filter(None, needs):
             raise _not_told_apart(binding.place, binding.place.span)
-        self._search.prove(act)
+        self._search.prove(act, is_whole=True)
 
     def _resolve(self, act: Act) -> _Resolved:
         if not act.talks:
@@ -65,17 +65,16 @@ class Channels:
                 raise _not_told_apart(binding.place, binding.place.span)
         makes = frozenset(made)
         match act.form:
-            case Form.UNFOLLOWED:
-                raise Unproved("the checker does not follow this use of a channel", {act.info: ""})
             case Form.NU if act.info not in needs:
                 return _Resolved(parts[0], needs, makes)
             case Form.NU if len(needs) > 1 or parts[0].loops:
                 return _Resolved(parts[0], needs - {act.info}, makes | {act.info})
             case Form.NU:
-                self._search.prove(parts[0])
+                self._search.prove(parts[0], is_whole=False)
                 return _Resolved(MAY_FAIL)
-            case Form.WAIT | Form.CLOSE:
-                choices = [self._steps(guard, alone=len(act.info) == 1) for guard in act.info]
+            case Form.WAIT | Form.CLOSE | Form.SERVER:
+                alone = len(act.info) == 1 and act.form is not Form.SERVER
+                choices = [self._steps(guard, alone) for guard in act.info]
                 if prod(map(len, choices)) > _WAYS:
                     raise Unproved("this may be on too many channels to follow", {act.info[0].span: ""})
                 needs |= {self._owner(end) for guard in act.info for end in guard.ends}
@@ -119,7 +118,7 @@ def _all_of(whole: Act) -> list[Act]:
 
 
 def _guards(act: Act) -> tuple[Guard, ...]:
-    return act.info if act.form in (Form.WAIT, Form.CLOSE) else ()
+    return act.info if act.form in acts.TALKING else ()
 
 
 def _reply_channels(every: list[Act]) -> dict[Place, Place]:
@@ -186,7 +185,7 @@ def _is_call(nu: Act, uses: _Uses) -> bool:
     if uses.of(nu.parts[0])[nu.info] != 2 or len(using) != 2 or using[1] != using[0] + 1:
         return False
     match [_guards(steps[index]) for index in using]:
-        case [[Guard("send", carried=carried)], [Guard("recv", ends)]]:
+        case [[Guard("send", carried=carried)], [Guard("recv", ends)]] if steps[using[1]].form is Form.WAIT:
             return own in carried and ends == (own,) and steps[using[0]].parts[0] is acts.SKIP
     return False
 

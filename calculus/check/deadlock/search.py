@@ -8,6 +8,8 @@ states few, and each can only add ways to a standstill or leave them as they are
 - The steps on a channel with one sender and one receiver commute with all others, so they go first.
 - A run that holds a failure is no deadlock. So a failure that nothing catches ends the search of that way, and any
   other is raised whenever it pleases, which covers the moment that the machine picks.
+
+The machine ends the idle servers of a group only at a standstill. Here they may end as soon as their group is at rest.
 """
 
 from collections import Counter, defaultdict, deque
@@ -28,6 +30,7 @@ _CUTOFFS = 1, 4, 16, inf
 _FUEL, _FUEL_PER_ACT = 100_000, 100
 _SHOWN = 6  # of the processes that wait
 _MORE = inf
+_ON_CHANNELS = acts.TALKING - {Form.SERVER}
 _ASK_VERIFY = "`lampi verify` follows the data too, and shows a deadlock if there is one"
 
 
@@ -72,7 +75,8 @@ class _Group(NamedTuple):
     """A process that waits for its branches."""
 
     branches: frozenset[tuple["_Process", float]]
-    timed: bool
+    form: Form
+    """What started them."""
     rest: _Stack
 
 
@@ -90,8 +94,8 @@ class _Position(NamedTuple):
     process: _Process
     exposed: bool
     """Whether a `try` around its group would catch a failure, so that the run can go on without it."""
-    becomes: Callable[[_Process], list[_Process]]
-    """What `main` may be once this process is replaced."""
+    becomes: Callable[[Sequence[_Process]], list[_Process]]
+    """What `main` may be once this process is replaced. Only a listener becomes more than one."""
 
 
 class _Move(NamedTuple):
@@ -104,12 +108,12 @@ class Search:
     def __init__(self, size: int, whole: Span) -> None:
         self._tank, self._whole = Tank(_FUEL + _FUEL_PER_ACT * size), whole
 
-    def prove(self, act: Act) -> None:
-        """Raise `Unproved` unless the act can never come to a standstill."""
+    def prove(self, act: Act, is_whole: bool) -> None:
+        """Raise `Unproved` unless the act can never come to a standstill. It is the whole program, or a part."""
         problem = Unproved("the processes have too many states to go through", {self._whole: ""})
         for cutoff in _CUTOFFS:
             try:
-                waiting = _Space(cutoff, self._tank).standstill(_until_quiet(act))
+                waiting = _Space(cutoff, self._tank, is_whole).standstill(_until_quiet(act))
             except Exhausted:
                 break
             if not waiting:
@@ -136,8 +140,8 @@ def _may_wait(waiting: list[Step]) -> Unproved:
 class _Space:
     """The states of an act, at one cutoff."""
 
-    def __init__(self, cutoff: float, tank: Tank) -> None:
-        self._cutoff, self._spend = cutoff, tank.spend
+    def __init__(self, cutoff: float, tank: Tank, is_whole: bool) -> None:
+        self._cutoff, self._spend, self._is_whole = cutoff, tank.spend, is_whole
         self._stacks: dict[tuple[Act, _Stack], _Stack] = {}
         self._stops: dict[tuple[_Stack, bool], list[_Process]] = {}
 
@@ -163,19 +167,18 @@ class _Space:
     def _following(self, state: _State, positions: list[_Position]) -> Iterable[_State] | None:
         """The states that come next, or None at a standstill."""
         on: dict[Channel, list[tuple[_Position, int]]] = defaultdict(list)
-        moves = []
+        moves: list[_Move] = []
         for position in positions:
             process, exposed, becomes = position
             if isinstance(process, _Group):
-                if process.timed or (_FAILED in dict(process.branches)):
-                    moves.append(_Move(True, partial(self._go_on, state, position, FAIL, process.rest)))
+                moves += self._moves_of_group(state, position, process)
             elif steps := _steps(process):
                 for arm, step in enumerate(steps):
                     if exposed and step.channel.for_replies and step.action == "recv":
                         raise Unproved("a failure or a `timeout` may end this wait before the reply", {step.span: ""})
                     on[step.channel].append((position, arm))
             elif process is not _FAILED:
-                mains = [main for stop in self._run(process, exposed) for main in becomes(stop)]
+                mains = [main for stop in self._run(process, exposed) for main in becomes([stop])]
                 return [state._replace(main=main) for main in mains]
         for channel in sorted(on, key=lambda channel: -channel.order):
             own = list(self._moves(state, channel, on[channel]))
@@ -185,6 +188,25 @@ class _Space:
                 break
             moves += own
         return (one for move in moves for one in move.states()) if any(move.certain for move in moves) else None
+
+    def _moves_of_group(self, state: _State, position: _Position, group: _Group) -> Iterator[_Move]:
+        branches = dict(group.branches)
+        if group.form is Form.TIMED or _FAILED in branches:
+            yield _Move(True, partial(self._go_on, state, position, FAIL, group.rest))
+        idle = {branch: branch.rest for branch in branches if isinstance(branch, _Group) and _is_idle(branch, state)}
+        is_alone = group is state.main and _is_idle(group, state)
+        if (idle and group.form in (Form.TIMED, Form.COPIES)) or (is_alone and not self._is_whole):
+            server = next(iter(idle), group)
+            places = {step.span: "" for listener, _ in server.branches for step in _steps(listener)}
+            raise Unproved("the group of this server is not known, and so neither is when it ends", places)
+        if is_alone:
+            yield _Move(True, partial(self._go_on, state, position, SKIP, group.rest))
+        if idle and all(branch in idle or branch is _FAILED or _listens(branch) for branch in branches):
+            counts = {branch: count for branch, count in branches.items() if branch not in idle}
+            for server, rest in idle.items():
+                counts[rest] = counts.get(rest, 0) + branches[server]
+            mains = position.becomes([self._group(counts, group.form, group.rest)])
+            yield _Move(True, lambda: [state._replace(main=main) for main in mains])
 
     def _moves(self, state: _State, channel: Channel, arms: list[tuple[_Position, int]]) -> Iterator[_Move]:
         held, (least, most) = dict(state.held).get(channel, 0), channel.capacity
@@ -197,10 +219,10 @@ class _Space:
                 yield _Move(True, partial(going_on, state._replace(closed=state.closed | {channel}), act=SKIP))
             elif action == "recv" and held:
                 for left in self._one_less(held):
-                    yield _Move(True, partial(going_on, _holding(state, channel, left), act=top.parts[arm]))
+                    yield _Move(True, partial(self._receive, _holding(state, channel, left), position, arm))
             elif channel in state.closed:
                 if all(step.channel in state.closed for step in top.info):
-                    yield _Move(True, partial(going_on, state, act=top.parts[-1]))
+                    yield _Move(True, partial(going_on, state, act=SKIP if top.form is Form.LISTEN else top.parts[-1]))
             elif action == "send":
                 if held < most or held == _MORE:
                     fuller = _holding(state, channel, self._counted(held + 1))
@@ -215,15 +237,22 @@ class _Space:
         for position in self._positions(state.main):
             for arm, step in enumerate(_steps(position.process)):
                 if step.action == "recv" and step.channel is channel:
-                    assert isinstance(position.process, _Stack) and position.process.rest
-                    yield from self._go_on(state, position, position.process.top.parts[arm], position.process.rest)
+                    yield from self._receive(state, position, arm)
 
-    def _go_on(self, state: _State, position: _Position, act: Act, rest: _Stack) -> list[_State]:
+    def _receive(self, state: _State, position: _Position, arm: int) -> list[_State]:
+        process = position.process
+        assert isinstance(process, _Stack) and process.rest
+        return self._go_on(state, position, process.top.parts[arm], process.rest, [process] * _listens(process))
+
+    def _go_on(
+        self, state: _State, position: _Position, act: Act, rest: _Stack, beside: Sequence[_Process] = ()
+    ) -> list[_State]:
         """The `SKIP` keeps the process from its next step on a channel until this move is over."""
-        return [state._replace(main=main) for main in position.becomes(self._push(SKIP, self._push(act, rest)))]
+        mains = position.becomes([self._push(SKIP, self._push(act, rest)), *beside])
+        return [state._replace(main=main) for main in mains]
 
     def _positions(self, main: _Process) -> Iterator[_Position]:
-        todo = [_Position(main, False, lambda process: [process])]
+        todo = [_Position(main, False, list)]
         while todo:
             self._spend(1)
             yield (position := todo.pop())
@@ -232,18 +261,19 @@ class _Space:
                 for branch, _ in group.branches:
                     todo.append(_Position(branch, exposed, partial(self._replace, position, group, branch)))
 
-    def _replace(self, position: _Position, group: _Group, old: _Process, new: _Process) -> list[_Process]:
+    def _replace(self, position: _Position, group: _Group, old: _Process, new: Sequence[_Process]) -> list[_Process]:
         mains = []
         for left in self._one_less(dict(group.branches)[old]):
             counts = {**dict(group.branches), old: left}
-            counts[new] = counts.get(new, 0) + 1
-            mains += position.becomes(self._group(counts, group.timed, group.rest))
+            for process in new:
+                counts[process] = counts.get(process, 0) + 1
+            mains += position.becomes([self._group(counts, group.form, group.rest)])
         return mains
 
-    def _group(self, counts: Mapping[_Process, float], timed: bool, rest: _Stack) -> _Process:
+    def _group(self, counts: Mapping[_Process, float], form: Form, rest: _Stack) -> _Process:
         self._spend(len(counts) // 4)
         live = [(branch, self._counted(count)) for branch, count in counts.items() if count and branch is not _DONE]
-        return _Group(frozenset(live), timed, rest) if live else self._push(SKIP, rest)
+        return _Group(frozenset(live), form, rest) if live else self._push(SKIP, rest)
 
     def _counted(self, count: float) -> float:
         return count if count <= self._cutoff else _MORE
@@ -303,12 +333,14 @@ class _Space:
                 return [rest] * (fewest == 0) + [push(parts[0], push(later, rest))] * (most > 0)
             case Form.PAR | Form.TIMED:
                 starts = Counter(self._start(branch, exposed or rest.catches) for branch in parts)
-                return [self._group(starts, act.form is Form.TIMED, rest)]
+                return [self._group(starts, act.form, rest)]
+            case Form.SERVER:
+                return [self._group({push(acts.make(Form.LISTEN, parts, act.info), _DONE): 1}, act.form, rest)]
             case Form.COPIES:
                 fewest, most = (min(count, self._cutoff + 1) for count in act.info)
                 self._spend(most - fewest)
                 start = self._start(parts[0], exposed or rest.catches)
-                return [self._group({start: count}, False, rest) for count in range(int(fewest), int(most) + 1)]
+                return [self._group({start: count}, act.form, rest) for count in range(int(fewest), int(most) + 1)]
         raise AssertionError(act.form)
 
     def _start(self, branch: Act, exposed: bool) -> _Process:
@@ -319,7 +351,17 @@ class _Space:
 
 def _steps(process: _Process) -> tuple[Step, ...]:
     """Those on channels that a process is about to take."""
-    return process.top.info if isinstance(process, _Stack) and process.top.form in (Form.WAIT, Form.CLOSE) else ()
+    return process.top.info if isinstance(process, _Stack) and process.top.form in _ON_CHANNELS else ()
+
+
+def _listens(process: _Process) -> bool:
+    return isinstance(process, _Stack) and process.top.form is Form.LISTEN
+
+
+def _is_idle(group: _Group, state: _State) -> bool:
+    """Whether it is a server whose copies have ended, and whose channel is empty."""
+    (branch, _), *others = group.branches
+    return not others and _listens(branch) and _steps(branch)[0].channel not in dict(state.held)
 
 
 def _holding(state: _State, channel: Channel, count: float) -> _State:

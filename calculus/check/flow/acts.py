@@ -28,12 +28,13 @@ class Form(Enum):
     NU = auto()  # info: Binding; parts: its scope
     WAIT = auto()  # info: a guard for each arm; parts: the arms, and what happens if all channels are closed
     CLOSE = auto()  # info: one guard, in a tuple
-    UNFOLLOWED = auto()  # info: the span of a use of a channel that no other form describes
+    SERVER = auto()  # info: the same; parts: one copy. It is `!c?(p). P`
+    LISTEN = auto()  # the same. It is the branch of a running server that starts the copies
 
     __hash__ = object.__hash__
 
 
-_TALKING = frozenset({Form.WAIT, Form.CLOSE, Form.UNFOLLOWED})
+TALKING = frozenset({Form.WAIT, Form.CLOSE, Form.SERVER, Form.LISTEN})
 
 
 class Act:
@@ -41,7 +42,7 @@ class Act:
 
     def __init__(self, form: Form, parts: tuple["Act", ...], info: Any) -> None:
         self.form, self.parts, self.info = form, parts, info
-        talks, loops = form in _TALKING, 1 << info if form is Form.AGAIN else 0
+        talks, loops = form in TALKING, 1 << info if form is Form.AGAIN else 0
         for part in parts:
             talks, loops = talks or part.talks, loops | part.loops
         self.talks: bool = talks
@@ -89,9 +90,9 @@ def attempt(body: Act, handler: Act) -> Act:
 
 def par(branches: Sequence[Act]) -> Act:
     busy = [branch for branch in branches if branch is not SKIP] or [SKIP]
-    if len(busy) == 1:
-        return busy[0]
-    return MAY_FAIL if all(branch.quiet for branch in busy) else make(Form.PAR, busy)
+    if len(branches) > 1 and not all(branch.quiet for branch in busy):
+        return make(Form.PAR, busy)  # a group even if just one is busy, since that decides when a server ends
+    return busy[0] if len(busy) == 1 else MAY_FAIL
 
 
 def timed(body: Act) -> Act:

@@ -81,7 +81,7 @@ def new(run: Run, channel: Value, capacity: Value, scope: Callable[[Value], Valu
 
 def _guard(run: Run, action: str, channel: Value, span: Span = NOWHERE) -> Guard:
     ends = {end.place: end for end in _ends_in(channel)}
-    places = run.access(action, channel, span, followed=True)
+    places = run.access(action, channel, span)
     return Guard(action, tuple(ends.get(place, End(place, None)) for place in places), run.here(span))
 
 
@@ -132,8 +132,6 @@ def select(run: Run, offers: Sequence[Offer], arm: Callable[[int, Value], tuple[
     guards, ways = [], []
     for index, (channel, span, sent) in enumerate(offers):
         guard, message = _receive(run, channel, span) if sent is None else _send(run, channel, sent, span)
-        if sent is not None:  # the search for deadlocks knows only arms that receive
-            run.usage.then(acts.make(Form.UNFOLLOWED, info=guard.span))
         guards.append(guard)
         ways.append(arm(index, message))
         if sent is None and any(summary.calls.limit == inf for summary in run.summaries):
@@ -156,11 +154,11 @@ def serve(run: Run, channel: Value, function: Value) -> Value:
 def replicate(run: Run, channel: Value, copy: Value, form: t.Replicate) -> Value:
     """`!c?(p). P` is `serve`, but the messages are handled side by side."""
     site, run.site = run.site, run.here(form.span)
-    places = run.access("recv", channel, form.channel.span)
-    message = run.load(places)
+    guard, message = _receive(run, channel, form.channel.span)
     _, usage = run.measure_many(lambda: run.call(copy, message, id(form)))
     copies(run, usage.footprint, [copy, message])
-    _charge_to_messages(run, places, usage)
+    _charge_to_messages(run, guard.places, usage)
+    run.usage.then(acts.make(Form.SERVER, [usage.take_act()], (guard,)))
     run.repeat(usage, inf, run.note("cost", "there is no bound on the copies that this starts"))
     run.site = site
     return UNIT

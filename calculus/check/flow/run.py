@@ -226,10 +226,8 @@ class Run(ABC):
         self.found.touches.add(touch := Touch(action, place))
         self.usage.touch(touch, Access(self.here(span), sure and not place.many, by, frozenset(through or ())))
 
-    def access(self, action: str, target: Value, span: Span = NOWHERE, followed: bool = False) -> list[Place]:
-        """Touch a cell or a channel, and give all those that it may be. If `followed`, the caller makes the act."""
-        if action not in ("read", "write") and not followed:
-            self.usage.then(acts.make(acts.Form.UNFOLLOWED, info=self.here(span)))
+    def access(self, action: str, target: Value, span: Span = NOWHERE) -> list[Place]:
+        """Touch a cell or a channel, and give all those that it may be."""
         targets = [one for one in alternatives(target) if _is_place(one)]
         places = [one.tag if one.kind is Kind.PLACE else ARGUMENT for one in targets]
         for place, one in zip(places, targets, strict=True):

@@ -136,7 +136,7 @@ def _size(value: Value) -> Amount:
     if kind is Kind.PLACE or (kind in FUNCTIONS and kind not in (Kind.AGENT, Kind.TOOL, Kind.GUARDED)):
         return _FUNCTION_SIZE
     if kind is Kind.UNION:
-        return reduce(most, [part.size for part in value.parts], 0)
+        return reduce(most, [part.size for part in value.parts] or [0])
     size: Amount = 5 + 4 * len(value.parts)
     if kind is Kind.RECORD:
         size = plus(size, sum([tokens(name) + 4 for name in value.tag]))
