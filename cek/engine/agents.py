@@ -16,7 +16,7 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.scope import offer_problem
 from cek.engine import servers
-from cek.engine.operations import Apart, Apply, Ask, EnterKernel, Use, tuple_or_only
+from cek.engine.operations import Apart, Apply, Ask, EnterKernel, Note, Use, tuple_or_only
 from cek.engine.reach import may_change_world
 from cek.requests import Answer, Completion, Fault, Message, message
 from cek.values.data import fitted_data, show, to_data, to_json
@@ -164,6 +164,11 @@ def take_turn(agent: Agent, messages: Value, may_use_tools: Value, private: Valu
     return Ask(agent, messages, True, expect(may_use_tools, bool), expect(private, bool))
 
 
+def used_up(agent: Value) -> Note:
+    name = expect(agent, Agent).name
+    return Note(f"`{name}` used up its `max_tool_calls`, and was told to answer with what it had")
+
+
 def choose(agent: Value, options: Value, subject: Value) -> Action:
     agent, texts = known(agent), [bare(text(option)) for option in items(options)]
     if not texts:
@@ -184,8 +189,13 @@ def converse(agent: Value, messages: Value) -> Action:
 
 def converse_until(exits: Value, agent: Value, messages: Value) -> Action:
     agent = known(agent)
-    if type(agent) is not Agent or not items(exits):
-        return EnterKernel("converse_to_the_end", (agent, messages))
+    to_the_end = partial(EnterKernel, "converse_to_the_end")
+    if not items(exits):
+        return to_the_end((agent, messages))
+    if type(agent) is not Agent:
+        names = " or ".join(f"`{text(field(exit, 'name'))}`" for exit in items(exits))
+        note = partial(Note, f"a speaker that is not a bare agent could not call {names}, and kept the conversation")
+        return Apply(Composition(Primitive("id", note, 1), Primitive("converse", to_the_end, 1)), (agent, messages))
     tools = [*agent.tools, *[_exit_tool(exit, agent) for exit in items(exits)]]
     return _with_tools(evolve(agent, tools=_distinct(tools)), "talk_until", messages, False, exits)
 

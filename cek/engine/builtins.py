@@ -10,7 +10,6 @@ from cek.engine.operations import (
     Close,
     EnterKernel,
     Fork,
-    Note,
     Pick,
     Read,
     Swap,
@@ -19,7 +18,7 @@ from cek.engine.operations import (
     tuple_or_only,
 )
 from cek.values.failures import Failure, expect, items, number, whole
-from cek.values.kinds import Action, Agent, Cell, Channel, Primitive, Unknown, Value, so_far
+from cek.values.kinds import Action, Cell, Channel, Primitive, Unknown, Value, so_far
 from cek.values.lists import List
 from cek.values.primitives import PURE
 
@@ -66,7 +65,7 @@ _CONTROL: dict[str, tuple[int, Callable[..., Value | Action]]] = {
     "take'": (1, Take),
     "swap'": (3, Swap),
     "ask'": (4, agents.take_turn),
-    "used_up'": (1, lambda agent: Note(expect(agent, Agent).name)),
+    "used_up'": (1, agents.used_up),
     "use'": (2, agents.use),
     "apart'": (3, agents.delegate),
 }

@@ -252,10 +252,10 @@ class LeaveTry(Operation):
 
 @define(eq=False)
 class Note(Operation):
-    """Notes on the run that a bound was reached, and gives the value back."""
+    """Leaves a note on the run, and gives the value back."""
 
     reached: Span | str
-    """The place of a `Y`, or the name of an agent whose tool calls are used up."""
+    """The place of a `Y` that has reached its bound, or the words of any other note."""
     value: Value = None
 
 

@@ -1,4 +1,4 @@
-"""Notes on a run: that a loop ran out of turns, or an agent out of tool calls.
+"""Notes on a run, such as that a loop ran out of turns, or an agent out of tool calls.
 
 A note is no step, and no program can see it. It is kept only once all the work before it is confirmed, so a run has the
 same notes with overlap and without.
@@ -29,7 +29,7 @@ def _keep(scheduler: Scheduler, reached: Span | str, doubt: Doubt) -> None:
 def in_words(reached: Span | str) -> str:
     """A loop of the library is named and not placed, since a team built in Python has other places on a resume."""
     if isinstance(reached, str):
-        return f"`{reached}` used up its `max_tool_calls`, and was told to answer with what it had"
+        return reached
     in_the_library = reached.source.library and reached is not NOWHERE
     loop = f"`{name_at(reached)}`" if in_the_library else f"the loop at {reached}"
     return f"{loop} ran out of turns, and gave the value that it had by then"

@@ -164,6 +164,15 @@ def test_a_member_that_is_no_plain_agent_can_only_receive():
             wrong.check()
 
 
+@pytest.mark.parametrize("engine", ["cek", "recursive"])
+def test_in_lampi_such_a_member_leaves_a_note_unless_it_has_no_routes(engine):
+    source = SOURCE + 'let main = (swarm {swarming with routes: %s} [member "a" (a >> trim), member "b" b] "x").answer'
+    kept, meant = (lampi.run(source % to, model=Model(), tools=PAY, engine=engine) for to in ("[]", '[("a", [])]'))
+    (note,) = kept.notes
+    assert "could not call `transfer_to_b`" in note
+    assert (kept.value, meant.value, meant.notes) == ("a1", "a1", [])
+
+
 def test_a_wrong_route_is_refused_before_any_call(tmp_path):
     with pytest.raises(LampiError, match="no member is called `z`"):
         Swarm(lams("a b"), {"a": ["z"]})
