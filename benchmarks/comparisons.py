@@ -126,7 +126,7 @@ def _verify() -> Group:
     readers = row("readers", 13)
     told = _figure("spin", "verify", "cpu", 13, "readers", "-DLOCAL")
     rows = [readers, Row(readers.work, readers.ours, "SPIN, with local variables", told)]
-    rows += row("lastzero", 10), row("philosophers", 10), row("counter", 8)._replace(limit=None)
+    rows += row("lastzero", 10), row("philosophers", 10), row("counter", 8)
     return Group("Every schedule", rows, repeats=2)
 
 

@@ -1,15 +1,18 @@
 """`lampi verify`"""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from hashlib import blake2b
 from pathlib import Path
 from shlex import quote
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import click
 
+from calculus.data import Data
 from calculus.diagnostics import error
 from lampi.commands.common import (
     TEXT,
@@ -23,8 +26,7 @@ from lampi.commands.common import (
 )
 from lampi.files import open_file
 from lampi.terminal import say
-from lampi.verifying import verify
-from proofs.explore import MAX_SECONDS, MAX_STATES, MAX_STEPS
+from proofs.explore import MAX_SECONDS, MAX_STATES, MAX_STEPS, verify
 from proofs.explore.stories import Story
 from proofs.parameters import claim_as_main
 
@@ -56,11 +58,16 @@ def command(
     **options: Any,
 ) -> None:
     """Explore every schedule and every answer. With no INPUT, every input too."""
+    atexit.register(gc.freeze)  # or Python would search all the states for garbage on its way out
     with reporting(as_json, verdict=None, executions=0, states=0, moves=None, outcomes=[]):
         program = open_file(file).program
         subject = claim_as_main(program, options["claim"], options["untyped"]) if options["claim"] else program
         input = attached(subject, input_of(text, input_json), attach, options["untyped"])
-        found = verify(program, input, progress=_progress(), **options)
+        if input_json is not None:
+            from lampi.running.options import as_data  # it brings the runtime with it
+
+            input = as_data(input, "the input")
+        found = verify(program, input=cast(Data, input), progress=_progress(), **options)
         if sys.stderr.isatty():
             click.echo("\r\x1b[K", err=True, nl=False)
         if not as_json:

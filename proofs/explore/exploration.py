@@ -64,6 +64,8 @@ class Exploration:
     doubts: set[str] = field(factory=set)
     started: float = field(factory=monotonic)
     reported: float = -inf
+    asks_check: bool = True
+    """Not in the first turn, since a small search is quicker than the checker can be."""
 
     def run(self) -> Verdict:
         if self.method in ("depth", "plain"):
@@ -71,7 +73,9 @@ class Exploration:
             self._advance(alone)
             return self._judge(alone, [])
         breadth = self._breadth()
+        self.asks_check = False
         self._advance(breadth, _FIRST_TURN, lambda: len(breadth.queue) > _FEW)
+        self.asks_check = True
         if self._wants_a_proof(breadth) and self.proved.settles(self.safety):
             return self._by_proof()
         depth = self._depth() if self.method == "both" and not breadth.exhausted else None
@@ -92,9 +96,12 @@ class Exploration:
         return Findings(kind(self.term, self.unknown, self.max_steps), self.input, self.everything, not self.safety)
 
     def _breadth(self, exact: bool = False) -> Breadth:
-        search = Breadth(self._findings(System), self.method != "plain breadth", self.proved.is_confluent, exact)
+        search = Breadth(self._findings(System), self.method != "plain breadth", self._is_certified, exact)
         self.searches.append(search)
         return search
+
+    def _is_certified(self) -> bool:
+        return self.asks_check and self.proved.is_confluent()
 
     def _depth(self) -> Depth:
         search = Depth(self._findings(Clocked), self.method != "plain", self.proved.is_confluent)
@@ -152,7 +159,9 @@ class Exploration:
                 continue
             if found.fault("deadlock"):
                 self.stops.add("the search stopped when it found a deadlock")
-            elif found.faults["failed"] and self.proved.is_deadlock_free() and found.fault("failed"):
+            elif (
+                found.faults["failed"] and self.asks_check and self.proved.is_deadlock_free() and found.fault("failed")
+            ):
                 self.stops.add("the search stopped when it found a failure")
         return bool(self.stops)
 

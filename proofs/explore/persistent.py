@@ -17,7 +17,7 @@ from proofs.explore.states import Holder, State
 def smallest(state: State, able: dict[Process, None], seeds: Iterable[Process]) -> list[Process]:
     """The fewest of the processes that are able to move that are a persistent set, and include one of the seeds."""
     best, holders = list(able), state.holders()
-    for seed in seeds:
+    for seed in {tuple(subjects(seed)): seed for seed in seeds}.values():  # those with the same subjects give one set
         best = _around(seed, holders, able, fewer_than=len(best)) or best
         if len(best) == 1:
             break

@@ -145,8 +145,9 @@ def test_reduction_loses_no_outcome(seed):
 
 
 def test_the_certificate_saves_schedules_unless_all_are_asked_for():
-    body = "pmap_limit 2 text (range 0 6)"
-    assert verify(body).executions == 1 < verify(body, everything=True).executions
+    body = "let texts = pmap_limit 12 text (range 0 24) in assert (hash texts == hash texts)"
+    assert verify(body, max_executions=50).verdict == "confluent"
+    assert verify(body, max_executions=50, everything=True).verdict == "incomplete"
 
 
 @pytest.mark.parametrize("limit", [{"max_executions": 3}, {"seconds": 0}, {"max_steps": 20}, {"max_states": 3}])
