@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
 
 from attrs import evolve, frozen
+from hypothesis import strategies as st
 
 from calculus.check import admit
 from calculus.diagnostics import LampiError, error
@@ -24,6 +25,7 @@ from proofs.runs import MAX_STEPS, Run
 from proofs.search import Evidence, search
 
 EXAMPLES = 100
+_FAILURES = 5  # calls that fail in one example
 _FAULTS = ("assert", "conflict", "type")
 """The failures that no program means to end in."""
 _MAY_HAVE_EFFECTS = (
@@ -85,7 +87,14 @@ def _test(
     example = partial(
         Example, strategies=strategies, identity=effort.identity, max_steps=effort.max_steps, by_place=by_place
     )
-    return Finding(name, search(lambda data: prop(example(data)), effort.examples, effort.seed))
+
+    def attempt(data: st.DataObject) -> None:
+        """First no call fails, so that long runs are reached."""
+        prop(smooth := example(data))
+        if smooth.answers:
+            prop(example(data, spare_faults=_FAILURES))
+
+    return Finding(name, search(attempt, effort.examples, effort.seed))
 
 
 def _main(program: Program, arguments: Sequence[t.Term]) -> t.Term:

@@ -24,10 +24,8 @@ from proofs.search import Refuted
 PASSED_ON = Ending("failed", "call", "the failure of a call is passed on", "{}")
 _OUTAGE = "a drawn failure"
 _FRESH = 40  # answers of one type that are drawn for one example
-_FAILURES = 5  # calls that fail in one example
 _RETRIES = 20  # after which a request that has always failed in a run is answered
 _SHOWN, _TOLD = 200, 50  # characters of an answer, and lines of a counterexample
-_ONE_IN_THREE = st.sampled_from([False, False, True])
 
 
 @define
@@ -40,9 +38,10 @@ class Example:
     max_steps: int
     by_place: bool
     """Whether a request may fail at one place in a run and not at another. Two programs have no places in common."""
+    spare_faults: int = 0
+    """How many more calls may fail."""
     answers: dict[Hashable, Answer] = field(factory=dict)
     faults: dict[Hashable, Fault | None] = field(factory=dict)
-    spare_faults: int | None = None
     failed: Counter[Hashable] = field(factory=Counter)
     """How often each request has failed in this run."""
     told: list[str] = field(factory=list)
@@ -87,9 +86,6 @@ class Example:
         return self.answers[asked]
 
     def _fault(self, request: Ask | Use) -> Fault | None:
-        """In most examples no call fails, so that long runs are reached too."""
-        if self.spare_faults is None:
-            self.spare_faults = _FAILURES * self.data.draw(_ONE_IN_THREE)
         if not self.spare_faults or len(self.faults) >= _FRESH or not self.data.draw(st.booleans()):
             return None
         self.spare_faults -= 1

@@ -15,6 +15,7 @@ from proofs.laws.world import SEEDS
 from proofs.search import Refuted, require
 
 _EXECUTIONS, _STATES = 400, 2_000
+_WORLDS = 12  # for one probe
 _UNTIMED = programs(8, ANY, Features(choices=False))
 """A real `timeout` takes real time."""
 
@@ -49,9 +50,9 @@ def real_runs(data: st.DataObject) -> None:
 
 def real_answers(data: st.DataObject) -> None:
     """`verify` rules out nothing that a real call can come to."""
-    probe, seeds = data.draw(PROBES), data.draw(st.lists(SEEDS, min_size=4, max_size=4))
+    probe, first = data.draw(PROBES), data.draw(SEEDS)
     program = probe.program()
-    for word in sorted({Arbitrary(program, seed).run().value for seed in seeds}):
+    for word in sorted({Arbitrary(program, seed).run().value for seed in range(first, first + _WORLDS)}):
         main = f'assert (word != "{word}")'
         if verify(probe.program(main)).verdict == "confluent":
             raise Refuted(f"{probe.source(main)}# `verify` says `confluent`, but a real run fails")

@@ -175,13 +175,16 @@ def _sizes(constants: Constants, usual: int, most: int) -> st.SearchStrategy[int
 
 
 def _texts(constants: Constants) -> st.SearchStrategy[str]:
-    short = noise = st.text("abc \n", max_size=4) | st.text(max_size=12)
-    if constants.words:
-        word = st.sampled_from(constants.words)
-        short = noise | word | st.tuples(word | noise, st.sampled_from(["", " ", "\n"]), word | noise).map("".join)
-    long = st.builds(_filled, short, _sizes(constants, 2000, _MOST_CHARACTERS))
-    return _seldom(long | _numbers(constants, whole=False).map(str), short)
+    """Every part is drawn whether or not it is used, so that a text can shrink from any form to any other."""
+    noise = st.text("abc \n", max_size=4) | st.text(max_size=12) | _numbers(constants, whole=False).map(str)
+    word = st.sampled_from([""] * max(len(constants.words), 1) + [*constants.words])
+    piece = st.builds(lambda some, own: own or some, noise, word)
+    between = st.sampled_from([None, None, None, None, "", " ", "\n"])
+    size = _seldom(_sizes(constants, 2000, _MOST_CHARACTERS), st.just(0))
+    return st.builds(_text, piece, between, piece, size)
 
 
-def _filled(text: str, size: int) -> str:
-    return ((text or "a") * (size // max(len(text), 1) + 1))[:size]
+def _text(first: str, between: str | None, second: str, size: int) -> str:
+    """With a size, the text is repeated up to it."""
+    text = first if between is None else first + between + second
+    return ((text or "a") * (size // max(len(text), 1) + 1))[:size] if size else text
