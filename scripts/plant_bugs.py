@@ -137,6 +137,19 @@ PLANTS = [
           "shapes.of(name.value))", "shapes.of(None))"),
     Plant("a skipped answer: a `Bool` is always true", "verdicts", "proofs/explore/answers.py",
           "yield from (True, False)", "yield True"),
+
+    Plant("an answer that the runtime refuses: free text may be blank", "real-stories", "proofs/explore/answers.py",
+          "self._leaf(FREE_TEXT, (question,), label)", "self._leaf(s.TEXT, (question,), label)"),
+    Plant("a skipped answer: a model never calls a tool that it lacks", "real-answers", "proofs/calls.py",
+          '"invalid", "tools"]', '"invalid"]'),
+    Plant("a skipped answer: an exit never comes with another call", "real-answers", "proofs/explore/answers.py",
+          "if call.tool.run is not None and not call.tool.exits:", "if False:"),
+    Plant("a skipped answer: no program reads messages", "real-answers", "proofs/explore/answers.py",
+          "is_read = not ask.private and self.clues.reads_messages", "is_read = False"),
+    Plant("the runtime drifts: it takes a blank reply", "real-answers", "runtime/policy/replies.py",
+          "if call.schema is None and (not text or text.isspace()):", "if False:"),
+    Plant("the runtime drifts: it repairs once too often", "real-runs", "runtime/policy/models.py",
+          "len(repairs) >= ask.agent.retries", "len(repairs) > ask.agent.retries"),
 ]
 # fmt: on
 
