@@ -124,8 +124,8 @@ def _underline(span: Span) -> tuple[str, int, int]:
         before = before if len(before) <= _CONTEXT else "…" + before[-_CONTEXT:]
         after = after if len(after) <= _CONTEXT else after[:_CONTEXT] + "…"
     before, inside, after = (printable(part).replace("\t", "    ") for part in (before, inside, after))
-    return before + inside + after, _columns(before), max(1, _columns(inside))
+    return before + inside + after, columns(before), max(1, columns(inside))
 
 
-def _columns(text: str) -> int:
+def columns(text: str) -> int:
     return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)

@@ -44,11 +44,26 @@ def parse(source: Source | str) -> t.Term | list[t.Declaration]:
     return parsed
 
 
+def parse_part(place: Span) -> t.Term | list[t.Declaration]:
+    """`parse`, for a part of a source."""
+    parsed: t.Term | list[t.Declaration] = _parse(place.source, "file", place)
+    return parsed
+
+
 def parse_binding(place: Span) -> t.Binding:
     """The one definition that stands in a part of a source."""
     [binding] = _parse(place.source, "file", place)
     assert isinstance(binding, t.Binding)
     return binding
+
+
+def parse_tokens(source: Source) -> Tree[Token]:
+    """The grammar's own tree, with every token in it, of a source that `parse` accepts."""
+    reset = SOURCE.set(source)
+    try:
+        return _token_parser().parse(source.text, "file")
+    finally:
+        SOURCE.reset(reset)
 
 
 def parse_term(source: Source | str) -> t.Term:
@@ -68,14 +83,22 @@ def parse_stated_type(source: Source | str) -> Signature | list[t.TypeDeclaratio
 
 @cache
 def _parser() -> Lark:
+    return _lark("grammar", start=["file", "seq", "type", "stated_type"], transformer=Builder())
+
+
+@cache
+def _token_parser() -> Lark:
+    return _lark("tokens", start="file", keep_all_tokens=True, maybe_placeholders=False)
+
+
+def _lark(cache_name: str, **options: Any) -> Lark:
     # Lark's cache is a pickle, so it belongs in the user's own folder and not in a shared temporary one.
     try:
-        tables: str | bool = str(user_cache_path("lampi", ensure_exists=True) / "grammar")
+        tables: str | bool = str(user_cache_path("lampi", ensure_exists=True) / cache_name)
     except OSError:
         tables = False
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    starts, callbacks = ["file", "seq", "type", "stated_type"], {"RECORD_LBRACE": _record_or_settings}
-    return Lark(grammar, parser="lalr", start=starts, transformer=Builder(), lexer_callbacks=callbacks, cache=tables)
+    return Lark(grammar, parser="lalr", lexer_callbacks={"RECORD_LBRACE": _record_or_settings}, cache=tables, **options)
 
 
 def _record_or_settings(brace: Token) -> Token:
