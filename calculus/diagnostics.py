@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from typing import TypedDict
-from unicodedata import combining, east_asian_width
+from unicodedata import combining, east_asian_width, name
 
 from attrs import frozen
 
 from calculus.source import NOWHERE, Span
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+ODD_SPACE = r"[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
 _CONTEXT = 60  # characters of a long line shown on each side of a place
 
 
@@ -84,7 +85,14 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def quotes_hint(span: Span) -> str:
     """For a syntax error on a line that a word processor may have been at."""
-    return 'write texts between straight quotes: "…"' if re.search("[“”„‘’]", span.source.line(span.line)) else ""
+    line = span.source.line(span.line)
+    return 'write texts between straight quotes: "…"' if re.search("[“”„‘’]", line) else space_hint(span.text)
+
+
+def space_hint(text: str) -> str:
+    """For a syntax error in a text that may have been copied from a web page."""
+    found = re.search(ODD_SPACE, text)
+    return f"this has a {name(found[0]).lower()} (U+{ord(found[0]):04X}); type a plain space there" if found else ""
 
 
 def install_hint(extra: str) -> str:

@@ -17,6 +17,7 @@ from calculus.syntax.builder import Builder
 from calculus.syntax.scope import within_nesting
 from calculus.syntax.signatures import Signature
 from calculus.syntax.tokens import SOURCE, blamed, keyword_as_name, place, word
+from calculus.syntax.type_builder import UNION_HINT
 
 _NAME_LIKE = ("agent", "tool", "type", "shared", "claim", "import", "case", "select", "racy", "rec", "nu", "lambda")
 _CLOSERS = {
@@ -159,7 +160,8 @@ def _unexpected(source: Source, problem: UnexpectedToken) -> Exception:
         return _stray(source, place(token).start, expected)
     if keyword := _meant_as_name(stack, token):
         return keyword_as_name(keyword)
-    hint = _HINTS.get(token, "")
+    follows_a_type = "AT" in expected or any(isinstance(part, Signature) for part in stack[-1:])
+    hint = UNION_HINT if token == "|" and follows_a_type else _HINTS.get(token, "")
     if "IN" in expected and "$END" not in expected and not hint:
         inner = next(part for part in reversed(stack) if isinstance(part, t.Binding) or part == "let")
         hint = f"the `let` on line {place(inner).line} stands inside an expression, so it needs an `in`"

@@ -11,7 +11,7 @@ from typing import Any
 from lark import Token
 
 from calculus import limits
-from calculus.diagnostics import error
+from calculus.diagnostics import error, space_hint
 from calculus.source import Source, Span
 from calculus.syntax import terms as t
 
@@ -40,7 +40,7 @@ def word(token: Token, skip: int = 0) -> str:
     for index, char in enumerate(text):
         if not ("_" + char).isidentifier() and char != "'":
             start = place(token).start + skip + index
-            hint = 'write texts between straight quotes: "…"' if char in "“”‘’„«»「」" else ""
+            hint = 'write texts between straight quotes: "…"' if char in "“”‘’„«»「」" else space_hint(char)
             described = unicodedata.name(char, f"U+{ord(char):04X}").lower()
             raise error("syntax", f"unexpected `{char}` ({described})", Span(SOURCE.get(), start, start + 1), hint)
     return unicodedata.normalize("NFC", text)

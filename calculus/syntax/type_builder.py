@@ -10,6 +10,9 @@ from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.tokens import Parts, labelled, name, number_of, place, text_of
 
+UNION_HINT = """\
+`|` parts only texts or constructors. For one of two types, declare a variant: `type Id = Named Text | Numbered Int`.
+A value that may be missing is `Text?`, and `Text or Int` is JSON of either kind."""
 _HOLDERS: dict[str, type[s.ChanOf | s.CellOf]] = {"Chan": s.ChanOf, "Cell": s.CellOf}
 
 
@@ -144,4 +147,6 @@ def _alternative(written: s.Signature) -> t.Alternative:
         case s.Named(constructor, held) if t.may_be_constructor(constructor):
             return t.Alternative(constructor, held[0] if held else None, span=written.span)
     hint = "each one starts with a capital letter, as in `type Act = Respond Text | GiveUp`"
+    if not isinstance(written, s.Variable):
+        hint = UNION_HINT
     raise error("syntax", "expected a constructor", written.span, hint)

@@ -63,4 +63,5 @@ def _conflict(cell: Cell, earlier: Access, later: Access) -> Diagnostic:
     if not cell.name:
         labels.append(Label(cell.span, "the cell is made here"))
     hint = "run them in order with `;`, pass the value over a channel, or accept the race with `racy (…)`"
+    hint += "\nand change the cell with `update`, which loses no change"
     return Diagnostic("conflict", f"two branches race on {name}", tuple(labels), hint)

@@ -22,6 +22,7 @@ from lampi.teams.document import Node, read, repeated
 from lampi.teams.draft import Draft, moved
 from lampi.teams.memory import Remembering, Sharing, StoredMemory
 from lampi.teams.servers import YAML_SETTINGS, read_servers
+from lampi.teams.slips import explained
 from lampi.teams.steps import Compose, Step, Tool, label
 from lampi.teams.swarms import Swarm
 from runtime.models.endpoints import PROVIDERS
@@ -31,10 +32,14 @@ from runtime.options import ENGINES
 @limits.deep()
 def translate(source: Source, library: Library | None = None) -> tuple[list[t.Declaration], dict[str, object]]:
     """The declarations that a team stands for, and the options of its `runtime` block."""
-    root = read(source)
+    root = None
+    try:
+        root = read(source)
+        team = _step(root, _Context(), "assistant", also=("runtime", "defaults"))
+        options = _runtime(root.at("runtime")) if "runtime" in root.entries() else {}
+    except LampiError as problem:
+        raise LampiError(explained(problem.diagnostic, source, root)) from None
     draft = Draft(root.span, library or standard())
-    team = _step(root, _Context(), "assistant", also=("runtime", "defaults"))
-    options = _runtime(root.at("runtime")) if "runtime" in root.entries() else {}
     return draft.program(team.build(draft)), options
 
 

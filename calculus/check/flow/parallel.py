@@ -24,6 +24,7 @@ _CLASHES = {
 """Channels with one sender and one receiver at a time form a Kahn network, whose outcome no schedule can change."""
 _VERBS = {"read": "reads", "write": "writes", "send": "sends on", "recv": "receives from", "close": "closes"}
 _ORDER_THEM = "run them in order with `;`, or send the value over a channel."
+_ACCEPT_IT = "If any order will do, say so with `racy (…)`, and change the cell with `update`, which loses no change."
 
 
 class _Side(NamedTuple):
@@ -112,7 +113,7 @@ def _clash(run: Run, a: _Side, b: _Side) -> None:
         message = f"branches inside `racy` {'' if sure else 'may '}share {name}"
     elif place.shared or sure:
         found, message = run.found.conflicts, f"these branches {'' if sure else 'may '}race on {name}"
-        hint = f"{_ORDER_THEM}\nIf any order will do, say so with `racy (…)`. `lampi verify` shows the outcomes."
+        hint = f"{_ORDER_THEM}\n{_ACCEPT_IT}\n`lampi verify` shows the outcomes."
     else:
         message = f"two branches may share {name}"
         run.found.doubt = True
