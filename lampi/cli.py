@@ -11,7 +11,7 @@ import click
 
 COMMANDS = (
     "run", "check", "verify", "test", "laws", "normalize", "repl", "trace", "resume", "replay", "runs", "source",
-    "fmt", "worker",
+    "fmt", "lsp", "worker",
 )  # fmt: skip
 
 

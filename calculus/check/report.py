@@ -102,11 +102,11 @@ class Report:
         yield f"effects    {', '.join(self.effects) or 'none'}"
         yield "confluent  " + ("not proved" if self.reasons else "yes: the same answers give the same outcome")
         yield "deadlock   " + ("not ruled out" if self.deadlocks else "none, on any schedule and for any answers")
-        yield f"cost       {'no model calls' if cost.calls == 0 else _in_words(cost)}"
+        yield f"cost       {in_words(cost)}"
         if len(cost.agents) > 1:
             names = list(cost.agents)[:_AGENTS_SHOWN]
             for name in names:
-                yield f"             {name:<{max(map(len, names))}}  {_in_words(cost.agents[name])}"
+                yield f"             {name:<{max(map(len, names))}}  {in_words(cost.agents[name])}"
             if len(cost.agents) > len(names):
                 yield f"             and {len(cost.agents) - len(names):,} more agents, which --json lists"
         for index, assumption in enumerate(cost.assumptions):
@@ -131,9 +131,11 @@ def _with_places(reason: Diagnostic) -> dict[str, Any]:
     return {**reason.to_json(), "places": places}
 
 
-def _in_words(bound: Bound) -> str:
+def in_words(bound: Bound) -> str:
     if bound.calls is None:
         return "no bound on model calls"
+    if bound.calls == 0:
+        return "no model calls"
     parts = [f"at most {bound.calls:,} call{'s' * (bound.calls != 1)}"]
     if bound.output_tokens is not None:
         parts.append(f"{bound.output_tokens:,} output tokens")

@@ -7,7 +7,7 @@ the same order are the same program, and `formatted` checks that before it gives
 """
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from attrs import define
@@ -97,16 +97,16 @@ class _Writer:
         in_mid_line = line.indent + _STEP if inherited is None else inherited
         margins = _Margins(line.indent, in_mid_line if line.words else line.indent)
         children = _children(part)
-        for previous, child in pairwise([None, *children]):
+        for index, child in enumerate(children):
             is_last = child is children[-1]
-            if previous is not None:
+            if index:
                 gap = self.gap_before(child)
                 if "\n" in gap:
                     indent = _indent(part.data, child, is_last, margins)
                     self.new_line(gap, indent, indent + _STEP if _closes(child) else indent)
                     if _kind(child) in _ALIGNED:
                         margins = _Margins(indent, indent)
-                elif _is_spaced(part.data, previous, child):
+                elif _is_spaced(part.data, children[index - 1], child):
                     self.lines[-1].words.append(" ")
             self.write(child, margins.own if is_last and _continues(part.data, child) else None)
 

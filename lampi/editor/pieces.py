@@ -1,0 +1,87 @@
+"""Parses a file that may be half written, one declaration at a time."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from attrs import frozen
+
+from calculus.diagnostics import Diagnostic, LampiError, error
+from calculus.source import NOWHERE, Source, Span
+from calculus.syntax import terms as t
+from calculus.syntax.parser import parse_part
+from calculus.syntax.walk import binders
+
+WORD = r"(?![λν])[^\W\d][\w']*"
+TEXT_OR_COMMENT = r'"""(?:[^"\\]++|\\[\s\S]|"(?!""(?!")))*+"""|"(?:[^"\\\n]|\\.)*+"?|#[^\n]*+'
+_START = re.compile(rf"{TEXT_OR_COMMENT}|^(?P<keyword>let|agent|tool|shared|claim|type|import)\b", re.MULTILINE)
+_HEAD = re.compile(rf"(?:let\s+rec|let|agent|tool|shared)\s+({WORD})")
+
+HOLE = t.Lit(None, span=Span(Source("<hole>", ""), 0, 0))
+"""The value of a definition that has a fault. It has every type, so that its uses are not blamed as well."""
+
+
+@frozen
+class Pieces:
+    declarations: list[t.Declaration]
+    faults: list[Diagnostic]
+    hides_names: bool = False
+    """Whether something was left out whose names are not known. A later fault may then be only an echo."""
+
+    def without(self, broken: t.Declaration, fault: Diagnostic) -> "Pieces":
+        """With holes for what a declaration defines."""
+        index = next(index for index, one in enumerate(self.declarations) if one is broken)
+        names = binders(broken.pattern) if isinstance(broken, t.Binding) else []
+        declarations = [*self.declarations[:index], *map(_hole, names), *self.declarations[index + 1 :]]
+        faults = self.faults if self.hides_names else [*self.faults, fault]
+        return Pieces(declarations, faults, self.hides_names or not isinstance(broken, t.Binding | t.Claim))
+
+
+def pieces_of(source: Source) -> Pieces:
+    declarations: list[t.Declaration] = []
+    faults: list[Diagnostic] = []
+    hides_names = False
+    for place in places(source):
+        try:
+            declarations += _declarations_in(place)
+        except LampiError as problem:
+            if not faults and (whole := _read_on(place, declarations)):
+                return Pieces(whole, [])
+            faults.append(problem.diagnostic)
+            if head := _HEAD.match(source.text, place.start):
+                declarations.append(_hole(t.Name(head[1], span=Span(source, *head.span(1)))))
+            elif not place.text.startswith("claim"):
+                hides_names = True
+    return Pieces(declarations, faults, hides_names)
+
+
+def places(source: Source) -> Iterator[Span]:
+    """Where the declarations seem to be: each from a keyword at the margin, up to the next."""
+    starts = [found.start() for found in _START.finditer(source.text) if found["keyword"]]
+    if not starts or re.sub(r"#.*", "", source.text[: starts[0]]).strip():
+        starts.insert(0, 0)
+    for start, end in pairwise([*starts, len(source.text)]):
+        yield Span(source, start, end)
+
+
+def _declarations_in(place: Span) -> list[t.Declaration]:
+    parsed = parse_part(place)
+    if not isinstance(parsed, list):
+        raise error("syntax", "expected a declaration, but found an expression", parsed.span, "name it with `let`")
+    return parsed
+
+
+def _read_on(place: Span, before: list[t.Declaration]) -> list[t.Declaration] | None:
+    """The whole file, if it parses after all: an inner `let` may stand at the margin, and a file may be one term."""
+    source = place.source
+    try:
+        rest = parse_part(Span(source, place.start, len(source.text)))
+    except LampiError:
+        return None
+    if isinstance(rest, list):
+        return before + rest
+    return None if before else [t.Binding(t.Name("main", span=Span(source, 0, 0)), rest, span=rest.span)]
+
+
+def _hole(name: t.Name) -> t.Binding:
+    return t.Binding(name, HOLE, span=NOWHERE)
