@@ -46,8 +46,11 @@ class _TooLong(Exception):
 
 
 @limits.deep()
-def estimate(program: Program, options: Options) -> Estimate:
-    """Of a program that has been checked. It is the same each time, and it calls no model and no tool."""
+def estimate(program: Program, options: Options, is_confluent: bool) -> Estimate:
+    """Of a program that has been checked. It is the same each time, and it calls no model and no tool.
+
+    One run is enough for a confluent program whose answers leave no choice.
+    """
     world = _World(options)
     runs: list[tuple[Decimal, bool]] = []
     steps, is_made_up = 0, options.input is None and takes_input(program)
@@ -61,6 +64,8 @@ def estimate(program: Program, options: Options) -> Estimate:
                 raise _TooLong
             runs.append((machine.cost.usd, status == "ok"))
             steps += machine.steps
+            if not world.had_a_choice and is_confluent:
+                break
     except _TooLong:
         return Estimate(None, ("a run is too long to try out",))
     except (LampiError, ValueError) as problem:
@@ -84,7 +89,7 @@ class _World:
         self._options, self._random, self._serial = options, Random(0), count()
         self._tariffs: dict[Hashable, Tariff] = {}
         self._habit: list[float] = []
-        self.calls = 0
+        self.calls, self.had_a_choice = 0, False
 
     def start_run(self, number: int) -> None:
         """Models agree more often than dice do. In every other run, the first answers make the same choices."""
@@ -104,6 +109,7 @@ class _World:
                 simulate(request) if request.tool.lists else Answer(self._made_up(request.tool.result, ANSWER_TOKENS))
             )
         agent = request.agent
+        self.had_a_choice |= request.may_use_tools
         if request.may_use_tools and agent.tools and self._random.randrange(3) == 0:
             tool = self._random.choice(agent.tools)
             arguments = to_json(self._made_up(parameters(tool), _ARGUMENT_TOKENS))
@@ -123,7 +129,13 @@ class _World:
     def _made_up(self, signature: s.Signature, tokens: int) -> Data:
         """A value whose texts differ, and share the tokens among them. The first try only counts them."""
         seed, texts = self._habit.pop() if self._habit else self._random.random(), count()
-        sample(signature, Random(seed).randrange, Filling(lambda: str(next(texts)), _ITEMS))
+        random = Random(seed)
+
+        def choose(options: int) -> int:
+            self.had_a_choice = True
+            return random.randrange(options)
+
+        sample(signature, choose, Filling(lambda: str(next(texts)), _ITEMS))
         length = tokens * BYTES_A_TOKEN // max(next(texts), 1)
 
         def text() -> str:

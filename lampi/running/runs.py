@@ -54,7 +54,7 @@ def check(
     prices = cache(partial(rates, options))
     given = options.input_term(program)
     report = checker.check(program, input=given, prices=prices, assumed_tokens=assume_tokens, model=model)
-    expected = Estimate(Decimal(0), ()) if report.cost.calls == 0 else estimate(program, options)
+    expected = Estimate(Decimal(0), ()) if report.cost.calls == 0 else estimate(program, options, report.confluent)
     return evolve(report, cost=report.cost.expecting(*expected))
 
 
