@@ -12,7 +12,7 @@ from functools import partial
 from heapq import heappop, heappush
 from itertools import count, islice
 
-from cek.engine.operations import Await
+from cek.engine.operations import Await, Receive
 from cek.scheduler.processes import Process
 from proofs.explore import meetings, persistent
 from proofs.explore.answers import Entry, facts
@@ -197,13 +197,19 @@ class Breadth(Search):
         able = {process: None for process in self.system.parked if process in moving}
         seeds = [*islice(reversed(able), _SEEDS)] if depth % _PATIENCE else [next(iter(able))]
         chosen = persistent.smallest(state, able, seeds)
-        if len(chosen) > 1 and not any(join.racy for join in state.joins) and self.certified():
+        if len(chosen) > 1 and _may_be_certified(state) and self.certified():
             return {seeds[0]}
         return set(chosen)
 
 
 def _may_be_in_time(place: tuple[int, ...], node: Node) -> bool:
     return place not in node.timers or node.left_out
+
+
+def _may_be_certified(state: State) -> bool:
+    """Inside `racy`, or at a `select` with several arms, it is not worth the checker's time to ask."""
+    selects = any(isinstance(one.operation, Receive) and len(one.operation.channels) > 1 for one in state.processes)
+    return not (selects or any(join.racy for join in state.joins))
 
 
 def _since(last: Entry | None, known: Entry | None) -> list[Entry]:
