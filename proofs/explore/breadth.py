@@ -49,6 +49,11 @@ class Breadth(Search):
         self.had_answers = False
 
     @property
+    def executions(self) -> int:
+        """Runs that end alike are one, as are runs that come to the same state."""
+        return len(self.found.outcomes) + ("passed on" in self.found.endings)
+
+    @property
     def states(self) -> int:
         return len(self.graph.nodes)
 

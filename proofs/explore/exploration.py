@@ -1,8 +1,8 @@
 """Lets the searches take turns until one of them settles the matter, and judges what they found.
 
 Neither search is the better on every program, and either is enough alone. `Breadth` goes first for as long as the
-states are few, or differ only in answers. Then `Depth` has about a second, and from there on they share the work
-evenly. Once `Breadth` has met a loop, `Depth` could never finish, and stops.
+states are few. Then `Depth` has about a second, if there are schedules for it to reduce, and from there on they share
+the work evenly. Once `Breadth` has met a loop, `Depth` could never finish, and stops.
 
 `Breadth` forgets where answers came from, so it cannot always rule out a race, and it can come upon a fault that no
 answers lead to. A second round then follows, in which it forgets nothing about answers.
@@ -112,7 +112,6 @@ class Exploration:
 
     def _take_turns(self, breadth: Breadth, depth: Depth | None) -> Search:
         """Gives the search that got further."""
-        self._advance(breadth, enough=lambda: breadth.had_a_choice)
         while depth and not (breadth.exhausted or self._is_over() or breadth.graph.has_a_cycle()):
             going = self._advance(depth, enough=partial(_has_had_its_turn, depth, breadth))
             if depth.exhausted and not depth.cut_short:
@@ -140,12 +139,12 @@ class Exploration:
         if self.progress and monotonic() >= self.reported + _REPORTS:
             self.reported = monotonic()
             with limits.usual():
-                self.progress(sum(search.found.executions + search.states for search in self.searches))
+                self.progress(sum(search.executions + search.states for search in self.searches))
 
     def _limit_reached(self, search: Search) -> str | None:
         if monotonic() > self.started + self.seconds:
             return f"{self.seconds:g} s"
-        if self.max_executions and search.found.executions >= self.max_executions and search.unfinished():
+        if self.max_executions and search.executions >= self.max_executions and search.unfinished():
             return f"{self.max_executions:,} executions"
         if search.states >= self.max_states and search.unfinished():
             return f"{self.max_states:,} states"
@@ -222,8 +221,8 @@ class Exploration:
         clean: Word = "incomplete" if gaps else "safe" if self.safety else "confluent"
         notes = ["wherever a `try` could catch it, each call was also made to fail and each timeout to strike"]
         return Verdict(
-            word or ("conflict" if conflict else clean), found.executions, states, [*found.outcomes.values()], examples,
-            conflict, sorted(gaps), notes * any(one.injected for one in answers),
+            word or ("conflict" if conflict else clean), search.executions, states, [*found.outcomes.values()],
+            examples, conflict, sorted(gaps), notes * any(one.injected for one in answers),
         )  # fmt: skip
 
     def _fault(self, found: Findings, livelock: list[Example], gaps: set[str]) -> tuple[Word, list[Example]] | None:
@@ -252,4 +251,5 @@ class Exploration:
 
 
 def _has_had_its_turn(depth: Depth, breadth: Breadth) -> bool:
-    return depth.work > breadth.work + (_HEAD_START if len(depth.moves) < _LONG else 0)
+    is_promising = breadth.had_a_choice and len(depth.moves) < _LONG
+    return depth.work > breadth.work + _HEAD_START * is_promising

@@ -21,6 +21,10 @@ class Search(ABC):
         self.steps = self._steps()
 
     @property
+    def executions(self) -> int:
+        return self.found.executions
+
+    @property
     def states(self) -> int:
         """How many it remembers."""
         return 0

@@ -100,6 +100,12 @@ def test_a_race_is_not_ruled_out_among_answers_that_never_stop(monkeypatch):
     assert "only the first turns" in found.unexplored[0]
 
 
+def test_a_deep_fault_is_not_hidden_behind_many_answers():
+    chat = "\\again said. let more = said ++ [(vote 1, vote 2)] in if vote more then more else again more"
+    found = lampi.verify(f"{PRELUDE}let main = at_most 60 ({chat}) []", max_states=20_000)
+    assert (found.verdict, found.examples[0].result.error.kind) == ("failure", "bound")
+
+
 def test_a_story_has_no_move_that_the_fault_does_not_need():
     busy = "map (write y) (range 0 40)"
     found = lampi.verify(f"{PRELUDE}let main = racy (assert (read x == 0) | write x 1 | {busy})")

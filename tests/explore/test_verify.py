@@ -150,7 +150,7 @@ def test_the_certificate_saves_schedules_unless_all_are_asked_for():
     assert verify(body, max_executions=50, everything=True).verdict == "incomplete"
 
 
-@pytest.mark.parametrize("limit", [{"max_executions": 3}, {"seconds": 0}, {"max_steps": 20}, {"max_states": 3}])
+@pytest.mark.parametrize("limit", [{"max_executions": 1}, {"seconds": 0}, {"max_steps": 20}, {"max_states": 3}])
 def test_a_limit_never_gives_confluent(limit):
     found = lampi.verify(READERS.replace("N", "4"), **limit)
     assert (found.verdict, len(found.unexplored)) == ("incomplete", 1)
