@@ -6,11 +6,12 @@ a tool or starts a server.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from attrs import evolve
 
 from calculus import limits
+from calculus.check import check
 from calculus.check.inference import Inference
 from calculus.check.report import Report
 from calculus.check.types import Type
@@ -19,19 +20,35 @@ from calculus.files import read_source
 from calculus.program import Program, Reader, link
 from calculus.source import Source, Span
 from calculus.syntax import terms as t
-from lampi.editor.pieces import HOLE, Pieces, pieces_of
-from lampi.running.runs import check
+from calculus.syntax.walk import binders
+from lampi.editor.pieces import HOLE, Pieces, hole, pieces_of
+from runtime.options import Options
+from runtime.policy.routes import rates
 
 _ROUNDS = 20
-"""The most faults of scope and type that are looked for."""
+"""The most times that a file is linked. Each fault of scope takes one."""
 
 
 class _Recorder(Inference):
-    """Keeps the type of each term and name of one source, by its place."""
+    """Keeps the type of each term and name of one source, by its place, and goes on past a definition with no type."""
 
     def __init__(self, source: Source, terms: dict[Span, Type], types: dict[Span, Type]) -> None:
         super().__init__()
         self.source, self.terms, self.types = source, terms, types
+        self.faults: list[tuple[t.Binding, Diagnostic]] = []
+
+    def declare(self, binding: t.Binding) -> None:
+        mark, level = len(self.bound), self.level
+        try:
+            super().declare(binding)
+        except LampiError as problem:
+            if binding.span.source is not self.source:
+                raise
+            self.faults.append((binding, problem.diagnostic))
+            self.unbind(mark)
+            self.level, self.written = level, {}
+            for name in binders(binding.pattern):
+                self.define(hole(name))
 
     def infer(self, term: t.Term) -> Type:
         if term.span is HOLE.span:
@@ -71,7 +88,7 @@ class Document:
             try:
                 self.program = link(self.pieces.declarations, source, read)
                 self.linked |= {one.span: one for one in self.program.declarations}
-                _Recorder(source, self.terms, self.types).program(self.program, None)
+                self._type()
                 return
             except LampiError as problem:
                 fault = problem.diagnostic
@@ -79,6 +96,16 @@ class Document:
                 self.pieces = Pieces([], [*self.pieces.faults, fault])
             else:
                 self.pieces = self.pieces.without(broken, fault)
+
+    def _type(self) -> None:
+        recorder = _Recorder(self.source, self.terms, self.types)
+        recorder.program(self.program, None)
+        declarations = self.program.declarations
+        written = {one.span: one for one in self.pieces.declarations}
+        for broken, fault in recorder.faults:
+            self.pieces = self.pieces.without(written[broken.span], fault)
+            declarations = tuple(evolve(broken, value=HOLE) if one is broken else one for one in declarations)
+        self.program = evolve(self.program, declarations=declarations)
 
     @property
     def main(self) -> t.Binding | None:
@@ -96,7 +123,7 @@ class Document:
         if self.pieces.faults or not self.main:
             return None
         try:
-            return check(self.program, None)
+            return check(self.program, prices=partial(rates, Options()))
         except LampiError as problem:
             return self._placed(problem.diagnostic)
 

@@ -32,7 +32,7 @@ class Pieces:
         """With holes for what a declaration defines."""
         index = next(index for index, one in enumerate(self.declarations) if one is broken)
         names = binders(broken.pattern) if isinstance(broken, t.Binding) else []
-        declarations = [*self.declarations[:index], *map(_hole, names), *self.declarations[index + 1 :]]
+        declarations = [*self.declarations[:index], *map(hole, names), *self.declarations[index + 1 :]]
         faults = self.faults if self.hides_names else [*self.faults, fault]
         return Pieces(declarations, faults, self.hides_names or not isinstance(broken, t.Binding | t.Claim))
 
@@ -49,7 +49,7 @@ def pieces_of(source: Source) -> Pieces:
                 return Pieces(whole, [])
             faults.append(problem.diagnostic)
             if head := _HEAD.match(source.text, place.start):
-                declarations.append(_hole(t.Name(head[1], span=Span(source, *head.span(1)))))
+                declarations.append(hole(t.Name(head[1], span=Span(source, *head.span(1)))))
             elif not place.text.startswith("claim"):
                 hides_names = True
     return Pieces(declarations, faults, hides_names)
@@ -83,5 +83,5 @@ def _read_on(place: Span, before: list[t.Declaration]) -> list[t.Declaration] | 
     return None if before else [t.Binding(t.Name("main", span=Span(source, 0, 0)), rest, span=rest.span)]
 
 
-def _hole(name: t.Name) -> t.Binding:
+def hole(name: t.Name) -> t.Binding:
     return t.Binding(name, HOLE, span=NOWHERE)

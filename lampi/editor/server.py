@@ -27,8 +27,6 @@ from lampi.editor.names import definition, path_of
 
 _PAUSE = 0.03
 """Seconds to wait for the next key before a file is checked."""
-_PATIENCE = 0.5
-"""Seconds to wait for a verdict before mended errors are cleared. At once, a race's error would blink at each key."""
 
 
 class Server(LanguageServer):
@@ -36,6 +34,8 @@ class Server(LanguageServer):
         # Whole texts, because pygls applies a partial change by Python's idea of a line, which is not the protocol's.
         super().__init__("lampi", version("lampi"), lsp.TextDocumentSyncKind.Full)
         self.documents: dict[str, Document] = {}
+        self.faulty: set[str] = set()
+        """The files that are shown with errors of syntax, scope or type."""
         self.changes = 0
         self.checker = ThreadPoolExecutor(1)
 
@@ -74,14 +74,15 @@ class Server(LanguageServer):
             if change != self.changes:
                 return
             faults = self.document(uri).faults
-            if not faults:
-                pending = asyncio.create_task(self.verdict(uri))
-                await asyncio.wait([pending], timeout=_PATIENCE)
-                if not pending.done() and change == self.changes:
-                    self.publish(uri, [])
-                faults = [verdict] if isinstance(verdict := await pending, Diagnostic) else []
-            if change == self.changes:
+            if faults or uri in self.faulty:  # a race's error stays until the next verdict, or it would blink
                 self.publish(uri, faults)
+            if faults:
+                self.faulty.add(uri)
+                continue
+            self.faulty.discard(uri)
+            verdict = await self.verdict(uri)
+            if change == self.changes:
+                self.publish(uri, [verdict] if isinstance(verdict, Diagnostic) else [])
 
     def publish(self, uri: str, faults: list[Diagnostic]) -> None:
         self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, list(map(self.diagnostic, faults))))

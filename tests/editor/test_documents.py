@@ -34,6 +34,7 @@ def faults(text, name="a.lampi"):
 def test_each_declaration_has_its_own_fault_and_no_echo():
     text = 'let a = (1 +\nlet b = a ++ nope\nlet c = b + "x"\nlet d = """\nlet (\n"""\nlet main = a (c b) ++ d'
     assert faults(text) == [("syntax", 1), ("scope", 2), ("type", 3)]
+    assert faults("let rec f x = f + 1\n" * 30 + "let main = f 1 ++ f") == [("type", line) for line in range(1, 31)]
     assert faults("type T = A |\nlet f A = B\nlet g = [") == [("syntax", 1), ("syntax", 3)]
 
 
