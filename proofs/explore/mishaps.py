@@ -7,7 +7,8 @@ finding.
 A send fails if its channel may have been closed before. Work is followed in the order of the program, so that is known,
 except between branches, which is why a program that closes a channel must also be certified.
 
-A program ends unless a recursion had to be summarised, or some `serve`s can feed one another in a circle.
+A program ends unless some `serve`s can feed one another in a circle, or a recursion had to be summarised that does not
+always take a list apart (`shrinking`).
 """
 
 from collections import defaultdict
@@ -27,6 +28,7 @@ from calculus.syntax import terms as t
 from cek.values.fitting import narrows
 from proofs.explore import total
 from proofs.explore.handlers import raises_in
+from proofs.explore.shrinking import shrinking_calls
 
 _FAILS, _RUINS, _MISSES = "fails", "fails past any try", "fails if the channel is ever closed"
 _CAUGHT = frozenset({"at_most", "file_text", "number", "parse_json", "timeout", *total.SUCCEEDS}) - {"offer"}
@@ -43,7 +45,7 @@ _IN_RANGE = ("zip", "sort_by", "group_by")
 class Mishaps(Interpreter):
     def start_pass(self, study: Study) -> None:
         super().start_pass(study)
-        self._call = NOWHERE
+        self._call: t.Term = t.Lit(None, span=NOWHERE)
         """The application that is under way, in whatever source."""
         self._bodies: dict[core.Term, bool] = {}
         """For the body of each `try`, whether it may fail by itself."""
@@ -52,7 +54,10 @@ class Mishaps(Interpreter):
         self._closed: set[Place] = set()
         self._closed_in_a_loop: set[Place] = set()
         self._feeds: dict[Place, set[Place]] = defaultdict(set)
-        self._recurs = False
+        self._shrinking: dict[core.Definition, list[t.Term]] = {}
+        self._summarised: set[Span] = set()
+        self._unmeasured: set[Span] = set()
+        """The functions that were called from inside themselves, other than on the rest of their list."""
         self._serves = False
         """Whether the next use of a channel is that of a `serve`."""
 
@@ -71,7 +76,7 @@ class Mishaps(Interpreter):
             TopologicalSorter(self._feeds).prepare()
         except CycleError:
             return True
-        return self._recurs
+        return not self._summarised.isdisjoint(self._unmeasured)
 
     def _mark(self, action: str, about: Hashable = None) -> None:
         """`about` tells marks apart. A mark has a place of its own, which nothing takes for a private one."""
@@ -104,7 +109,7 @@ class Mishaps(Interpreter):
             self._mark(_RUINS)
         elif isinstance(term, core.Nu):
             self._require(total.is_whole(self.measure(lambda: evaluate(term.capacity, scope))[0], 0))
-        outer, self._call = self._call, term.source.span
+        outer, self._call = self._call, term.source
         value = evaluate(term, scope)
         self._call = outer
         return value
@@ -121,7 +126,7 @@ class Mishaps(Interpreter):
                 footprint.pop(Touch(_FAILS, self._marks[span]), None)
 
     def _builtin(self, name: str, arguments: tuple[Value, ...]) -> Value:
-        call, builtin = self._call, super()._builtin
+        call, builtin = self._call.span, super()._builtin
         if name == "serve" and len(arguments) == 2:
             self._serves = True
             result = self._watch(lambda: builtin(name, arguments), lambda used: self._serve(arguments[0], used))
@@ -214,9 +219,17 @@ class Mishaps(Interpreter):
         for one in alternatives(channel):
             self._feeds[one.tag].update(place for action, place in footprint if action == "send")
 
+    def define(self, definition: core.Definition, scope: Scope) -> Scope:
+        if definition.own_name and definition not in self._shrinking:
+            self._shrinking[definition] = shrinking_calls(definition.own_name, definition.value.source)
+        return super().define(definition, scope)
+
     def _recur(self, key: Hashable, frame: Value, body: Callable[[Value], Value], span: Span, unroll: bool) -> Value:
         recursion = self._recursions.get((key, self.level))
-        self._recurs |= bool(recursion and recursion.summary)
+        if recursion and recursion.summary:
+            self._summarised.add(span)
+        if not (unroll and any(self._call is call for calls in self._shrinking.values() for call in calls)):
+            self._unmeasured.add(span)
         return super()._recur(key, frame, body, span, unroll)
 
 

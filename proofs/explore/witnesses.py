@@ -1,8 +1,8 @@
 """From what a run assumed of unknown answers to real answers of which it is true, or to seeing that there are none."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations, islice, permutations, product
+from itertools import chain, combinations, islice, permutations, product
 from math import inf, prod
 from typing import Any
 
@@ -27,6 +27,12 @@ _SAMPLES = 4
 _ITEMS = 100  # of a list that is made up
 _FEW = 1024  # values that are all tried
 _LONGEST = 100_000  # characters
+_UNTIDY: Mapping[object, Callable[[str], str]] = {
+    primitives.lower: str.upper,
+    primitives.upper: str.lower,
+    primitives.trim: " {} ".format,
+}
+"""For each builtin that tidies a text, a way to give it something to do."""
 
 
 def contradicts(new: Fact, facts: Iterable[Fact]) -> bool:
@@ -182,9 +188,30 @@ def _texts(leaf: Symbol, facts: Sequence[Fact], constants: list[str], numbers: l
     if head or tail:
         yield from ((head + tail).strip("\n"), f"{head} {leaf.label} {tail}")
     yield from (leaf.label, *constants, "", "text", " ".join(constants))
+    used = {part.function for test, _ in facts for part in ingredients(test) if isinstance(part, Symbol)}
+    for function, undo in _UNTIDY.items():
+        yield from map(undo, [*constants, leaf.label] if function in used else ())
     for size in numbers:
         if len(head + tail) <= size <= _LONGEST:
             yield from (head + filler * (size - len(head + tail)) + tail for filler in "x~")
+
+
+def _solutions(leaf: Symbol, facts: Sequence[Fact], model: Mapping[Symbol, Value]) -> Iterator[Value]:
+    """The numbers around that at which the two sides of a comparison would meet, if they were straight lines."""
+    for test, _ in facts if leaf.signature and is_number(plain(leaf.signature)) else ():
+        if test.function in (operators.equal, operators.less):
+            with suppress(Failure, ValueError, TypeError, ArithmeticError):
+                sides: Any = [evaluate(test.arguments, {**model, leaf: x}) for x in (1, 2)]
+                at_one, at_two = (left - right for left, right in sides)
+                root = 1 + at_one / (at_one - at_two)
+                yield from _numbers_of(leaf, [round(root), round(root) + 1, round(root) - 1, root])
+
+
+def _numbers_of(leaf: Symbol, numbers: Iterable[float]) -> list[Value]:
+    """Those that a leaf can be."""
+    assert leaf.signature
+    fitting = [number for number in numbers if is_number(plain(leaf.signature)) and _fits(leaf, number)]
+    return [decode(leaf.signature, number) for number in fitting]
 
 
 def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[Symbol, Value]]:
@@ -207,8 +234,16 @@ def witnesses(leaves: Iterable[Symbol], facts: Sequence[Fact]) -> Iterator[dict[
     model = given.copy()
     tries = iter(range(_TRIES + len(order)))
 
+    def far_out(leaf: Symbol) -> Iterator[Value]:
+        """A number that is compared with one that is yet to be chosen may have to leave room for it."""
+        if len(about[leaf]) > len(decided[leaf]):
+            parts = ingredients(tuple([test for test, _ in facts]))
+            far = 2 * sum({abs(part) for part in parts if type(part) is int}) + len(order)
+            yield from _numbers_of(leaf, [far, -far])
+
     def options(leaf: Symbol) -> Iterator[bool]:
-        for value, _ in zip(candidates(leaf, about[leaf]), tries, strict=False):
+        values = chain(candidates(leaf, about[leaf]), _solutions(leaf, decided[leaf], model), far_out(leaf))
+        for value, _ in zip(values, tries, strict=False):
             model[leaf] = value
             if all(_holds(fact, model) for fact in decided[leaf]):
                 yield True

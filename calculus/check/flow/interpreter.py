@@ -18,6 +18,7 @@ from calculus.check.flow.code import Code, Syntax
 from calculus.check.flow.contracts import Contracts, named
 from calculus.check.flow.control import CONTROL, NEVER_FAIL, conversed
 from calculus.check.flow.lattice import field, join
+from calculus.check.flow.narrowing import given
 from calculus.check.flow.operations import PURE
 from calculus.check.flow.parallel import side_by_side
 from calculus.check.flow.run import Request, Run, Study
@@ -62,9 +63,9 @@ class Interpreter(Run):
             case core.Var(_, name):
                 return scope.get(name) or self._standard.get(name) or self._from_library(name)
             case core.App(source, function, argument):
-                callee, given = self.evaluate(function, scope), self.evaluate(argument, scope)
+                callee, subject = self.evaluate(function, scope), self.evaluate(argument, scope)
                 site, self.site = self.site, self.here(source.span)
-                result = self.call(callee, given, id(term))
+                result = self.call(callee, subject, id(term))
                 self.site = site
                 return result
             case core.Const(_, constant):
@@ -385,9 +386,8 @@ class Interpreter(Run):
             return NOTHING
         if (known := v.truth(verdict)) is not None:
             return self.evaluate(then if known else orelse, scope)
-        return self.either(
-            [self._measured(_given(test, holds, scope), way, scope) for holds, way in ((True, then), (False, orelse))]
-        )
+        ways = (True, then), (False, orelse)
+        return self.either([self._measured(given(test.source, holds, scope), way, scope) for holds, way in ways])
 
     def _case(self, value: Value, arms: Sequence[core.Lam], scope: Scope) -> Value:
         ways = []
@@ -428,24 +428,3 @@ class Interpreter(Run):
 
 def _labelled(fields: Sequence[tuple[str, t.Term]], values: Sequence[Value]) -> dict[str, Value]:
     return {label: value for (label, _), value in zip(fields, values, strict=True)}
-
-
-def _given(test: core.Term, holds: bool, scope: Scope) -> Scope:
-    """What a comparison of numbers tells of the variables in it, on one of its two ways."""
-    comparison = test.source
-    if not (isinstance(comparison, t.Binary) and comparison.operator in operations.NEGATED):
-        return {}
-    sign = comparison.operator if holds else operations.NEGATED[comparison.operator]
-    a, b = _at_hand(comparison.left, scope), _at_hand(comparison.right, scope)
-    if not (a and b and a.kind is b.kind is Kind.NUMBER):
-        return {}
-    narrowed = operations.narrow(sign, a, b), operations.narrow(operations.MIRRORED[sign], b, a)
-    pairs = zip((comparison.left, comparison.right), narrowed, strict=True)
-    return {side.name: value for side, value in pairs if isinstance(side, t.Var)}
-
-
-def _at_hand(term: t.Term, scope: Scope) -> Value | None:
-    """The value of a variable or a constant."""
-    if isinstance(term, t.Var):
-        return scope.get(term.name)
-    return v.constant(term.value) if isinstance(term, t.Lit) else None
