@@ -39,7 +39,8 @@ def _roles(name: str, params: Sequence[t.Pattern], index: int) -> dict[str, _Rol
 def _calls(term: t.Term, roles: Mapping[str, _Role], index: int, arity: int) -> Iterator[t.Term]:
     head, arguments = term, list[t.Term]()
     while isinstance(head, t.App):
-        head, arguments = head.function, [head.argument, *arguments]
+        arguments.insert(0, head.argument)
+        head = head.function
     recurs = _role(head, roles) is _Role.FUNCTION and len(arguments) == arity
     if recurs and _role(arguments[index], roles) is _Role.SHORTER:
         yield term
