@@ -244,4 +244,4 @@ def _sorted(roughly: Value, subject: Value) -> Value:
 def _is_in_range(name: str, call: Span) -> bool:
     around = [prelude()[function].value.span for function in _IN_RANGE]
     inside = any(call.source is span.source and span.start <= call.start < span.end for span in around)
-    return inside and call.text.startswith(f"{name} ")
+    return inside and call.text.lstrip("(").startswith(f"{name} ")

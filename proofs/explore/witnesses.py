@@ -148,7 +148,8 @@ def _near(numbers: Iterable[float], whole: bool) -> list[Any]:
     """A number from each stretch between the given ones, and those themselves."""
     points = sorted({0, *numbers})
     near = [int(point) + step for point in points for step in (0, 1, -1)]
-    return list(dict.fromkeys(near if whole else [*near, *points, *[(a + b) / 2 for a, b in combinations(points, 2)]]))
+    between = [] if whole else [*points, *[(a + b) / 2 for a, b in combinations(points, 2)], 0.5]
+    return list(dict.fromkeys([*near, *between]))
 
 
 def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
@@ -168,7 +169,8 @@ def candidates(leaf: Symbol, facts: Sequence[Fact]) -> Iterator[Value]:
         found = dict.fromkeys([1 + list(leaf.table.values()).index(leaf), *numbers, *range(12)])
     elif isinstance(signature, s.ListOf) and Smallest(signature).of(signature.item) < inf:
         sizes = sorted({0, 1, 2, *map(int, limits[:1]), *[number for number in numbers if 0 <= number <= _ITEMS]})
-        found = ([sample(signature.item)] * size for size in sizes)
+        mixed = ([sample(signature.item, schedule(seed + place)) for place in range(3)] for seed in range(_DRAWN))
+        found = chain(([sample(signature.item)] * size for size in sizes), mixed)
     elif signature == s.ANY_JSON:
         found = _JSON
     else:
@@ -268,6 +270,8 @@ def samples(leaf: Symbol, facts: Sequence[Fact]) -> list[Value]:
     found = [model[leaf] for model in islice(witnesses([leaf], own), count)]
     if leaf.signature in (s.TEXT, FREE_TEXT) and not own:
         found[-1:] = ["1", "one two,\nthree"]
+    elif leaf.signature and plain(leaf.signature) == s.NUMBER:
+        found += [number for number in candidates(leaf, own) if not is_whole(number)][:1]
     return list({key(value): value for value in found}.values())
 
 
