@@ -83,7 +83,7 @@ def test_a_result_that_the_context_cannot_hold_is_shortened(local):
     """
     report = "temperature " * 250 + "1 2 3 4 5 " * 500 + "temperature " * 100  # what is kept is quick to read
     result = lampi.run(source, tools={"weather": lambda city: report}, **local)
-    assert (result.cost.calls, "shortened" in result.notes[0]) == (2, True), result
+    assert (result.cost.calls, "shortened" in result.notes[-1]) == (2, True), result
 
 
 def test_a_variant_with_an_optional_and_a_range(url):
