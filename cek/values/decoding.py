@@ -11,7 +11,7 @@ from calculus.data import Data
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import cases, expansion, is_alias, is_number, is_optional, undescribed
 from cek.values.data import from_data, to_json
-from cek.values.kinds import Scalar, Tool, Unknown, Value, Variant
+from cek.values.kinds import Scalar, Tool, Unknown, Value, Variant, known, lazily
 from cek.values.lists import List
 
 T = TypeVar("T")
@@ -225,9 +225,13 @@ def scalar(name: str, data: object) -> Value:
     raise mismatch("a number" if name == "Number" else "a whole number", data)
 
 
+def has_files(text: Value) -> bool:
+    return type(known(text)) is TextWithFiles
+
+
 def refuse_attachments(ranged: Value) -> None:
     """`check` takes the range of a text for a bound on its tokens."""
-    if type(ranged) is TextWithFiles:
+    if known(lazily(has_files, ranged)):
         raise Mismatch("a text with a range cannot have a file attached")
 
 

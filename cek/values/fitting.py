@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import cases, is_number, undescribed, written_out
+from calculus.syntax.datatypes import cases, is_number, plain, undescribed, written_out
 from cek.values.data import to_data, to_json
 from cek.values.decoding import Mismatch, decode, out_of_range, refuse_attachments, scalar, with_room
 from cek.values.failures import fields
@@ -89,7 +89,8 @@ def _hold_variant(instance: s.Instance, variant: Variant) -> None:
 
 
 def _hold_to_range(ranged: s.Ranged, value: Value) -> None:
-    refuse_attachments(value)
+    if plain(ranged) == s.TEXT:
+        refuse_attachments(value)
     if isinstance(value, Variant):
         measure: Value = len(fields(value.held))
     else:

@@ -63,6 +63,10 @@ def entries(last: Entry | None) -> list[Entry]:
     return found[::-1]
 
 
+def uses_of(answer: Answer) -> list[ToolUse]:
+    return answer.message["uses"] if answer.message else []
+
+
 def facts(last: Entry | None) -> list[witnesses.Fact]:
     return [(entry.question, entry.step) for entry in entries(last) if isinstance(entry.question, Symbol)]
 
@@ -91,7 +95,7 @@ class Answers:
 
     def _complete(self, id: str, question: int, index: int, completion: Completion) -> None:
         self.last = Entry(self.last, question, index, (id, completion))
-        if isinstance(completion, Answer) and completion.message:  # the explorer knows what it wrote as arguments
+        if isinstance(completion, Answer) and uses_of(completion):  # the explorer knows what it wrote as arguments
             for tool, written, argument in cast(list[_Call], completion.value):
                 read = lazily(agents.read_arguments, tool, written)
                 if isinstance(read, Symbol) and read.function is agents.read_arguments:  # else it was learnt before
@@ -104,7 +108,7 @@ class Answers:
             yield Answer(cast(Data, from_data(assumed_listing(called).value)))
         else:
             for value in self._answers(called, question, f"answer {id} of {called.name}"):
-                yield Answer(cast(Data, value))
+                yield from self._replies(operation, value, id, question)
         if isinstance(operation, Ask) and operation.may_use_tools:
             yield from self._turns(operation, id, question)
         if caught:
@@ -113,6 +117,22 @@ class Answers:
             words: Any = self._leaf(FREE_TEXT, ("message", question), f"failure {id} of {called.name}")
             self.errors[words] = kinds
             yield Fault(kind, words)
+
+    def _replies(self, operation: Ask | Use, value: Value, id: str, question: int) -> Iterator[Answer]:
+        """A message may come with a provider's own blocks. A typed answer then keeps the model's own wording."""
+        answer = cast(Data, value)
+        is_read = self.clues.reads_messages
+        if isinstance(operation, Ask) and operation.conversation and is_read and not operation.private:
+            of = f"{id} of {operation.agent.name}"
+            said: Any = value
+            kind: s.Signature = s.TEXT
+            if not is_free_text(operation.agent):
+                yield Answer(answer)
+                said, kind = self._leaf(FREE_TEXT, ("wording", question), f"wording {of}"), FREE_TEXT
+            blocks: Any = self._leaf(kind, ("blocks", question), f"blocks {of}")
+            yield Answer(answer, message=message("assistant", said, opaque=blocks))
+        else:
+            yield Answer(answer)
 
     def _answers(self, called: Agent | Tool, question: int, label: str) -> Iterator[Value]:
         if isinstance(called, Agent) and is_free_text(called):

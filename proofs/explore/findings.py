@@ -17,7 +17,7 @@ from cek.scheduler.processes import Process
 from cek.values.data import from_data, to_data, to_json
 from cek.values.decoding import decode
 from cek.values.kinds import Value
-from proofs.explore.answers import INPUT, Entry, entries, facts
+from proofs.explore.answers import INPUT, Entry, entries, facts, uses_of
 from proofs.explore.stories import Story, give_up
 from proofs.explore.symbols import Symbol, describe, evaluate, ingredients, outline, simplify
 from proofs.explore.system import System
@@ -212,7 +212,8 @@ def _differ(examples: list[Example]) -> bool:
 def _given(completion: Any) -> dict[str, Value]:
     if isinstance(completion, Fault):
         return {"fails": completion.kind, "because": completion.message}
-    return {"message": from_data(completion.message)} if completion.message else {"value": completion.value}
+    said = {"message": from_data(completion.message)} if completion.message else {}
+    return said if uses_of(completion) else {"value": completion.value, **said}
 
 
 def _move(process: Process, arm: int) -> dict[str, Any]:

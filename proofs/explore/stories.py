@@ -40,7 +40,7 @@ class Story:
     input: Data
     """As a run's: None for no input, and `()` for `null`."""
     answers: dict[str, dict[str, Data]] = field(validator=validators.deep_mapping(None, _DICT, _DICT))
-    """By request: `{"value": …}`, `{"message": …}` with tool uses, or `{"fails": kind, "because": text}`."""
+    """By request: `{"value": …}`, `{"message": …}` with tool uses, both, or `{"fails": kind, "because": text}`."""
     moves: list[dict[str, Data]] = field(validator=validators.deep_iterable(_DICT, validators.instance_of(list)))
     """Each is `{"process": name, "arm": n}`, `{"timeout": id}`, or `{"stuck": true}` when nothing could move.
 
@@ -226,7 +226,7 @@ def _deed(what: str, process: Process, *details: Any) -> str | None:
         name = request.tool.name if isinstance(request, Use) else request.agent.name
         if isinstance(completion, Fault):
             return f"calls `{name}`, which fails with `{completion.kind}`"
-        if completion.message:
+        if completion.message and completion.message["uses"]:
             return f"calls `{name}`, which asks for the tool `{completion.message['uses'][0]['name']}`"
         return f"calls `{name}`, which answers {_value(completion.value)}"
     if what == "exit" and isinstance(process.operation, op.Exit) and (failure := process.operation.failure):

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, cast
 
-from calculus.attachments import TextWithFiles, bare, files_in
+from calculus.attachments import File, TextWithFiles, bare, files_in
 from calculus.data import Data
 from calculus.syntax import signatures as s
-from calculus.syntax.datatypes import plain
+from calculus.syntax.datatypes import is_number, plain, undescribed
 from cek.values import operators, primitives
 from cek.values.data import fitted_data, show, to_json
+from cek.values.decoding import has_files
 from cek.values.kinds import PENDING, Unknown, Value, Wait, so_far
 from cek.values.lists import List
 from cek.values.sizes import fit
@@ -24,7 +25,7 @@ _ADDENDS = 32
 _KEEP_FILLED = (primitives.trim, primitives.lower, primitives.upper, show, operators.concatenate)
 _KEEP_WHOLE = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)
 _GIVE_WHOLE = (primitives.length, primitives.floor, primitives.hash_of)
-TESTS = (operators.equal, operators.less, *TEXT_TESTS)
+TESTS = (operators.equal, operators.less, has_files, *TEXT_TESTS)
 
 
 class Symbol(Unknown):
@@ -87,6 +88,21 @@ def is_filled(value: Value) -> bool:
         elif isinstance(value, str) and value.strip():
             return True
     return False
+
+
+def may_have_files(value: Value) -> bool:
+    """Whether a text is made from a file, or from an unknown that a tool or the input could have attached one to."""
+
+    def may_bring_one(part: Value) -> bool:
+        if not isinstance(part, Symbol):
+            return isinstance(part, File | TextWithFiles)
+        if part.signature is None:
+            return False
+        signature, base = undescribed(part.signature), plain(part.signature)
+        is_ranged_text = isinstance(signature, s.Ranged) and base == s.TEXT
+        return not (is_ranged_text or isinstance(base, s.OneOf) or is_number(base))
+
+    return any(map(may_bring_one, ingredients(value)))
 
 
 def _has_type(symbol: Symbol, *types: s.Signature) -> bool:

@@ -10,11 +10,21 @@ from calculus.data import Data
 from calculus.syntax import signatures as s
 from calculus.syntax.datatypes import Smallest, ends, is_number, plain, undescribed
 from cek.values import operators, primitives
-from cek.values.decoding import decode, fits
+from cek.values.decoding import decode, fits, has_files
 from cek.values.failures import Failure
 from cek.values.kinds import Value, Wait
 from cek.values.samples import sample
-from proofs.explore.symbols import FREE_TEXT, TEXT_TESTS, Symbol, evaluate, ingredients, is_filled, is_whole, key
+from proofs.explore.symbols import (
+    FREE_TEXT,
+    TEXT_TESTS,
+    Symbol,
+    evaluate,
+    ingredients,
+    is_filled,
+    is_whole,
+    key,
+    may_have_files,
+)
 from proofs.runs import schedule
 
 Fact = tuple[Symbol, Value]
@@ -41,6 +51,8 @@ def contradicts(new: Fact, facts: Iterable[Fact]) -> bool:
     It knows the common cases. Where it misses one, a run is explored that no answers could cause.
     """
     facts = list(facts)
+    if new[0].function is has_files:
+        return bool(new[1]) and not may_have_files(new[0])
     if (refuted := _by_trying_all(new, facts)) is not None:
         return refuted
     subject = _subject(new[0])

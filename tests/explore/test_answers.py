@@ -19,6 +19,7 @@ shared n = 0
 tool count : () -> () { run: \_. update n (\k. k + 1) }
 tool ask : Text -> Text { human: true }
 tool look : Text -> Text { python: "nowhere:look", readonly: true }
+tool short : Text ..9 -> () { run: \_. () }
 tool post : Text -> Text { python: "nowhere:post" }
 agent clerk { tools: [count], max_tool_calls: 1 }
 agent served { servers: [{mcp: ["nowhere"]}] }
@@ -37,6 +38,17 @@ let never kind f = try (f "q"; ()) catch e -> assert (e.kind != kind)
         ('let x = text 1 in assert (lower x != "yes" or x == "yes")', "failure"),
         ("let x = text 1 in assert (trim x == x)", "failure"),
         ("assert (whole 1 * 7 != 700)", "failure"),
+        ('assert (all (\\m. m.opaque == "") (converse text [user_says "q"]).messages)', "failure"),
+        (
+            'let r = converse ok [user_says "q"] in assert ((at 0 r.messages).text == show r.answer)',
+            "failure",
+        ),
+        (
+            'let r = converse text [user_says "q"] in assert ((at 0 r.messages).text == r.answer)',
+            "confluent",
+        ),
+        ("let x = text 1 in if length x < 9 then short x else ()", "confluent"),
+        ('let x = look "q" in if length x < 9 then short x else ()', "incomplete"),
         ("take (exact 1) (text 1)", "failure"),
         ("let x = exact 1 in assert (floor x == x)", "failure"),
         ("let xs = (agent marks -> [Int] {}) 1 in assert (sort xs == xs)", "failure"),
@@ -87,6 +99,13 @@ def test_any_data_may_be_an_unknown_input(source, input):
     story = lampi.verify(source).story
     assert story.input == input
     assert lampi.follow(source, story).error.kind == "assert"
+
+
+def test_a_range_refuses_an_unknown_text_with_a_file_attached():
+    source = f"""{DECLARED}let main scan = (tool send : Text 1.. -> () {{ run: \\_. () }}) (text 1 ++ show scan)"""
+    found = lampi.verify(source, lampi.File.from_bytes(b"notes", "a.txt"))
+    assert found.verdict == "failure"
+    assert "cannot have a file attached" in lampi.follow(source, found.story).error.message
 
 
 CLAIMS = r"""
