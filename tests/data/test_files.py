@@ -104,7 +104,8 @@ def test_a_model_can_neither_name_nor_forge_a_file(refusal):
     offered = 'tool t : {d: File} -> Text { run: \\x. file_text x.d }\nagent a { tools: [t] }\nlet main = a "x"'
     with pytest.raises(lampi.LampiError, match="no way to give a file"):
         lampi.check(offered)
-    assert "no way to give a file" in lampi.run(offered, simulate=True).error.message
+    with pytest.raises(lampi.LampiError, match="no way to give a file"):
+        lampi.run(offered, simulate=True)
     for forged in ("notes.txt", {"f": File("notes.txt").to_stored()}, {"$lampi file": File("notes.txt").to_stored()}):
         assert "expected a file" in refusal("let main x = file_text x", forged).message
 
