@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import ast
+import os
 import re
 import shlex
 import shutil
@@ -38,6 +39,7 @@ def blocks(language):
 def folder(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # as in an activated virtualenv
     monkeypatch.chdir(tmp_path)
 
 
@@ -60,7 +62,9 @@ def test_teams_run(page, mark, code):
 
 @pytest.mark.parametrize(("page", "mark", "code"), blocks("python"))
 def test_python_runs(page, mark, code, monkeypatch):
-    compiled = compile(code, page, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT * (mark == "fragment"))
+    script = Path("example.py").resolve()  # Hypothesis and pydantic read the source of what they are given
+    script.write_text(code, encoding="utf-8")
+    compiled = compile(code, script, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT * (mark == "fragment"))
     with FakeProvider() as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
