@@ -15,7 +15,7 @@ from calculus.program import Program
 from cek.requests import Cost
 from lampi.running.options import ResumeOptions, RunOptions, recorded_options
 from lampi.running.result import Result
-from lampi.running.sources import is_team, printed_form, stored_form
+from lampi.running.sources import stored_form
 from runtime.ending import Ending
 from runtime.journal import batches, store
 from runtime.journal.batches import Standing
@@ -50,7 +50,10 @@ def refuse_local(given: Mapping[str, object]) -> None:
 
 def program_to_send(program: Program) -> StoredProgram:
     """A team goes as the lampi source that it stands for, so a worker reads one language and none of its own files."""
-    stored = printed_form(program) if is_team(program.sources[0].name) else stored_form(program)
+    stored = stored_form(program)
+    if stored.translation is not None:
+        files = (f"{stored.name}.lampi", stored.translation), *stored.files[1:]
+        stored = evolve(stored, files=files, translation=None)
     program_in(stored)  # it may be too long
     return stored
 
