@@ -32,6 +32,8 @@ class Job:
     queued: bool = False
     """Whether it waits in one of lampi's own queues."""
     wanted: bool = True
+    began: float | None = None
+    """When it first called a model or a tool, by the world's clock."""
 
     @property
     def only_looks(self) -> bool:

@@ -15,7 +15,7 @@ from itertools import chain
 from cek.requests import Completion, Request, Timer, Use
 from runtime.backlog import Backlog
 from runtime.clocks import Clock
-from runtime.effects import Await, CallTool, Effect, OtherWork, Routine, Turn, Withdrawn, WorldEffect
+from runtime.effects import Await, CallModel, CallTool, Effect, OtherWork, Routine, Turn, Withdrawn, WorldEffect
 from runtime.jobs import Job
 from runtime.journal.log import Unsaved
 from runtime.ledger import Claim
@@ -79,10 +79,12 @@ class Runner:
             except StopIteration as end:
                 self._remove(job)
                 self._only_looked &= job.only_looks
-                return self._on_return(job, end.value)
+                self._on_return(job, end.value)
+                return self._record_time(job)
             except BaseException as problem:
                 self._remove(job)
-                return self._on_raise(job, problem)
+                self._on_raise(job, problem)
+                return self._record_time(job)
             result = self._carry_out(job, effect) if job.wanted else Withdrawn(started=False)
 
     def cancel(self, job: Job) -> None:
@@ -103,6 +105,10 @@ class Runner:
             clock.count(under_way=-1, queued=0)
         self.clocks.pop(job.request.id, None)
         del self.jobs[job.request.id]
+
+    def _record_time(self, job: Job) -> None:
+        if job.began is not None:
+            self._policy.log.timed(job.request.id, job.began, self._world.now())
 
     def _in_turn(self, use: Use, plain: bool) -> Routine:
         """The routine of a tool that has other work beside it. One that changes the world is never ahead of a call."""
@@ -156,6 +162,8 @@ class Runner:
             if may_block and not (self._only_looked and others is OtherWork.AHEAD and job.only_looks):
                 self._policy.log.flush()
                 self._only_looked = True
+            if job.began is None and self._policy.log.began is not None and isinstance(effect, CallModel | CallTool):
+                job.began = self._world.now()
             return self._world.perform(effect, others)
         except BaseException as problem:  # as for Ctrl-C in a tool; closing the driver then lets the routine end
             self.tasks.inbox.append((job, Withdrawn(started=not isinstance(problem, Unsaved))))

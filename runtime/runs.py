@@ -62,6 +62,7 @@ class Run:
         self.program, self.options, self.folder = program, options, folder
         self.log = Log(on_event=live.on_event, cost=history.cost, notes=list(history.notes), run=id)
         self.world = LocalWorld(live, self.log, folder, options.trusted, id or os.urandom(8).hex())
+        self.log.began = self.world.now()
         self._family, self._ledger = family, live.ledger or options.ledger()
         self._ledger.spent += self.log.cost.usd
         self.policy = self._policy_after(history)

@@ -1,4 +1,4 @@
-"""Makes figures/trace.png from a simulated run of examples/research.lampi: python scripts/trace_picture.py
+"""Makes figures/trace.png and transcript.png from a simulated run: python scripts/trace_picture.py
 
 It needs Playwright, and `chromium` on the path.
 """
@@ -32,5 +32,10 @@ with TemporaryDirectory() as folder, sync_playwright() as playwright:
     tab = browser.new_page(viewport={"width": 1120, "height": 640}, color_scheme="light", offline=True)
     tab.goto(Path(path).as_uri())
     tab.locator(".card.message").nth(1).click()
+    tab.keyboard.press("Escape")
     tab.keyboard.press("ArrowRight")
     tab.screenshot(path=ROOT / "figures/trace.png")
+    tab.click("#to-transcript")
+    tab.locator("article.model button").last.click()
+    tab.locator("#transcript").evaluate("view => view.scrollTop = 0")
+    tab.screenshot(path=ROOT / "figures/transcript.png")

@@ -1,27 +1,29 @@
 """The events of a run, laid out as a sequence diagram: a lane for each process, and time going down."""
 
-import json
-import re
-from base64 import b64encode
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from heapq import merge
 
 from attrs import astuple, define
 
-from calculus.attachments import File, files_in
 from calculus.data import Data
-from cek.requests import FREE, Answer, Ask, Timer, Use
+from cek.engine import operations as op
+from cek.requests import Answer, Ask, Timer, Use
 from cek.scheduler.processes import BLOCKED, Process, Server
-from cek.values.data import to_json
-from cek.values.kinds import Channel
-from lampi.costs import money, spend
+from cek.values.failures import Failure
+from cek.values.kinds import Channel, Value
+from lampi.costs import money
+from lampi.viewer.account import Account
+from lampi.viewer.calls import Calls
 from lampi.viewer.timeline import Delivery, Event, ends_alone
 from lampi.viewer.views import Viewer
 from runtime.identity import name_of
 
-_BASE_64 = re.compile(r"[\w+/=-]{2000,}", re.ASCII)
-_EXCERPT = 2000  # characters of a text file
+_ROOM = 2_000_000
+"""Characters for the whole form of messages, and as many for what cells held, where those are not texts.
+
+A list that grows as it is handed on would otherwise fill the page with its copies.
+"""
 
 
 @define
@@ -46,25 +48,33 @@ class _Card:
     call: int | None = None
     to_lane: str | None = None
     """Where a message goes."""
+    whole: int | None = None
+    """The note of all that the card shows the start of."""
 
 
 class Lanes:
-    def __init__(self, viewer: Viewer, note: Callable[[Hashable], int], more: Sequence[Event]) -> None:
+    def __init__(
+        self, viewer: Viewer, note: Callable[[Hashable], int], more: Sequence[Event], account: Account, ending: str
+    ) -> None:
         self._viewer, self._note, timeline = viewer, note, viewer.timeline
         self._lanes: dict[str, Process] = {"main": timeline.main}
         self._rows: list[int] = []  # the position at which each has happened
         self._cards: list[_Card] = []
         self._lines = [_Line("life", 0, "main", -1, "main")]
-        self._calls: list[dict[str, Data]] = []
-        self._files: dict[File, int] = {}
+        self._calls = Calls(account, note)
+        self._room = {"message": _ROOM, "note": _ROOM}
+        # A branch that ran ahead of a call exits again if the call fails, and only that exit is its failure.
+        self._exits = {event.process: event for event in timeline.events if event.kind == "exit"}
+        self._failed_calls: set[str | None] = set()
+        self._failures: dict[int, Failure] = {}  # those that have a card, by identity
         self._lives: dict[Process, _Line] = {}
-        self._out: dict[str, tuple[int, _Line]] = {}
+        self._waits: dict[str, _Line] = {}
         self._sent: dict[Channel, deque[tuple[Event, _Card]]] = defaultdict(deque)
         previous = None
         for event in merge(timeline.events, more, key=lambda event: event.position):
             self._add(event, previous)
             previous = event
-        self._end()
+        self._end(account.status, ending)
 
     def data(self) -> dict[str, Data]:
         lanes = sorted(self._lanes.values(), key=lambda process: (process.position, "/" not in process.name))
@@ -73,7 +83,7 @@ class Lanes:
             "rows": self._rows,
             "cards": [astuple(card) for card in self._cards],
             "lines": [(one.kind, one.position, one.lane, one.row, one.to_lane, one.to_row) for one in self._lines],
-            "calls": self._calls,
+            **self._calls.data(),
         }
 
     def _add(self, event: Event, previous: Event | None) -> None:
@@ -99,96 +109,88 @@ class Lanes:
             self._lines.append(_Line("join", position, process.name, row, process.join.parent.name, row))
         elif kind == "send":
             card = self._card(event, "message", viewer.label(subject), viewer.value(value))
+            card.whole = self._whole(value, "message")
             self._sent[subject].append((event, card))
         elif kind == "receive":
             self._receive(event, previous)
         elif kind == "request" and isinstance(subject, Ask | Use):
-            card = self._card(event, "ask", name_of(subject), viewer.request(subject), len(self._calls))
-            self._lines.append(wait := _Line("wait", position, process.name, card.row, process.name, card.row))
-            self._out[subject.id] = len(self._calls), wait
-            self._calls.append(self._request(subject))
+            call = self._calls.begin(subject, len(self._cards))
+            card = self._card(event, "ask", name_of(subject), viewer.request(subject), call)
+            self._waits[subject.id] = _Line("wait", position, process.name, card.row, process.name, card.row)
+            self._lines.append(self._waits[subject.id])
         elif kind == "answer" and not isinstance(subject, Timer):
             self._answer(event, value)
         elif kind == "bound":
             self._card(event, "note", "Y reaches its bound", "")
+        elif kind == "exit":
+            self._exit(event)
         elif text := viewer.event(event):
-            self._card(event, "note" if kind in ("read", "write", "close", "pick") else "fault", text, "")
+            card = self._card(event, "note" if kind in ("read", "write", "close", "pick") else "fault", text, "")
+            card.whole = self._whole(value, "note") if kind in ("read", "write", "pick") else None
+
+    def _whole(self, value: Value, kind: str) -> int | None:
+        if isinstance(value, str):
+            return self._note(value)
+        if self._room[kind] <= self._viewer.limit:
+            return None
+        text = Viewer(self._viewer.timeline, self._viewer.defined, limit=self._room[kind]).value(value)
+        self._room[kind] -= len(text)
+        return self._note(text)
+
+    def _exit(self, event: Event) -> None:
+        """A failure has one card, where it began."""
+        process = event.process
+        failure = process.operation.failure if isinstance(process.operation, op.Exit) else None
+        if not (failure and process.join and self._exits[process] is event):
+            return
+        if failure.request not in self._failed_calls and id(failure) not in self._failures:
+            self._failures[id(failure)] = failure
+            card = self._card(event, "fault", f"fails with {failure.kind}", self._viewer.value(failure.message))
+            card.whole = self._whole(failure.message, "message")
 
     def _receive(self, event: Event, previous: Event | None) -> None:
         viewer, waiting, name = self._viewer, self._sent[event.subject], event.process.name
         # A channel of the prompt's may hold a message from before this run.
         send, card = waiting.popleft() if waiting and waiting[0][0].value is event.value else (event, None)
         if card is None or send.process is event.process:
-            self._card(event, "note", viewer.event(event) or "", "")
+            self._card(event, "note", viewer.event(event) or "", "").whole = self._whole(event.value, "note")
             return
         row = card.row if send is previous else self._row(event.position)
         card.to_lane = name
         self._lines.append(_Line("message", event.position, send.process.name, card.row, name, row))
 
-    def _request(self, request: Ask | Use) -> dict[str, Data]:
-        said: list[tuple[str, str]] = []
-        if isinstance(request, Ask):
-            files = [*files_in(request.system), *[file for one in request.messages for file in one.get("files", ())]]
-            said = [("system", request.system)] * bool(request.system)
-            for message in request.messages:
-                uses = [f"{use['name']} {use['arguments']}" for use in message["uses"]]
-                said.append((message["role"], "\n".join(filter(None, [message["text"], *uses]))))
-        else:
-            said, files = [("argument", to_json(request.argument))], list(files_in(request.argument))
-        where = f"{request.span} · request {request.id}"
-        noted = [self._note(part) for part in said]
-        return {"name": name_of(request), "where": where, "said": noted, "files": self._shown(files), "bodies": []}
-
-    def _shown(self, files: Iterable[File]) -> list[int]:
-        """Each file is in the page once: an image whole, a text by its start, and a PDF by its name."""
-        for file in (files := dict.fromkeys(files)):
-            if file not in self._files:
-                facts = f"{file.name} · {file.media_type} · {len(file.data):,} bytes"
-                is_image = file.media_type.startswith("image/")
-                picture = f"data:{file.media_type};base64,{b64encode(file.data).decode()}" if is_image else ""
-                self._files[file] = self._note((facts, picture, (file.text or "")[:_EXCERPT]))
-        return [self._files[file] for file in files]
-
     def _answer(self, event: Event, delivery: Delivery) -> None:
-        completion, cost, (index, wait) = delivery.completion, delivery.completion.cost, self._out.pop(event.subject.id)
-        real = cost.input_tokens or cost.output_tokens or cost.usd
-        title = f"{name_of(event.subject)} · {money(cost.usd) if real else delivery.origin.label}"
+        request, completion, usd = delivery.request, delivery.completion, delivery.completion.cost.usd
+        title = f"{name_of(event.subject)} · {money(usd) if usd else delivery.origin.label}"
         kind = "answer" if isinstance(completion, Answer) else "fault"
-        wait.to_row = self._card(event, kind, title, self._viewer.completion(completion), index).row
-        if isinstance(completion, Answer):
-            said = completion.message if completion.message and completion.message["uses"] else completion.value
-            answer = said if isinstance(said, str) else to_json(said)
-        else:
-            answer = f"{completion.kind}: {completion.message}"
-        spent = f"{spend(cost)}, {cost.seconds:.2f} s" if real else "nothing" if cost == FREE else spend(cost, True)
-        bodies = [self._body(body, bool(self._calls[index]["files"])) for body in delivery.origin.bodies()]
-        self._calls[index] |= {"answer": answer, "origin": delivery.origin.label, "cost": spent, "bodies": bodies}
-        if isinstance(completion, Answer):
-            self._calls[index]["gave"] = self._shown(files_in(completion.value))
-        if delivery.origin.thinking:
-            self._calls[index]["thinking"] = delivery.origin.thinking
+        card = self._card(event, kind, title, self._viewer.completion(completion), self._calls.answer(delivery))
+        self._waits.pop(request.id).to_row = card.row
+        if kind == "fault":
+            self._failed_calls.add(request.id)
 
-    def _body(self, body: Data, has_files: bool) -> Data:
-        """A conversation repeats its messages in every request, so each is noted once. Gives their field too."""
-        assert isinstance(body, dict)
-        field = next(name for name in ("messages", "input", "contents") if name in body)
-        messages = [json.dumps(message) for message in body[field]]
-        if has_files:
-            messages = [_BASE_64.sub(lambda found: f"{found[0][:40]}… (a file, left out)", one) for one in messages]
-        return [field, {**body, field: [self._note(message) for message in messages]}]
-
-    def _end(self) -> None:
+    def _end(self, status: str, ending: str) -> None:
+        """The last card is always the ending."""
         viewer, timeline = self._viewer, self._viewer.timeline
         outcome, position = timeline.outcome, timeline.position
         stuck = [one for one in timeline.processes() if one.status is BLOCKED and not one.inner]
         if outcome and outcome.status == "deadlock":
             row = self._row(position)
             self._cards += [_Card(row, one.name, "fault", "waits", viewer.awaited(one)) for one in stuck]
-        ending = Event(position, "end", timeline.main, None, None, timeline.main.span)
-        if outcome and outcome.error:
-            self._card(ending, "fault", outcome.status, outcome.error.message[: viewer.limit])
-        elif outcome:
-            self._card(ending, "value", "value", viewer.value(outcome.result))
+        event = Event(position, "end", timeline.main, None, None, timeline.main.span)
+        if outcome and not outcome.error:
+            card = self._card(event, "value", "value", viewer.value(outcome.result))
+        else:
+            text = "by the failure above" if self._shows_why() else ending.partition("\n")[0][: viewer.limit]
+            card = self._card(event, "fault", status, text)
+        card.whole = self._note(ending)
+
+    def _shows_why(self) -> bool:
+        """Whether the failure that ended the run already has a card."""
+        outcome = self._viewer.timeline.outcome
+        if not (outcome and outcome.error and outcome.status == "failed"):
+            return False
+        places = [failure.span for failure in self._failures.values()]
+        return outcome.request in self._failed_calls or outcome.error.span in places
 
     def _row(self, position: int) -> int:
         self._rows.append(position)

@@ -2,6 +2,7 @@
 
 from html import escape
 
+from lampi.viewer.account import account_of
 from lampi.viewer.page import page
 from lampi.viewer.recorded import timeline_of
 from lampi.viewer.timeline import Timeline
@@ -13,7 +14,8 @@ _UNASKED = 20_000  # steps of a run whose trace comes with its result, and is sa
 
 
 def page_of(recording: Recording, timeline: Timeline, library: bool = False) -> str:
-    return page(timeline, f"{recording.program.sources[0].name} · run {recording.id}", library=library)
+    title = f"{recording.program.sources[0].name} · run {recording.id}"
+    return page(timeline, title, library=library, account=account_of(recording))
 
 
 def framed(html: str) -> str:

@@ -10,9 +10,13 @@ from types import MappingProxyType
 
 from calculus.diagnostics import Diagnostic, error
 from calculus.source import NOWHERE, Source, Span
+from cek.engine import operations as op
 from cek.requests import FREE
 from cek.scheduler.processes import Process
 from cek.values.kinds import Cell, Channel, Value
+from lampi.costs import spend
+from lampi.viewer.account import Account, known_to
+from lampi.viewer.calls import place_of_call
 from lampi.viewer.conflicts import audit
 from lampi.viewer.lanes import Lanes
 from lampi.viewer.timeline import Event, Timeline, ends_alone
@@ -22,26 +26,33 @@ from runtime.keys import mask
 STATES = 20_000
 """A longer run is sampled: about so many states, evenly spread, and those of its events if they are as few."""
 _CONFLICTS = 20
+_VALUE = 50_000_000  # characters of a run's value, whose parts may be shared and so print at any length
+_SCRIPTS = ("base", "diagram", "panel", "lists", "page")
 
 
 def page(
-    timeline: Timeline, title: str, defined: Mapping[str, Value] = MappingProxyType({}), library: bool = False
+    timeline: Timeline,
+    title: str,
+    defined: Mapping[str, Value] = MappingProxyType({}),
+    library: bool = False,
+    account: Account | None = None,
 ) -> str:
     """Of the run as far as it is known. The timeline is left where it stood."""
     viewer, start = Viewer(timeline, defined, library, limit=160, rows=12), timeline.position
     try:
         timeline.goto(timeline.frontier)
-        film = _Film(viewer)
+        account, film = account or known_to(timeline), _Film(viewer)
         film.shoot()
         if timeline.halted:
             raise KeyboardInterrupt
         viewer.forget()
-        lanes, found, outcome = Lanes(viewer, film.note, film.bounds), audit(timeline), timeline.outcome
+        ending = _ending(Viewer(timeline, defined, limit=_VALUE), account)
+        lanes, found = Lanes(viewer, film.note, film.bounds, account, ending), audit(timeline)
         data = {
             "title": title,
-            "status": outcome.status if outcome else "unfinished",
-            "ending": _ending(timeline, Viewer(timeline, defined, limit=5_000)),
-            "spent": cost_of(timeline),
+            "status": account.status,
+            "spent": spend(account.cost, account.simulated) if account.cost != FREE else "",
+            "notes": account.notes,
             "audit": found.summary if found.accesses or found.conflicts else "",
             "conflicts": [_told(conflict) for conflict in found.conflicts[:_CONFLICTS]],
             **lanes.data(),
@@ -63,10 +74,12 @@ def write(path: str, html: str) -> str:
     return path
 
 
-def _ending(timeline: Timeline, viewer: Viewer) -> str:
-    if (outcome := timeline.outcome) is None:
-        return "The run is known only this far."
-    return _told(outcome.error) if outcome.error else viewer.value(outcome.result)
+def _ending(viewer: Viewer, account: Account) -> str:
+    if (outcome := viewer.timeline.outcome) is None:
+        return account.reason
+    if outcome.error:
+        return _told(outcome.error)
+    return outcome.result if isinstance(outcome.result, str) else viewer.value(outcome.result)
 
 
 def _told(diagnostic: Diagnostic) -> str:
@@ -77,9 +90,11 @@ def _told(diagnostic: Diagnostic) -> str:
 
 
 def _html(data: Mapping[str, object]) -> str:
-    script, style, frame = (
-        Path(__file__).with_name(f"page.{kind}").read_text(encoding="utf-8") for kind in ("js", "css", "html")
+    style, frame, *scripts = (
+        (Path(__file__).with_name("browser") / name).read_text(encoding="utf-8")
+        for name in ("page.css", "page.html", *[f"{script}.js" for script in _SCRIPTS])
     )
+    script = "\n".join(scripts)
     digest = b64encode(sha256(script.encode()).digest()).decode()
     text = mask(json.dumps(data, separators=(",", ":"))).replace("<", "\\u003c")
     return frame.format(digest=digest, style=style, script=script, data=text)
@@ -90,6 +105,7 @@ class _Film:
 
     def __init__(self, viewer: Viewer) -> None:
         self.viewer, self.timeline = viewer, viewer.timeline
+        self._inside = Viewer(viewer.timeline, viewer.defined, True, viewer.limit, viewer.rows)
         self.bounds: list[Event] = []
         """Where a `Y` reached its bound."""
         self._pool: dict[Hashable, int] = {}
@@ -145,6 +161,7 @@ class _Film:
                 touched.add(event.process.join.parent)
             elif event.kind == "answer" and self.timeline.overlap:
                 self.viewer.forget()
+                self._inside.forget()
         return gone
 
     def _frame(self, changed: set[Process], gone: set[Process], things: set[Cell | Channel]) -> None:
@@ -153,14 +170,24 @@ class _Film:
         for process in sorted(gone, key=lambda process: process.path):
             self._track("process", process.name, "")
         for process in sorted({mover, *changed}, key=lambda process: process.path):
-            mode, control, span, env, frames = viewer.view(process)
-            view = note(mode), note(control), self._place(span), self._rows(env), self._rows(frames)
-            self._track("process", process.name, view)
+            self._track("process", process.name, self._view(process))
         for thing in sorted(things, key=viewer.label):
             self._track("cell" if isinstance(thing, Cell) else "channel", viewer.label(thing), viewer.contents(thing))
         if at_bound(timeline):
             self.bounds.append(Event(timeline.position + 1, "bound", mover, None, None, viewer.span(mover)))
         self._states.append((timeline.position, note(mover.name), note(rule), note(meaning_of(timeline))))
+
+    def _view(self, process: Process) -> tuple[int, ...]:
+        """Where none of the user's own names is in sight, the environment is that of the library's code."""
+        mode, control, span, env, frames = self.viewer.view(process)
+        title = "environment"
+        if not env and mode != "done" and (env := self._inside.view(process).env):
+            title = "environment, in the library"
+        match process.operation:
+            case op.Ask(callee) | op.Use(callee):
+                span = place_of_call(callee, span)
+        note = self.note
+        return note(mode), note(control), self._place(span), self._rows(env), self._rows(frames), note(title)
 
     def _track(self, kind: str, name: str, item: Hashable) -> None:
         """A track alternates positions and items."""

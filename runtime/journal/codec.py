@@ -13,13 +13,14 @@ A stored record is a list that starts with its kind:
     version  tool, version                heir     run, id, call, completion, of a tool, version, notes
     matched  id, run, id there            diverged
     raw      id, mark, completion         reused   call
-    displaced id, call, tool
+    displaced id, call, tool              timed    id, start, length (both in ms)
 
 A completion is `[value]`, `[value, message]` or, for a fault, `[kind, message, hint]`. A decision is true, false or
 `[result]`. A cost is `[calls, input tokens, output tokens, dollars, seconds]`.
 
 Most rows of a journal are a `paid` and the `done` that follows it. A row has the two as one record,
-`[0, id, cost, mark, completion]`, in which the cost of a free call is only its number of calls.
+`[0, id, cost, mark, completion]`, in which the cost of a free call is only its number of calls. If the call's
+`timed` comes next, its start and length are added to that record.
 """
 
 from collections.abc import Iterable, Iterator
@@ -43,6 +44,8 @@ def encode(record: r.Record) -> Stored:
             return ["paid", record.id, encode_cost(record.cost)]
         case r.Sent(id, reserved):
             return ["sent", id, str(reserved)]
+        case r.Timed(id, start, seconds):
+            return ["timed", id, round(1000 * start), round(1000 * seconds)]
         case r.Begun(id):
             return ["begun", id]
         case r.NotBegun(id):
@@ -95,6 +98,8 @@ def decode(stored: Stored) -> r.Record:
             return r.Paid(id, decode_cost(cost))
         case ["sent", id, reserved]:
             return r.Sent(id, Decimal(reserved))
+        case ["timed", id, start, length]:
+            return r.Timed(id, start / 1000, length / 1000)
         case ["begun", id]:
             return r.Begun(id)
         case ["unbegun", id]:
@@ -179,6 +184,8 @@ def encode_row(records: Iterable[r.Record]) -> list[Stored]:
             _, _, cost = row.pop()
             short = before.cost.calls if cost[1:] == _NO_CHARGE else cost
             row.append([_PAID_AND_DONE, record.id, short, record.mark, encode_completion(record.completion)])
+        elif type(record) is r.Timed and type(before) is r.Done and row[-1][:2] == [_PAID_AND_DONE, record.id]:
+            row[-1] += encode(record)[2:]
         else:
             row.append(encode(record))
         before = record
@@ -188,9 +195,11 @@ def encode_row(records: Iterable[r.Record]) -> list[Stored]:
 def decode_row(row: Iterable[Stored]) -> Iterator[r.Record]:
     for stored in row:
         if stored[0] == _PAID_AND_DONE:
-            _, id, cost, mark, completion = stored
+            _, id, cost, mark, completion, *times = stored
             yield r.Paid(id, Cost(cost) if isinstance(cost, int) else decode_cost(cost))
             yield r.Done(id, mark, decode_completion(completion))
+            if times:
+                yield decode(["timed", id, *times])
         else:
             yield decode(stored)
 

@@ -48,6 +48,8 @@ class History:
     """The last record, if it is an end."""
     costs: dict[str, Cost] = field(factory=dict)
     """An attempt whose end was never recorded counts at its reservation."""
+    times: dict[str, tuple[float, float]] = field(factory=dict)
+    """When each call started and ended. The clock of a resume goes on from the latest end."""
     thoughts: dict[str, list[str]] = field(factory=dict)
     fits: dict[str, dict[int, r.Fitted]] = field(factory=dict)
     """For each request, by the number of repairs before."""
@@ -67,6 +69,7 @@ class History:
     matched: dict[str, r.Origin] = field(factory=dict)
     diverged: bool = False
     _repairs: dict[str, list[tuple[str, str]]] = field(factory=dict)
+    _resumed_at: float = 0.0
     _before_attempt: dict[str, Cost] = field(factory=dict)
     """What a request had cost before its open attempt was sent."""
 
@@ -99,6 +102,8 @@ class History:
             case r.Sent(id, reserved):
                 before = self._before_attempt[id] = self.costs.get(id, FREE)
                 self.costs[id] = before + Cost(usd=reserved)
+            case r.Timed(id, start, seconds):
+                self.times[id] = self._resumed_at + start, self._resumed_at + start + seconds
             case r.Spare(id):
                 self.spares[id] = self._with_cost(record)
                 self.completions.append((record, self.versions))
@@ -144,6 +149,7 @@ class History:
                 del self.displaced[call][0]
             case r.Resumed(changes):
                 self.changes |= changes
+                self._resumed_at = max((end for _, end in self.times.values()), default=0.0)
                 self._before_attempt.clear()  # the attempts that were open keep their reservations
             case r.Version(tool, version):
                 self.versions = {**self.versions, tool: version}

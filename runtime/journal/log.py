@@ -11,10 +11,11 @@ from calculus.diagnostics import LampiError
 from cek.requests import FREE, Ask, Completion, Cost, Fault, Use
 from cek.values.data import to_json
 from runtime.identity import name_of
-from runtime.journal.records import Noted, Paid, Record
+from runtime.journal.records import Noted, Paid, Record, Timed
 from runtime.keys import Keys
 
 _MOST_NOTES = 100
+_INSTANT = 0.001  # seconds; a quicker call is not worth a record of its time
 _STREAMS = ("thinking", "text")
 
 
@@ -58,6 +59,8 @@ class Log:
     notes: list[str] = field(factory=list)
     """What the user should know of the run, although it is no failure."""
     run: str | None = None
+    began: float | None = None
+    """By the world's clock, when this process took the run up. Without it, calls are not timed."""
     _unsaved: list[Record] = field(factory=list, init=False)
     _keys: Keys = field(factory=Keys, init=False, repr=False)
     _held_back: dict[tuple[str, str], str] = field(factory=dict, init=False, repr=False)
@@ -75,6 +78,10 @@ class Log:
         self.cost += cost
         if self.store:
             self._unsaved.append(Paid(id, cost))
+
+    def timed(self, id: str, start: float, end: float) -> None:
+        if self.began is not None and end - start >= _INSTANT:
+            self.write(Timed(id, start - self.began, end - start))
 
     def note(self, text: str, request: Ask | Use | None = None) -> None:
         """Each text is noted once in a run, so leave out of it what differs from call to call."""

@@ -37,6 +37,16 @@ class Paid:
 
 
 @define
+class Timed:
+    """When a call was under way, from its first attempt to its end. Only the trace reads this."""
+
+    id: str
+    start: float
+    """In seconds since the run began, or was last resumed."""
+    seconds: float
+
+
+@define
 class Repair:
     """A model's reply was no answer, so the model is told why and asked again."""
 
@@ -263,7 +273,7 @@ class End:
 
 Record: TypeAlias = (
     Sent | Paid | Repair | Thought | Fitted | CutOff | Noted | Asked | Decided | Begun | NotBegun | Done | Spare
-    | Unchecked | Rewind | Displaced | Reused | Resumed | Version | Inherited | Matched | Diverged | End
+    | Unchecked | Rewind | Displaced | Reused | Resumed | Version | Inherited | Matched | Diverged | Timed | End
 )  # fmt: skip
 
 

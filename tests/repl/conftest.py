@@ -1,4 +1,6 @@
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -54,3 +56,26 @@ def errands(folder):
         "    return post('finished')\n"
     )
     return lambda: (folder / "posted").read_text().split() if (folder / "posted").exists() else []
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        assert shutil.which("chromium"), "these tests need `chromium` on the path"
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file. The test fails if the page asks for anything else, or has an error."""
+    tab, trouble = browser.new_page(viewport={"width": 1300, "height": 1000}, offline=True), []
+    tab.on("pageerror", lambda error: trouble.append(error))
+    tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    tab.on("request", lambda request: request.url.partition("#")[0].endswith(".html") or trouble.append(request.url))
+    yield lambda name: tab.goto(Path(name).resolve().as_uri()) and tab
+    tab.close()
+    assert trouble == []

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,29 +13,6 @@ from tests.servers.provider import KEY, Say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = """</script><img src=x onerror="document.title='run'"><b id=bold>$&</b><!-- {data} \u2028 🙂"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        assert shutil.which("chromium"), "these tests need `chromium` on the path"
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. The test fails if the page asks for anything else, or has an error."""
-    tab, trouble = browser.new_page(viewport={"width": 1300, "height": 1000}, offline=True), []
-    tab.on("pageerror", lambda error: trouble.append(error))
-    tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    tab.on("request", lambda request: request.url.endswith(".html") or trouble.append(request.url))
-    yield lambda name: tab.goto(Path(name).resolve().as_uri()) and tab
-    tab.close()
-    assert trouble == []
 
 
 @pytest.mark.browser
