@@ -20,12 +20,16 @@ Bindings: TypeAlias = Iterator[tuple[str, Value]]
 
 HOLE, MORE = t.Var("□"), t.Var("…")
 _SPAN = -2  # in a frame that has a span, it comes just before the frame below
-_OPERANDS = 24  # a frame shows no more of them
 _SEARCH = 100  # frames to look through for the user's own code
 
 
 class FrameKind:
     """The plainest layout: `(rule, span, below)`."""
+
+    @property
+    def width(self) -> int:
+        """How many parts its context has."""
+        return 0
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -72,6 +76,10 @@ class TermFrame(FrameKind):
     def __init__(self, name: str, term: t.Term, scope: Scope, hole: t.Term | None = None) -> None:
         self.name, self.term, self.scope, self.hole = name, term, scope, hole
 
+    @property
+    def width(self) -> int:
+        return len(children(self.term))
+
     def span(self, frame: Frame) -> Span:
         return self.term.span
 
@@ -80,8 +88,6 @@ class TermFrame(FrameKind):
         return self.scope.bindings(env)
 
     def context(self, frame: Frame, quote: Quote) -> t.Term:
-        if len(children(self.term)) > _OPERANDS:
-            return t.List((MORE, HOLE, MORE))
         return _plug(self.term, {id(self.hole): HOLE})
 
 
@@ -100,9 +106,11 @@ class OperandFrame(TermFrame):
         super().__init__(name, term, scope, operands[index])
         self.operands, self.index = operands, index
 
+    @property
+    def width(self) -> int:
+        return len(self.operands)
+
     def context(self, frame: Frame, quote: Quote) -> t.Term:
-        if len(self.operands) > _OPERANDS:
-            return t.List((MORE, HOLE, MORE))
         _, _, done, _ = frame
         plugs: dict[int, t.Term] = {id(self.hole): HOLE}
         for operand in reversed(self.operands[: self.index]):

@@ -15,6 +15,7 @@ from cek.scheduler.processes import DONE, Process
 from cek.values.kinds import Cell, Channel
 from lampi.repl.session import PROMPT
 from lampi.repl.syntax import COLOURS, tokens
+from lampi.repl.transitions import Transition, environment
 from lampi.viewer.timeline import Event
 from lampi.viewer.views import Row, Viewer, cost_of, meaning_of, rule_of, who
 from runtime.identity import name_of
@@ -39,8 +40,12 @@ class Screen:
         self.errors = 0
 
     @property
+    def piped(self) -> bool:
+        return not self._out.is_terminal
+
+    @property
     def width(self) -> int:
-        return self._out.width if self._out.is_terminal else _PIPED
+        return _PIPED if self.piped else self._out.width
 
     def say(self, *parts: str | Text, cut: bool = False, err: bool = False) -> None:
         line = Text.assemble(*[plain(part) if isinstance(part, str) else part for part in parts])
@@ -66,26 +71,18 @@ class Screen:
         for line in self._out.render_lines(grid, self._out.options.update_width(self.width), pad=False):
             self.say(Text.assemble(*[(part.text, part.style or "") for part in line]))
 
-    def events(self, viewer: Viewer, events: Sequence[Event], first: int, most: int) -> None:
+    def events(self, viewer: Viewer, events: Sequence[Event], first: int, most: int, cut: bool = True) -> None:
         """The latest of those from `first` on."""
         told = ((events[index], viewer.event(events[index])) for index in reversed(range(first, len(events))))
         latest = list(islice(((event, text) for event, text in told if text), most + 1))
         if len(latest) > most:
             self.note("       …")
         for event, text in reversed(latest[:most]):
-            self.say(plain(f"{event.position - 1:>8}  ", "dim"), _who(event.process), " ", code(text), cut=True)
+            self.say(plain(f"{event.position - 1:>8}  ", "dim"), _who(event.process), " ", code(text), cut=cut)
 
-    def transition(self, viewer: Viewer) -> None:
-        """One line: the rule, and the state that it applies to."""
-        timeline = viewer.timeline
-        view = viewer.view(timeline.mover)
-        kont = " :: ".join(context or name for name, context in view.frames)
-        env = ", ".join(f"{name} = {value}" if value else name for name, value in view.env)
-        parts = [view.control, f"{{{_cut(env, viewer.limit)}}}", kont]
-        state = f"⟨{', '.join(parts if view.mode == 'evaluate' else parts[::2])}⟩"
-        whose = f"[{timeline.mover.name}] " if timeline.mover.join else ""
-        head = plain(f"{timeline.position:>4}  ", "dim"), plain(f"{rule_of(timeline):<14}", "bold")
-        self.say(*head, plain(whose, "blue"), code(f"waits {view.control}" if view.mode == "wait" else state), cut=True)
+    def transition(self, move: Transition) -> None:
+        head = plain(f"{move.step:>4}  ", "dim"), plain(f"{move.rule:<14}", "bold"), plain(move.whose, "blue")
+        self.say(*head, plain(move.state) if self.piped else code(move.state), cut=not self.piped)
 
     def state(self, viewer: Viewer, process: Process | None = None, whole: bool = False) -> None:
         """Of one process, by default the one that moves next, and of all that is around it."""
@@ -124,7 +121,7 @@ class Screen:
             )
             env = [code(f"{name} = {value}" if value else name) for name, value in view.env]
             yield "env", env or [plain("∅")] * (view.mode == "evaluate")
-            yield "kont", _columns(view.frames, "blue")
+            yield "kont", _columns(_with_saved(view.frames, viewer.saved(shown)) if whole else view.frames, "blue")
         elif outcome and not outcome.error:
             yield "value", [code(viewer.value(outcome.result))]
         for title, kind in ("store", Cell), ("channels", Channel):
@@ -163,6 +160,13 @@ def _columns(rows: list[Row], style: str) -> list[Text]:
     width = max((len(name) for name, _ in rows), default=0)
     gap = 1 if all(text.startswith("= ") for _, text in rows) else 2
     return [Text.assemble(plain(name.ljust(width + gap), style), code(text)) for name, text in rows]
+
+
+def _with_saved(frames: list[Row], saved: Iterable[list[Row]]) -> list[Row]:
+    return [
+        (name, f"{context}  with {environment(env)}" if env else context)
+        for (name, context), env in zip(frames, saved, strict=False)
+    ]
 
 
 def _with_rest(rows: list[Row], count: int) -> list[Row]:

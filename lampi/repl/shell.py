@@ -21,6 +21,7 @@ from lampi.repl.screen import Screen, code, plain
 from lampi.repl.session import Entry, Session, entry_of
 from lampi.repl.stepper import Answerer, Stepper, make_up
 from lampi.repl.syntax import tokens
+from lampi.repl.transitions import UNCUT, Transition
 from lampi.repl.world import World
 from lampi.viewer.readback import source_of
 from lampi.viewer.recorded import timeline_of_story
@@ -114,6 +115,9 @@ class Shell:
         assert self.session.last
         timeline, entry = self.session.last.timeline, self.session.last.entry
         stepper = self.stepper or Stepper(self, timeline, self._answerer)
+        piped, width = self.screen.piped, self.screen.width
+        limit, rows = (UNCUT, UNCUT) if piped else (width, 8)
+        of_a_state = (UNCUT, UNCUT) if piped else (width // 3, 4)
         with self.world.gently(timeline):
             timeline.goto(0 if timeline.outcome else timeline.position)
             for _ in range(_TRACED):
@@ -121,16 +125,16 @@ class Shell:
                     stepper.run(lambda: in_own_code(timeline))
                 if timeline.outcome or timeline.halted:
                     break
-                told, viewer = len(timeline.events), stepper.viewer(self.screen.width // 3, 4)
-                self.screen.transition(viewer)
+                told = len(timeline.events)
+                self.screen.transition(Transition.next_in(stepper.viewer(*of_a_state)))
                 stepper.run(None, 1)
-                self.screen.events(stepper.viewer(), timeline.events, told, 8)
+                self.screen.events(stepper.viewer(limit), timeline.events, told, rows, cut=not piped)
         if not timeline.outcome:
             self.screen.note(f"paused at step {timeline.position:,}; `:trace` goes on, and `:step` looks around")
         elif entry and not self.stepper:
             self._conclude(entry, timeline, None, False)
         else:
-            self.screen.state(stepper.viewer())
+            self.screen.state(stepper.viewer(limit, rows), whole=piped)
 
     @command("type t", "EXPR")
     def type(self, text: str) -> None:

@@ -30,6 +30,7 @@ from runtime.identity import name_of
 Row = tuple[str, str]
 _SEARCH = 200  # frames to look through for the user's own
 _MESSAGES = 5  # of a buffer
+_OPERANDS = 24  # of a frame, unless there is room for more rows
 _LONG = 2_000  # characters
 _EFFECTS = op.Read, op.Write, op.Take, op.Swap, op.Send, op.Receive, op.Close, op.Pick, op.Fork, op.Ask, op.Use
 _IN_ONE_STEP = "⟨e, ρ, κ⟩ → …, with simple operands evaluated in place"
@@ -111,6 +112,14 @@ def cost_of(timeline: Timeline) -> str:
     return spend(timeline.cost, simulated=timeline.simulated) if timeline.cost != FREE else ""
 
 
+def _innermost(bindings: Bindings) -> Bindings:
+    seen = set()
+    for name, value in bindings:
+        if name not in seen:
+            seen.add(name)
+            yield name, value
+
+
 @define
 class Viewer:
     timeline: Timeline
@@ -139,13 +148,9 @@ class Viewer:
         mode, control = self.control(process)
         if mode == "done" and not self._failure(process):
             return View(mode, control, process.span, [], [])
-        env = (
-            (name, self.value(value))
-            for name, value in self.bindings(process)
-            if not (isinstance(value, Agent | Tool) and value.name == name)  # that would say `critic = critic`
-        )
+        env = self._rows_of(self._environment(process))
         _, _, kont = process.state
-        return View(mode, control, self.span(process), self._cut(env), self._cut(self._frames(kont)))
+        return View(mode, control, self.span(process), env, self._cut(self._frames(kont)))
 
     def span(self, process: Process) -> Span:
         rule, _, _ = process.state
@@ -179,11 +184,7 @@ class Viewer:
 
     def bindings(self, process: Process) -> Iterator[tuple[str, Value]]:
         """The environment of the control, or else that of the nearest frame which has one."""
-        seen = set()
-        for name, value in self._environment(process):
-            if name not in seen:
-                seen.add(name)
-                yield name, value
+        return _innermost(self._environment(process))
 
     def _environment(self, process: Process) -> Bindings:
         rule, env, kont = process.state
@@ -339,10 +340,27 @@ class Viewer:
                 return f"exit with {self._failed(failure)}" if failure else f"exit {self.value(value)}"
         return "try"  # entering or leaving one, which takes no step
 
+    def saved(self, process: Process) -> Iterator[list[Row]]:
+        """For each row of frames in its view, the environment that the frame saves."""
+        _, _, kont = process.state
+        for frame in islice(filter(self._is_listed, frames(kont)), self.rows):
+            yield self._rows_of(kind_of(frame).bindings(frame) or iter(()))
+        yield []
+
+    def _rows_of(self, bindings: Bindings) -> list[Row]:
+        return self._cut(
+            (name, self.value(value))
+            for name, value in _innermost(bindings)
+            if not (isinstance(value, Agent | Tool) and value.name == name)  # that would say `critic = critic`
+        )
+
+    def _is_listed(self, frame: Frame) -> bool:
+        return frame[BELOW] is None or self._is_shown(kind_of(frame).span(frame))
+
     def _frames(self, kont: Frame) -> Iterator[Row]:
         for count, frame in enumerate(frames(kont)):
             kind = kind_of(frame)
-            if frame[BELOW] is None or self._is_shown(kind.span(frame)):
+            if self._is_listed(frame):
                 if id(frame) not in self._texts:
                     self._texts[id(frame)] = frame, (kind.name, self._context(frame))
                 yield self._texts[id(frame)][1]
@@ -351,6 +369,8 @@ class Viewer:
                 return
 
     def _context(self, frame: Frame) -> str:
+        if kind_of(frame).width > max(_OPERANDS, self.rows):
+            return "[…, □, …]"
         context = kind_of(frame).context(frame, lambda value: self._glimpse(value, self.limit // 2))
         if isinstance(context, Span):
             return self._as_written(context)

@@ -22,6 +22,25 @@ def test_trace_prints_every_transition(repl):
     assert lines[5].endswith("⟨x, {x = 1}, HaltK⟩") and lines[-1] == "1 : Number"
 
 
+def test_trace_and_look_show_the_environment_that_a_frame_saves(repl):
+    trace, _, _, look = repl(r":trace (\x. (\x. x) 2 + x) 1", ":step", "goto 11", "look")
+    assert "⟨x, {x = 2}, (□ + x, {x = 1}) :: HaltK⟩" in trace
+    assert row(look, "kont") == "PrimK  □ + x  with {x = 1}"
+
+
+def test_trace_cuts_nothing_in_a_pipe(repl):
+    text, items = "word " * 1_000, ", ".join(map(str, range(40)))
+    long, wide, deep, forked = repl(
+        f':trace (\\a b c d e f. ref [a, b, c, d, e, f]) "{text}" "2" "3" "4" "5" "6"',
+        f":trace [{items}]",
+        ":trace let rec f n = if n == 0 then 0 else f (n - 1) + n in f 12",
+        f':trace nu c. (c!("{text}") | c?(m). 1)',
+    )
+    assert "…" not in long + wide + deep + forked
+    assert f'a = "{text}"' in long and "38, □]" in wide and f'receives "{text}"' in forked
+    assert max(line.count("(□ + n, {") for line in deep.splitlines()) == 12
+
+
 def test_trace_shows_a_bound_being_reached_and_pauses_in_a_loop(repl):
     bounded, first, second = repl(r":trace Y_1 (\f x. f x) 0", r":trace (\x. x x) (\x. x x)", ":trace")
     assert "Y-Unfold" in bounded and "Y-Bound" in bounded
