@@ -91,11 +91,11 @@ def _enter(pattern: t.Pattern, scope: list[t.Term], values: _Values) -> tuple[t.
 @limits.deep()
 def alpha_equal(left: t.Term, right: t.Term) -> bool:
     """Whether two terms differ at most in the names of their bound variables."""
-    return _nameless(left) == _nameless(right)
+    return alpha_key(left) == alpha_key(right)
 
 
-def _nameless(term: t.Term) -> list[object]:
-    """A flat list of the term's forms, where a bound variable is the number of its binder."""
+def alpha_key(term: t.Term) -> tuple[object, ...]:
+    """The term's forms in a row, where a bound variable is the number of its binder."""
     forms: list[object] = []
     scopes: dict[str, list[int]] = {}
     numbers = count()
@@ -116,4 +116,4 @@ def _nameless(term: t.Term) -> list[object]:
                 scopes[name].pop()
 
     visit(term)
-    return forms
+    return tuple(forms)

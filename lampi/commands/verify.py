@@ -25,8 +25,9 @@ from lampi.commands.common import (
     reporting,
 )
 from lampi.files import open_file
+from lampi.repl.saving import graph_file, save_graph
 from lampi.terminal import say
-from proofs.explore import MAX_SECONDS, MAX_STATES, MAX_STEPS, verify
+from proofs.explore import MAX_SECONDS, MAX_STATES, MAX_STEPS, chart, verify
 from proofs.explore.stories import Story
 from proofs.parameters import claim_as_main
 
@@ -42,6 +43,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--all", "everything", is_flag=True, help="List every outcome, and take no shortcut.")
 @click.option("--safety", is_flag=True, help="Look only for deadlocks and failures, as in a protocol that never ends.")
 @click.option("--save", metavar="FILE", help="Where to save the story of a fault.  [default: in lampi's own folder]")
+@click.option("--dot", metavar="FILE.dot", help="Also draw the first states, for Graphviz.")
 @click.option("--seconds", type=click.FloatRange(min=0), default=MAX_SECONDS, show_default=True, help="Time allowed.")
 @click.option("--max-executions", type=_COUNT, metavar="N", help="Stop after so many runs.")
 @click.option("--max-states", type=_COUNT, metavar="N", default=MAX_STATES, show_default=True, help="To remember.")
@@ -54,12 +56,14 @@ def command(
     input_json: str | None,
     attach: tuple[str, ...],
     save: str | None,
+    dot: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Explore every schedule and every answer. With no INPUT, every input too."""
     atexit.register(gc.freeze)  # or Python would search all the states for garbage on its way out
     with reporting(as_json, verdict=None, executions=0, states=0, moves=None, outcomes=[]):
+        dot = dot and graph_file(dot)
         program = open_file(file).program
         subject = claim_as_main(program, options["claim"], options["untyped"]) if options["claim"] else program
         input = attached(subject, input_of(text, input_json), attach, options["untyped"])
@@ -73,6 +77,11 @@ def command(
         if not as_json:
             say(found.render(outcomes=options["everything"]))
         path = found.story and _save(found.story, file, save)
+        if dot:
+            from lampi.repl.graphs import of_states
+
+            given = {name: options[name] for name in ("untyped", "everything", "max_steps")}
+            say(save_graph(dot, of_states(chart(subject, cast(Data, input), **given))), err=True)
     if path and not as_json:
         say(f"\nReplay it:       lampi run {quote(file)} --story {quote(path)}")
         say(f"Step through it: lampi repl {quote(file)} --story {quote(path)}")

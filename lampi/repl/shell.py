@@ -1,6 +1,7 @@
 """What the prompt does with each input."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
@@ -9,13 +10,14 @@ from attrs import evolve
 from calculus.check import admit
 from calculus.diagnostics import Diagnostic, Label, LampiError, error
 from calculus.reduction.beta import STRATEGIES, Strategy
+from calculus.reduction.graph import reduction_graph
 from calculus.reduction.normalizer import normalize
 from calculus.syntax import terms as t
 from calculus.syntax.scope import bound_names
 from cek.requests import FREE
 from lampi.costs import money
 from lampi.files import open_file
-from lampi.repl import questions
+from lampi.repl import graphs, questions, saving, traces
 from lampi.repl.commands import Commands, split, whole_number
 from lampi.repl.screen import Screen, code, plain
 from lampi.repl.session import Entry, Session, entry_of
@@ -45,6 +47,7 @@ class Shell:
         self.file: str | None = None
         self.only_steps = self.library = self.finished = False
         self._own_budget = own_budget
+        self._graph: Callable[[], graphs.Dot] | None = None
         self._answerer: Answerer = self.world.answer
 
     @property
@@ -152,9 +155,10 @@ class Shell:
     @command("verify v", "[EXPR]")
     def verify(self, text: str) -> None:
         """explore every schedule and every answer of an expression, or of `main`"""
-        from proofs.explore import verify
+        from proofs.explore import chart, verify
 
         program = questions.as_main(self.session.scope, questions.expression(self.session, text or self._main()))
+        self._graph = lambda: graphs.of_states(chart(program))
         verdict = verify(program)
         self.screen.say(verdict.render())
         if verdict.story:
@@ -170,10 +174,12 @@ class Shell:
         if not text or set(flags) - {"steps", *STRATEGIES}:
             hint = f"with --steps, the strategies are {', '.join(f'--{name}' for name in STRATEGIES)}"
             raise error("config", "write `:normalize EXPR` or `:normalize --steps EXPR`", hint=hint)
-        term = questions.open_term(self.session.scope, text, inline=bool(flags))
+        scope = self.session.scope
+        term = questions.open_term(scope, text, inline=bool(flags))
+        strategy = cast(Strategy, next((flag for flag in flags if flag != "steps"), "normal"))
+        self._graph = lambda: graphs.of_reductions(reduction_graph(questions.open_term(scope, text, True), strategy))
         if not flags:
             return self.show_source(str(normalize(term, self.limit)))
-        strategy = cast(Strategy, next((flag for flag in flags if flag != "steps"), "normal"))
         for rule, shown in questions.reductions(term, strategy):
             self.screen.say(plain(f"{rule:<5}", "dim"), code(shown))
 
@@ -193,17 +199,24 @@ class Shell:
             self.screen.note(f"loaded {path}: {', '.join(names[:_LISTED]) or 'nothing of its own'}{more}")
             self.session.drop()
 
-    @command("save", "FILE.html")
+    @command("save", "FILE")
     def save(self, path: str) -> None:
-        """write the last run as a page"""
-        from lampi.viewer.page import page, write
-
+        """write the last run as .html, .json or .tex, or the graph of the last :normalize or :verify as .dot"""
+        path = path.strip('"')
+        ending = os.path.splitext(path)[1].lower()
+        if saving.is_for_a_graph(path):
+            if self._graph is None:
+                raise error("config", "there is no graph yet", hint="`:normalize` and `:verify` each make one")
+            return self.screen.note(saving.save_graph(path, self._graph()))
+        if ending not in (".html", ".htm", ".json", ".tex"):
+            raise error("config", f"the file's name must end in .html, .json, .tex or .dot, and `{path}` does not")
         if not self.session.last:
             raise error("config", "nothing has been run yet")
         timeline = self.session.last.timeline
         with self.world.gently(timeline):
-            html = page(timeline, self.file or "lampi", self.session.scope.values, self.library)
-        self.screen.note(f"wrote {write(path, html)}")
+            text, remark = self._written(timeline, ending)
+        saving.write(path, text)
+        self.screen.note(f"wrote {path}{remark}")
 
     @command("live", "[MODEL]")
     def live(self, model: str) -> None:
@@ -249,6 +262,17 @@ class Shell:
         self.world.close()
         if self.world.ledger.spent or self.world.log.cost.output_tokens:
             self.screen.note(f"this session: {money(self.world.ledger.spent)}")
+
+    def _written(self, timeline: Timeline, ending: str) -> tuple[str, str]:
+        """The text of a file, and what there is to say of it."""
+        defined = self.session.scope.values
+        if ending not in (".json", ".tex"):
+            from lampi.viewer.page import page
+
+            return page(timeline, self.file or "lampi", defined, self.library), ""
+        found = traces.listing(timeline, defined, self.library, typeset=ending == ".tex")
+        remark = f", with only the first {len(found.lines):,} transitions" if found.status == "cut" else ""
+        return traces.as_latex(found) if ending == ".tex" else traces.as_json(found), remark
 
     def _main(self) -> str:
         if "main" not in self.session.scope.definitions:

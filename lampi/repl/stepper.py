@@ -251,9 +251,9 @@ class Stepper:
             raise error("config", "write `library on` or `library off`")
         self.shell.library = switch == "on"
 
-    @command("save", "FILE.html")
+    @command("save", "FILE")
     def save(self, path: str) -> None:
-        """write the run, as far as it is known, as a page"""
+        """write the run, as far as it is known, as .html, .json or .tex"""
         self.shell.save(path)
 
     @command("help h ?")

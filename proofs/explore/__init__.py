@@ -14,12 +14,15 @@ from calculus.syntax.datatypes import is_data, undescribed
 from calculus.syntax.signatures import Signature
 from cek.inputs import input_term
 from proofs.explore.answers import INPUT
+from proofs.explore.charting import Chart, Charting
 from proofs.explore.exploration import Exploration, Method
+from proofs.explore.findings import Findings
 from proofs.explore.proved import Proved
+from proofs.explore.system import System
 from proofs.explore.verdicts import Verdict
 from proofs.parameters import claim_as_main, input_types
 
-__all__ = ["MAX_SECONDS", "MAX_STATES", "MAX_STEPS", "Verdict", "verify"]
+__all__ = ["MAX_SECONDS", "MAX_STATES", "MAX_STEPS", "Verdict", "chart", "verify"]
 
 MAX_SECONDS, MAX_STEPS, MAX_STATES = 120.0, 10_000_000, 500_000
 
@@ -51,10 +54,7 @@ def verify(
     if claim is not None:
         program = claim_as_main(program, claim, untyped)
     given = input_term(program, input, untyped)
-    if not untyped:
-        admit(program, term, input=given, conflicts=False)
-    unknown = None if term or given else _unknown_input(program, untyped)
-    whole = program.around(term) if term else program.term(t.Var(INPUT) if unknown else given)
+    whole, unknown = _subject(program, term, given, untyped)
     proved = Proved(program, term, given, checked=not untyped, trusted=not (everything or untyped))
     verdict = Exploration(
         term=whole, unknown=unknown, input=input, proved=proved, everything=everything, safety=safety, untyped=untyped,
@@ -62,6 +62,26 @@ def verify(
         seconds=seconds, progress=progress,
     ).run()  # fmt: skip
     return evolve(verdict, examples=[evolve(one, story=evolve(one.story, claim=claim)) for one in verdict.examples])
+
+
+@limits.deep()
+def chart(
+    program: Program, input: Data = None, untyped: bool = False, everything: bool = False, max_steps: int = MAX_STEPS
+) -> Chart:
+    """The first states that the search by states comes to. With `everything`, on every interleaving."""
+    whole, unknown = _subject(program, None, input_term(program, input, untyped), untyped)
+    found = Findings(System(whole, unknown, max_steps), input, everything, compares=False)
+    return Charting(found, reduce=not everything).chart()
+
+
+def _subject(
+    program: Program, term: t.Term | None, given: t.Term | None, untyped: bool
+) -> tuple[t.Term, Signature | None]:
+    """The whole term to explore, and the type of its input if that is unknown."""
+    if not untyped:
+        admit(program, term, input=given, conflicts=False)
+    unknown = None if term or given else _unknown_input(program, untyped)
+    return program.around(term) if term else program.term(t.Var(INPUT) if unknown else given), unknown
 
 
 def _unknown_input(program: Program, untyped: bool) -> Signature | None:

@@ -135,7 +135,7 @@ class Story:
             pass
         told = [step[:3] for step in steps if not step[3] or step[3].name or len(users[step[3]]) > 1]
         lines = [
-            f"{number:>3}. {_who(process)} {deed}\n"
+            f"{number:>3}. {who(process)} {deed}\n"
             f"     {span.source.name}:{span.line} | {_cut(span.source.line(span.line).strip(), 100)}"
             for number, (process, deed, span) in enumerate(told, 1)
         ]
@@ -203,12 +203,12 @@ def give_up(machine: Machine, process: Process) -> None:
 
 def _livelock(machine: Machine) -> Diagnostic:
     running = [process for process in _processes(machine) if process.status is not DONE and not process.inner]
-    labels = [Label(machine.engine.position(one.state), f"{_who(one)} is here") for one in running[:_PLACED]]
+    labels = [Label(machine.engine.position(one.state), f"{who(one)} is here") for one in running[:_PLACED]]
     hint = "give the loop a way out or a bound; if it is meant to run for ever, use `lampi verify --safety`"
     return Diagnostic("livelock", "from here the run goes on for ever, whatever happens", tuple(labels), hint)
 
 
-def _who(process: Process) -> str:
+def who(process: Process) -> str:
     return "main" if process.name == "main" else f"branch {process.name}"
 
 
