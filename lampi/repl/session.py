@@ -23,8 +23,9 @@ from calculus.syntax.type_names import TypeNames
 from calculus.syntax.walk import subterms
 from cek.engine.rules import standard_value
 from cek.values.failures import expect
-from cek.values.kinds import Closure, Value
-from lampi.viewer.readback import glimpse
+from cek.values.kinds import Cell, Channel, Closure, Value
+from lampi.repl.standalone import Start, holdings
+from lampi.viewer.readback import glimpse, library_name
 from lampi.viewer.timeline import Timeline
 
 PROMPT = "<input>"
@@ -108,6 +109,8 @@ class Attempt:
 class Session:
     scope: Scope = field(factory=lambda: Scope({}, {}, TypeNames()))
     last: Attempt | None = None
+    _places: dict[Cell | Channel, None] = field(factory=dict)  # all that its inputs have made and kept
+    _imported: dict[str, Value] = field(factory=dict)
 
     def read(self, text: str) -> Entry:
         source = Source(PROMPT, text)
@@ -119,7 +122,7 @@ class Session:
         added = _bindings(program)[len(known) :]
         return Entry(None, added, program.types) if isinstance(parsed, list) else Entry(added[0].value)
 
-    def begin(self, entry: Entry) -> Timeline:
+    def begin(self, entry: Entry) -> tuple[Timeline, Start]:
         self.drop()
         scope, eager = self.scope, _eager(entry)
         body = entry.term or t.Tuple(tuple(map(t.Var, eager.names)))
@@ -128,7 +131,8 @@ class Session:
             term, names = _with_main(term, scope, scope.main_sees)
         self.last = Attempt(Timeline(term, names), scope, entry)
         self.last.timeline.types = scope.types | entry.types
-        return self.last.timeline
+        self._imported = self._imported | {name: value for name, value in names.items() if library_name(value) == name}
+        return self.last.timeline, Start(term, names, holdings(self._places), self._imported)
 
     def visit(self, timeline: Timeline) -> None:
         """Make a run from elsewhere the one to step through."""
@@ -158,6 +162,8 @@ class Session:
         """Forget the last input, and put back the cells and channels if it took no effect."""
         if self.last and self.last.entry and not self.settle():
             self.last.timeline.goto(0)
+        if self.last and self.last.entry:
+            self._places |= dict.fromkeys(self.last.timeline.labels)
         self.last = None
 
     def terms(self) -> Iterable[t.Term]:

@@ -23,7 +23,7 @@ from lampi.repl.screen import Screen, code, plain
 from lampi.repl.session import Entry, Session, entry_of
 from lampi.repl.stepper import Answerer, Stepper, make_up
 from lampi.repl.syntax import tokens
-from lampi.repl.transitions import UNCUT, Transition
+from lampi.repl.transitions import ROOM, UNCUT, Transition
 from lampi.repl.world import World
 from lampi.viewer.readback import source_of
 from lampi.viewer.recorded import timeline_of_story
@@ -76,6 +76,7 @@ class Shell:
                 self.session.last.timeline.recover()
                 if not self.stepper:
                     self.session.settle()
+        self.world.record()
 
     def evaluate(self, entry: Entry, quiet: bool = False) -> bool:
         timeline = self._begin(entry)
@@ -92,6 +93,7 @@ class Shell:
     def visit(self, timeline: Timeline, answerer: Answerer = make_up) -> None:
         """Make a run from elsewhere the one that `:step` opens."""
         self._close_stepper()
+        self.world.release()
         self.session.visit(timeline)
         self._answerer = answerer
 
@@ -118,7 +120,7 @@ class Shell:
         assert self.session.last
         timeline, entry = self.session.last.timeline, self.session.last.entry
         stepper = self.stepper or Stepper(self, timeline, self._answerer)
-        piped, width = self.screen.piped, self.screen.width
+        piped, width, room = self.screen.piped, self.screen.width, ROOM
         limit, rows = (UNCUT, UNCUT) if piped else (width, 8)
         of_a_state = (UNCUT, UNCUT) if piped else (width // 3, 4)
         with self.world.gently(timeline):
@@ -126,10 +128,11 @@ class Shell:
             for _ in range(_TRACED):
                 if not (self.library or in_own_code(timeline)):
                     stepper.run(lambda: in_own_code(timeline))
-                if timeline.outcome or timeline.halted:
+                if timeline.outcome or timeline.halted or room <= 0:
                     break
-                told = len(timeline.events)
-                self.screen.transition(Transition.next_in(stepper.viewer(*of_a_state)))
+                told, transition = len(timeline.events), Transition.next_in(stepper.viewer(*of_a_state))
+                self.screen.transition(transition)
+                room -= len(transition.state)
                 stepper.run(None, 1)
                 self.screen.events(stepper.viewer(limit), timeline.events, told, rows, cut=not piped)
         if not timeline.outcome:
@@ -285,8 +288,9 @@ class Shell:
 
     def _begin(self, entry: Entry) -> Timeline:
         self._close_stepper()
-        timeline, self._answerer = self.session.begin(entry), self.world.answer
-        self.world.serve(timeline)
+        timeline, start = self.session.begin(entry)
+        self._answerer = self.world.answer
+        self.world.serve(timeline, start)
         return timeline
 
     def _close_stepper(self) -> None:
@@ -333,6 +337,8 @@ class Shell:
                 self.screen.say(*line)
         if timeline.cost != FREE:
             self.screen.note(f"({cost_of(timeline)})")
+        if self.world.run_id:
+            self.screen.note(f"recorded as run {self.world.run_id}")
         return succeeded
 
     def _typing(self, term: t.Term) -> str:

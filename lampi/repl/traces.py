@@ -8,12 +8,12 @@ from typing import NamedTuple
 from calculus.diagnostics import printable
 from calculus.source import NOWHERE
 from cek.values.kinds import Value
-from lampi.repl.transitions import UNCUT, Transition
+from lampi.repl.transitions import ROOM, UNCUT, Transition
 from lampi.viewer.timeline import Timeline
 from lampi.viewer.views import Row, Viewer, in_own_code, who
 from runtime.keys import Keys
 
-_TRANSITIONS, _CHARACTERS = 10_000, 20_000_000  # the most that a file holds; each state repeats the stack
+_TRANSITIONS = 10_000  # the most that a file holds
 _TYPESET = 300, 12  # characters of a value and frames of a stack, since TeX holds a whole paragraph in its memory
 
 
@@ -32,7 +32,7 @@ class Listing(NamedTuple):
 def listing(timeline: Timeline, defined: Mapping[str, Value], library: bool, typeset: bool) -> Listing:
     """As far as the run is known. Nothing is called, and the timeline is left where it stood."""
     size = _TYPESET if typeset else (UNCUT, UNCUT)
-    stood, known, room = timeline.position, timeline.frontier, _CHARACTERS
+    stood, known, room = timeline.position, timeline.frontier, ROOM
     lines: list[Line] = []
     timeline.goto(0)
     while timeline.position < known and len(lines) < _TRANSITIONS and room > 0 and not timeline.halted:

@@ -9,6 +9,8 @@ from lampi.viewer.views import Row, Viewer, rule_of
 UNCUT = 1_000_000
 """Characters of a value, and frames of a stack, where nothing is to be cut. A value that shares its parts may be far
 too large to print, so there is a limit all the same."""
+ROOM = 20_000_000
+"""Characters of the states that are printed at a time, or saved. Each repeats the stack, which may be very deep."""
 
 
 class Frame(NamedTuple):

@@ -2,7 +2,8 @@
 
 The ledger, the log's cost and the open connections last as long as the session. A driver lasts for one input, or for
 one request while stepping, and is closed before the prompt returns. The timeline outlives it, so the driver is given a
-view of the timeline that it can let go of without ending the run.
+view of the timeline that it can let go of without ending the run. A `Recorder` puts each input's live calls in
+the journal.
 """
 
 import os
@@ -10,6 +11,7 @@ import signal
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from threading import current_thread, main_thread
 
 from attrs import define, evolve
@@ -20,9 +22,12 @@ from cek.machine import SLICE
 from cek.requests import Ask, Completion, Request, Use
 from cek.scheduler.state import Outcome
 from lampi.display import Display
+from lampi.repl.recorder import Recorder
+from lampi.repl.standalone import Start
 from lampi.terminal import say
 from lampi.viewer.timeline import SIMULATED, Origin, Timeline
 from runtime.driver import Driver
+from runtime.ending import Ending
 from runtime.identity import name_of
 from runtime.journal.history import History
 from runtime.journal.log import Event, Log
@@ -48,15 +53,34 @@ class World:
         self._loop = PrivateLoop(self._interrupt)
         self._driver: Driver | None = None
         self._unchecked = self._stepping = False
-        self._forget()
+        self._recorder: Recorder | None = None
+        self._forget(os.urandom(8).hex())
+
+    @property
+    def run_id(self) -> str | None:
+        """In the journal, if the input that it serves has made a live call."""
+        return self._recorder.id if self._recorder else None
 
     def switch(self, simulate: bool, model: str | None = None, real_tools: bool = False) -> None:
         self.options = evolve(self.options, simulate=simulate, real_tools=real_tools, model=model or self.options.model)
 
-    def serve(self, timeline: Timeline) -> None:
+    def serve(self, timeline: Timeline, start: Start) -> None:
         """From now on, requests are this timeline's."""
+        self.release()
         timeline.origin = self._origin
-        self._forget()
+        self._recorder = Recorder(timeline, start)
+        self._forget(self._recorder.first_id)  # so that a resume gives each tool the same key
+
+    def record(self, stop: Ending | None = None) -> None:
+        """Bring the journal up to where the input stands."""
+        if self._recorder and (trouble := self._recorder.pause(stop)):
+            say(f"note: {trouble.message}", err=True)
+
+    def release(self) -> None:
+        """The session is done with the input, so another process may resume its run."""
+        if self._recorder:
+            self._recorder.close()
+            self._recorder = None
 
     def run(self, timeline: Timeline, limit: int, checked: bool) -> Diagnostic | None:
         """Run a new timeline, with its calls side by side. Gives the reason if it stopped short of an outcome."""
@@ -96,12 +120,13 @@ class World:
                 signal.signal(signal.SIGINT, before)
 
     def close(self) -> None:
+        self.release()
         if self._loop.started:
             self._loop.run(self._local.close())
             self._loop.close()
 
-    def _forget(self) -> None:
-        self._key = self._local.run = os.urandom(8).hex()
+    def _forget(self, key: str) -> None:
+        self._key = self._local.run = key
         self._history = History()
         self._done = Counter[str]()  # how often each request has been carried out
         self._bodies: dict[str, list[Data]] = defaultdict(list)  # what the open requests have sent
@@ -109,6 +134,8 @@ class World:
         self.log.notes.clear()
 
     def _drive(self, view: Drivable, out: list[Request] | None, until: Callable[[], bool]) -> Diagnostic | None:
+        if self._recorder:
+            self._recorder.go_on(self.options)
         policy = StandardPolicy(self.options, self.ledger, self.log, self._history, prepare=self._prepare)
         driver = self._driver = Driver(view, policy, self._local, out)
         try:
@@ -119,6 +146,7 @@ class World:
             self._driver = None
             ending = driver.close()
             self._display.close()
+            self.record(None if view.outcome else ending)
             if self._loop.started:
                 self._loop.run(driver.wait_for_cancelled())
         return None if view.outcome else ending.error
@@ -133,6 +161,9 @@ class World:
             problem = f"this input did not pass the checks, so `{name_of(request)}` was not called"
             raise error("config", problem, request.span)
         self._local.prepare(self.options, request)
+        if self._recorder and not self.options.simulate:
+            left = max(self.ledger.budget - self.ledger.spent, Decimal(0))
+            self._recorder.begin(self.options, left, self._history.begun)
 
     def _origin(self, request: Request) -> Origin:
         if isinstance(request, Use) and self.options.simulates(request.tool):
@@ -161,6 +192,8 @@ class World:
 
     def _keep(self, records: list[Record]) -> None:
         """Remember what is unfinished, so that a tool that was cut off is not run again unasked."""
+        if self._recorder:
+            self._recorder.store(records, may_refuse=self._driver is not None)
         for record in records:
             if isinstance(record, Done):
                 self._done[record.id] += 1

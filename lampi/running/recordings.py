@@ -44,4 +44,5 @@ def recording_of(id: str, header: Header, history: History, rebuild: Rebuild) ->
     options = recount(program, header.options(history.changes), history)
     released_fork = header.fork and history.released
     family = store.family_of(id, header)
-    return Recording(id, program, options, history, header.folder, family, forked_from if released_fork else None)
+    earlier = forked_from if released_fork else None
+    return Recording(id, program, options, history, header.folder, family, earlier, header.given)

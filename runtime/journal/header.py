@@ -106,6 +106,8 @@ class Header:
     in_batch: bool = False
     """Whether a batch on Temporal lent it its budget."""
     line: Line | None = None
+    given: tuple[str, ...] = ()
+    """For a run that the stepper began in the middle of an input, the requests that it had answered before."""
 
     @property
     def simulated(self) -> bool:
@@ -129,6 +131,7 @@ class Header:
             "codec": self.codec,
             "batch": self.in_batch,
             "line": self.line and list(self.line),
+            "given": list(self.given),
         }
         return {
             "sources": [list(file) for file in self.program.files],
@@ -154,4 +157,5 @@ class Header:
             codec=data.get("codec"),
             in_batch=data.get("batch", False),
             line=Line(*data["line"]) if "line" in data else None,
+            given=tuple(data.get("given", ())),
         )

@@ -82,7 +82,7 @@ class _Calls:
         as_written = [(unchecked, {}) for unchecked in self._history.unchecked.values()]
         for completed, versions in chain(as_written, self._history.completions):
             request = self._request_of(completed)
-            if request is None or not self._is_a_result(request, completed):
+            if request is None or request.id in recording.given or not self._is_a_result(request, completed):
                 continue
             call = fingerprint(request, recording.options)
             if (request.id, call) not in found:

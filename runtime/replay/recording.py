@@ -35,6 +35,8 @@ class Recording:
     """The id of the first run in its line of forks, which may be its own."""
     forked_from: "Callable[[], Recording | None] | None" = field(default=None, repr=False)
     """Only for a fork made by lampi 0.1.0. It gives the earlier run, unless that has been deleted."""
+    given: tuple[str, ...] = field(default=(), repr=False)
+    """The requests whose answers it was given by the stepper, and which may be made up."""
 
     def machine(self) -> Machine:
         """A new machine, at the start of the run.

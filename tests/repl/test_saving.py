@@ -64,7 +64,8 @@ def test_a_reduction_graph_has_every_order_and_marks_the_strategy(cli):
         assert sum("penwidth" in style for *_, style in edges) == bold
 
 
-def test_a_graph_joins_terms_that_differ_in_bound_names_and_stops_if_endless(repl):
+def test_a_graph_joins_terms_that_differ_in_bound_names_and_stops_if_endless(repl, monkeypatch):
+    monkeypatch.setattr("calculus.reduction.graph.MAX_TERMS", 20)
     loop, grows = r":normalize (\x. x x) (\y. y y)", r":normalize (\x. x x x) (\x. x x x)"
     replies = repl(":limit 100", loop, ":save loop.dot", grows, ":save grows.dot")
     assert [edge[:2] for edge in graph("loop.dot")[1]] == [("0", "0")]
