@@ -39,13 +39,18 @@ class Server(LanguageServer):
         self.changes = 0
         self.checker = ThreadPoolExecutor(1)
 
+    @property
+    def open_uris(self) -> list[str]:
+        """As the editor wrote them. pygls keys its table by the unquoted form, in which a `#` ends the path."""
+        return [document.uri for document in self.workspace.text_documents.values()]
+
     def source(self, uri: str) -> Source:
         text = self.workspace.get_text_document(uri).source
         return Source(to_fs_path(uri) or uri, re.sub(r"\r\n?", "\n", re.sub("^\ufeff", " ", text)))
 
     def read(self, path: str, wanted_at: Span) -> Source:
         """An import, as the editor has it if it is open there."""
-        for uri in self.workspace.text_documents:
+        for uri in self.open_uris:
             if os.path.realpath(to_fs_path(uri) or uri) == os.path.realpath(path):
                 return self.source(uri)
         return read_source(path, wanted_at)
@@ -70,7 +75,7 @@ class Server(LanguageServer):
         self.changes += 1
         change = self.changes
         await asyncio.sleep(_PAUSE)
-        for uri in sorted(self.workspace.text_documents, key=lambda uri: uri != first):
+        for uri in sorted(self.open_uris, key=lambda uri: uri != first):
             if change != self.changes:
                 return
             faults = self.document(uri).faults
@@ -120,7 +125,7 @@ class Server(LanguageServer):
         return lsp.Range(self.position(span.source, span.start), self.position(span.source, span.end))
 
     def location(self, span: Span) -> lsp.Location:
-        own = (uri for uri in self.workspace.text_documents if (to_fs_path(uri) or uri) == span.source.name)
+        own = (uri for uri in self.open_uris if (to_fs_path(uri) or uri) == span.source.name)
         return lsp.Location(next(own, path_of(span.source).absolute().as_uri()), self.range(span))
 
 

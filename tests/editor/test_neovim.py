@@ -22,7 +22,7 @@ let main topic =
 
 
 def test_a_sitting(tmp_path):
-    folder = tmp_path / "a folder é"
+    folder = tmp_path / "a folder é, C# at 100%25"
     folder.mkdir()
     manual = (ROOT / "docs/editing.md").read_text(encoding="utf-8")
     (folder / "init.lua").write_text(re.search(r"```lua\n(.*?)```", manual, re.DOTALL)[1])
