@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def command(run: str, html: str | None, check: bool, library: bool, as_json: bool, cluster: "Temporal | None") -> None:
     """Check a recorded run for conflicts, and open it in the stepper. RUN is an id, or `last`. Nothing is called."""
     from lampi.trace import Trace
+    from lampi.viewer.account import account_of
     from lampi.viewer.conflicts import audit
 
     with reporting(as_json, run=None, steps=None, conflicts=[]):
@@ -38,7 +39,8 @@ def command(run: str, html: str | None, check: bool, library: bool, as_json: boo
             finish(
                 word, {"status": status, "run": id, "steps": timeline.frontier, "conflicts": conflicts, "error": None}
             )
-        say(f"run {id} of {file}: {status} after {timeline.frontier:,} steps; {found.summary}")
+        listed = account_of(trace.recording).status
+        say(f"run {id} of {file}: {listed} after {timeline.frontier:,} steps; {found.summary}")
         for conflict in found.conflicts:
             say(conflict.render("conflict"))
         if html:

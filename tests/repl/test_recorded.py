@@ -1,6 +1,8 @@
 """`lampi trace`"""
 
 import json
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -97,3 +99,12 @@ def test_a_result_in_a_notebook():
     assert "division by zero" in unrecorded._repr_html_() and "<iframe" not in unrecorded._repr_html_()
     with pytest.raises(lampi.LampiError, match="not recorded"):
         Trace(unrecorded)
+
+
+def test_a_run_whose_process_died_is_called_crashed(cli):
+    Path("dying.py").write_text("import os\ndef die(text):\n    os._exit(9)\n")
+    Path("p.lampi").write_text('tool die : Text -> Text {python: "dying:die"}\nlet main = die "x"\n')
+    assert subprocess.run([sys.executable, "-m", "lampi", "run", "p.lampi"], check=False).returncode == 9
+    [listed] = json.loads(cli("runs", "--json").stdout)["runs"]
+    assert listed["status"] == "crashed" and ": crashed after" in cli("trace", "--check").output
+    assert json.loads(cli("trace", "--json").stdout)["status"] == "stopped"
