@@ -48,11 +48,12 @@ class Screen:
         return _PIPED if self.piped else self._out.width
 
     def say(self, *parts: str | Text, cut: bool = False, err: bool = False) -> None:
+        """With `cut`, a terminal gets no more than fits on a line."""
         line = Text.assemble(*[plain(part) if isinstance(part, str) else part for part in parts])
         if (safe := self._keys.mask(line.plain)) != line.plain:
             line = Text(safe)
         line.rstrip()
-        if cut:
+        if cut and not self.piped:
             line.truncate(self.width, overflow="ellipsis")
         (self._err if err else self._out).print(line)
 
@@ -71,18 +72,18 @@ class Screen:
         for line in self._out.render_lines(grid, self._out.options.update_width(self.width), pad=False):
             self.say(Text.assemble(*[(part.text, part.style or "") for part in line]))
 
-    def events(self, viewer: Viewer, events: Sequence[Event], first: int, most: int, cut: bool = True) -> None:
+    def events(self, viewer: Viewer, events: Sequence[Event], first: int, most: int) -> None:
         """The latest of those from `first` on."""
         told = ((events[index], viewer.event(events[index])) for index in reversed(range(first, len(events))))
         latest = list(islice(((event, text) for event, text in told if text), most + 1))
         if len(latest) > most:
             self.note("       …")
         for event, text in reversed(latest[:most]):
-            self.say(plain(f"{event.position - 1:>8}  ", "dim"), _who(event.process), " ", code(text), cut=cut)
+            self.say(plain(f"{event.position - 1:>8}  ", "dim"), _who(event.process), " ", code(text), cut=True)
 
     def transition(self, move: Transition) -> None:
         head = plain(f"{move.step:>4}  ", "dim"), plain(f"{move.rule:<14}", "bold"), plain(move.whose, "blue")
-        self.say(*head, plain(move.state) if self.piped else code(move.state), cut=not self.piped)
+        self.say(*head, plain(move.state) if self.piped else code(move.state), cut=True)
 
     def state(self, viewer: Viewer, process: Process | None = None, whole: bool = False) -> None:
         """Of one process, by default the one that moves next, and of all that is around it."""
@@ -114,7 +115,7 @@ class Screen:
         if shown:
             view = viewer.view(shown)
             if view.span is not NOWHERE:
-                yield "at", [_excerpt(view.span, (viewer.limit if whole else self.width) - _MARGIN)]
+                yield "at", [_excerpt(view.span, viewer.limit - _MARGIN)]
             yield (
                 "control",
                 [Text.assemble((view.mode + "s" * (view.mode == "wait"), "italic"), " ", code(view.control))],

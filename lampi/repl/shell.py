@@ -121,7 +121,7 @@ class Shell:
         timeline, entry = self.session.last.timeline, self.session.last.entry
         stepper = self.stepper or Stepper(self, timeline, self._answerer)
         piped, width, room = self.screen.piped, self.screen.width, ROOM
-        limit, rows = (UNCUT, UNCUT) if piped else (width, 8)
+        rows = UNCUT if piped else 8
         of_a_state = (UNCUT, UNCUT) if piped else (width // 3, 4)
         with self.world.gently(timeline):
             timeline.goto(0 if timeline.outcome else timeline.position)
@@ -134,13 +134,13 @@ class Shell:
                 self.screen.transition(transition)
                 room -= len(transition.state)
                 stepper.run(None, 1)
-                self.screen.events(stepper.viewer(limit), timeline.events, told, rows, cut=not piped)
+                self.screen.events(stepper.viewer(), timeline.events, told, rows)
         if not timeline.outcome:
             self.screen.note(f"paused at step {timeline.position:,}; `:trace` goes on, and `:step` looks around")
         elif entry and not self.stepper:
             self._conclude(entry, timeline, None, False)
         else:
-            self.screen.state(stepper.viewer(limit, rows), whole=piped)
+            self.screen.state(stepper.viewer(rows=rows), whole=piped)
 
     @command("type t", "EXPR")
     def type(self, text: str) -> None:

@@ -23,7 +23,7 @@ from calculus.syntax.walk import call, subterms
 from cek.engine.rules import standard_value
 from cek.engine.scopes import captures
 from cek.values.kinds import Agent, Cell, Channel, Closure, Tool, Value
-from lampi.viewer.readback import _Exact, library_name
+from lampi.viewer.readback import ExactReader, library_name
 
 NAME = "<prompt>"
 
@@ -64,7 +64,7 @@ def program_of(start: Start) -> Program:
     return Program((*writer.declarations, main), (Source(os.path.join(folder, NAME), ""),))
 
 
-class _Writer(_Exact):
+class _Writer(ExactReader):
     def __init__(self, start: Start) -> None:
         super().__init__({}, None)
         self.room, self._start = sys.maxsize, start

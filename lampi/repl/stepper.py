@@ -16,6 +16,7 @@ from lampi.repl import probes, stops
 from lampi.repl.commands import Commands, split, whole_number
 from lampi.repl.screen import Screen
 from lampi.repl.session import PROMPT, Session
+from lampi.repl.transitions import UNCUT
 from lampi.repl.world import World
 from lampi.viewer.readback import source_of
 from lampi.viewer.timeline import SIMULATED, Origin, Stop, Timeline
@@ -66,9 +67,8 @@ class Stepper:
         self._following: str | None = None
 
     def viewer(self, limit: int = 0, rows: int = 8) -> Viewer:
-        return Viewer(
-            self.timeline, self.shell.session.scope.values, self.shell.library, limit or self.screen.width, rows
-        )
+        limit = UNCUT if self.screen.piped else limit or self.screen.width
+        return Viewer(self.timeline, self.shell.session.scope.values, self.shell.library, limit, rows)
 
     def handle(self, text: str) -> None:
         name, argument = split(text or self.again)
@@ -226,7 +226,8 @@ class Stepper:
     def look(self, name: str) -> None:
         """a process in full, with its request if it has one out"""
         self._looking = self._process(name).name if name else self._looking
-        self.screen.state(self.viewer(2_000, 100), self._process(self._looking) if self._looking else None, whole=True)
+        viewer = self.viewer(2_000, UNCUT if self.screen.piped else 100)
+        self.screen.state(viewer, self._process(self._looking) if self._looking else None, whole=True)
 
     @command("follow", "[PROCESS]")
     def follow(self, name: str) -> None:

@@ -68,6 +68,7 @@ class World:
         """From now on, requests are this timeline's."""
         self.release()
         timeline.origin = self._origin
+        self.log.began = self._local.now()
         self._recorder = Recorder(timeline, start)
         self._forget(self._recorder.first_id)  # so that a resume gives each tool the same key
 

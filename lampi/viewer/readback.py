@@ -48,7 +48,7 @@ def source_of(value: Value, defined: Mapping[str, Value], width: int = 100) -> s
 
     What cannot be written stands in angle brackets, and does not parse: a cell, a channel, or a hidden builtin.
     """
-    return show_program(_Exact(defined, value).term(value), width).rstrip("\n")
+    return show_program(ExactReader(defined, value).term(value), width).rstrip("\n")
 
 
 def glimpse(value: Value, defined: Mapping[str, Value], labels: Mapping[Any, str], limit: int) -> t.Term:
@@ -154,7 +154,7 @@ def _setting(value: Any) -> Value:
     return from_data(value) if type(value) is dict else cast(Value, value)
 
 
-class _Exact(_Reader):
+class ExactReader(_Reader):
     def __init__(self, defined: Mapping[str, Value], whole: Value) -> None:
         super().__init__(defined, {}, _WHOLE)
         self.depth = 0

@@ -106,3 +106,10 @@ def test_no_call_is_made_that_cannot_be_recorded(live, serve, monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("LAMPI_HOME", "file/home")
     assert "a new run" in live('a "x"')[0] and not server.requests
+
+
+def test_calls_at_the_prompt_are_timed(live):
+    Path("naps.py").write_text("import time\ndef nap(text):\n    time.sleep(0.02)\n    return text\n")
+    live('tool nap : Text -> Text {python: "naps:nap"}', 'nap (nap "x")')
+    first, second = sorted(lampi.recording("last").history.times.values())
+    assert first[1] - first[0] >= 0.01 and first[1] <= second[0] < second[1]

@@ -234,3 +234,11 @@ def test_a_counterexample_through_a_tool_loop_and_a_held_failure(repl):
     source = 'nu c. (try (a 1; fail "no" | c?(x). x) catch _ -> (0, 0)); c!(1)'
     replies = repl(POST, "agent a {tools: [post], max_tool_calls: 1}", f":verify {source}", ":step", "goto start", "c")
     assert "main waits to send on `c`" in replies[3] and replies[5].endswith(replies[3][replies[3].index("step ") :])
+
+
+def test_a_pipe_gets_whole_lines_and_look_gives_it_every_frame(repl):
+    text = "word " * 600 + "end"
+    *_, moved, _, events = repl("agent a {}", f':step let t = "{text}" in a t ++ t', "effect", "next", "events")
+    assert f't = "{text}"' in moved and text in events
+    *_, looked = repl("let rec f n = if n == 0 then read (ref 0) else n + f (n - 1)", ":step f 150", "effect", "look")
+    assert all(f" {n} + □" in looked for n in range(1, 151))
