@@ -28,6 +28,17 @@ def timed(author: Author, size: int) -> str:
     return f"let main = try timeout 1 (\\_. {author.script(Scope(), size)}) catch _ -> ()"
 
 
+def standstill(author: Author, size: int) -> str:
+    """Branches that go on only once nothing else can move, and then show in which order they did."""
+    waits = "()", "(!c?(n). ())", '(try fst (fail "held" | nu never. never?(n). n) catch _ -> ())'
+
+    def branch(number: int) -> str:
+        action = author.pick([f"write x {number}; 0", "read x", f"d!({number}); 0", "d?(n). n"])
+        return f"({author.pick(waits)}; {action})"
+
+    return f"let main = nu c. nu d. {author.par(branch(1), branch(2))}"
+
+
 def scramble(author: Author, size: int) -> str:
     """A few processes that do nothing but use two cells and two channels, and keep all that they see."""
     numbers = iter(range(2, 100))
@@ -82,8 +93,9 @@ def protocol(author: Author, size: int) -> str:
     def serving(channel: str, pattern: str, text: str) -> str:
         one = f"serve {channel} (\\{pattern}. {text})"
         pools = [f"({each} (\\_. {one}) [1, 2]; ())" for each in ("pmap", "pmap_limit 1")]
-        few = f"(try {channel}?({pattern}). {text} catch _ -> ())", f"(pmap (\\_. {one}) (filter vote [1, 2]); ())"
-        return usually([one, one, f"(!{channel}?({pattern}). {text})", *pools], *few, f"(try {one} catch _ -> ())")
+        pools.append(f"(pmap (\\_. {one}) (filter vote [1, 2]); ())")  # it may have no worker
+        once = f"(try {channel}?({pattern}). {text} catch _ -> ())"
+        return usually([one, one, f"(!{channel}?({pattern}). {text})", *pools], once, f"(try {one} catch _ -> ())")
 
     def closing(channel: str, text: str) -> str:
         return usually(

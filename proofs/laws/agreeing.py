@@ -10,7 +10,7 @@ from cek.values.data import canonical_json
 from proofs.generate.author import Author
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, NUMBER, Features, Scope
-from proofs.generate.writers import scramble
+from proofs.generate.writers import scramble, standstill
 from proofs.laws.world import SEEDS, WORLDS, World, require_same, run, specified, story, without_message
 from proofs.runs import Run
 from proofs.search import Refuted, require
@@ -20,7 +20,7 @@ def specification(data: st.DataObject) -> None:
     """On any schedule, either engine ends in a way that reduction by substitution allows, with or without overlap."""
     features = Features(extras=False)
     samples = programs(features=features) | programs(4, ["racy"], features, scramble)
-    sample, world = data.draw(samples), data.draw(WORLDS)
+    sample, world = data.draw(samples | programs(1, ["racy"], features, standstill)), data.draw(WORLDS)
     allowed = specified(sample, world)
     for seed in (0, 1, data.draw(SEEDS)):
         for engine, overlap in (("cek", False), ("recursive", False), ("cek", True)):

@@ -13,7 +13,7 @@ from proofs.explore.exploration import Method
 from proofs.explore.proved import Proved
 from proofs.generate.programs import Sample, programs
 from proofs.generate.vocabulary import ANY, Features
-from proofs.generate.writers import conversation, scramble, timed
+from proofs.generate.writers import conversation, scramble, standstill, timed
 from proofs.laws.world import SEEDS, World, run, specified, story
 from proofs.runs import Ending
 from proofs.search import require
@@ -66,7 +66,8 @@ def _reduced(sample: Sample, step: Steps) -> set[Ending]:
 
 def exploration(data: st.DataObject) -> None:
     """`verify --all` finds only outcomes that reduction allows, and all that it reaches without a standstill."""
-    sample = data.draw(programs(4, ["racy"], _NO_CALLS, scramble) | programs(10, ANY, _NO_CALLS) | _CONVERSATIONS)
+    aimed = programs(4, ["racy"], _NO_CALLS, scramble) | programs(1, ["racy"], _NO_CALLS, standstill) | _CONVERSATIONS
+    sample = data.draw(aimed | programs(10, ANY, _NO_CALLS))
     _require_found(sample, _reduced(sample, moves), _reduced(sample, successors))
 
 
