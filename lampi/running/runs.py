@@ -72,7 +72,8 @@ def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) 
 def is_journalled(options: Options, given: Mapping[str, object]) -> bool:
     if given.get("journal") is not None:
         return bool(given["journal"])
-    return not options.simulate or "IPython" in sys.modules  # a notebook shows the trace of a result
+    ipython = sys.modules.get("IPython")
+    return not options.simulate or bool(ipython and ipython.get_ipython())  # a notebook shows the trace of a result
 
 
 def reopen(run: str | None, given: ResumeOptions, rebuild: Rebuild) -> Run:

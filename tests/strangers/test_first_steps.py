@@ -35,6 +35,8 @@ def test_a_slip_on_the_command_line_gets_a_suggestion(cli, write, arguments, sai
     ],
 )
 def test_a_slip_in_python_is_explained(write, slip, said):
+    import IPython  # noqa: F401  Libraries import it, and that alone makes no notebook.
+
     write("my files/p.lampi", "1")
     with pytest.raises((TypeError, lampi.LampiError), match=said):
         slip()
