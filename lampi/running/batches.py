@@ -44,6 +44,7 @@ from runtime.journal.batches import BatchJournal, Plan, Standing
 from runtime.journal.families import of_an_input
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.options import Options
+from runtime.policy.fingerprint import in_one_spelling
 from runtime.replay.deciding import Ruling, waiting_calls
 from runtime.replay.follower import Follower
 from runtime.replay.recording import Recording
@@ -328,7 +329,7 @@ def _named_by_input(inputs: Mapping[int, "Data | Diagnostic"]) -> Iterator[tuple
     seen = Counter[str]()
     for number, input in inputs.items():
         if not isinstance(input, Diagnostic):
-            text = to_json([input, [file.digest for file in files_in(input)]], ascii=True, sort=True)
+            text = to_json([in_one_spelling(input), [file.digest for file in files_in(input)]], ascii=True, sort=True)
             digest = blake2b(text.encode(), digest_size=16).hexdigest()
             seen[digest] += 1
             yield number, f"{digest} {seen[digest]}"

@@ -1,5 +1,6 @@
 """When two requests are the same, so that the answer to one may stand for the other."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
 
 from calculus.attachments import files_in
@@ -32,7 +33,17 @@ def fingerprint(request: Ask | Use, options: Options) -> str:
 def change_of(use: Use, version: str | None) -> Change:
     """What makes two calls the same change to the world. It is less than `fingerprint`, so no edit hides a repeat."""
     tool = use.tool
-    return Change(_digest(use.argument, sort=True), tool.name, tool.python, version if tool.python else None)
+    argument = _digest(in_one_spelling(use.argument), sort=True)
+    return Change(argument, tool.name, tool.python, version if tool.python else None)
+
+
+def in_one_spelling(data: Data) -> Data:
+    """A model or an export may write `5.0` for `5`, and `null` for a field that it left out before."""
+    if isinstance(data, float) and data.is_integer():
+        return int(data)
+    if isinstance(data, Mapping):
+        return {name: in_one_spelling(item) for name, item in data.items() if item is not None}
+    return [in_one_spelling(item) for item in data] if isinstance(data, list | tuple) else data
 
 
 def key_of(tool: Tool) -> str:

@@ -126,6 +126,17 @@ def test_a_renamed_tool_makes_the_same_change(world):
     assert (waits(forked), world.done) == ([("pay", "unknown")], ["pay"])
 
 
+@pytest.mark.parametrize("again", [{"cents": [5.0], "to": "ann"}, {"to": "ann", "cents": [5], "memo": None}])
+def test_another_spelling_of_an_argument_or_an_input_is_the_same_change(again):
+    paid, first = [], {"to": "ann", "cents": [5]}
+    source = 'tool pay : Json -> () { python: "pay" }\nlet main order = pay order'
+    tools = {"pay": lambda order: paid.append(order)}
+    forked = lampi.run(source, again, tools=tools, fork=lampi.run(source, first, tools=tools).run)
+    [line] = lampi.batch(source, [again], tools=tools, fork=lampi.batch(source, [first], tools=tools)[0].batch)
+    assert waits(forked) == waits(line) == [(again, "unknown")]
+    assert paid == [first, first]
+
+
 def test_a_change_that_was_never_approved_is_no_change(world):
     guarded = TOOLS.replace('"do"', '"do", approval: true') + 'let main = do "pay"'
     for approve in (None, lambda _: False):
