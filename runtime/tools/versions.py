@@ -2,7 +2,8 @@
 
 It covers the function's compiled code, so not its comments or its place in a file. It follows every name that the code
 uses to what it stands for: the user's other functions, classes and modules, and constants. Code that is installed
-counts only by its name, and by the functions that it wraps.
+counts only by its name, and by the functions that it wraps. An object of an installed class also counts by its public
+texts and numbers, such as the text of a template.
 
 Data that can change in place, such as a list that a tool appends to, counts as it was when this process first saw it.
 So binding the name to something else is an edit, and the tool's own bookkeeping is not.
@@ -14,7 +15,7 @@ import os
 import re
 import sys
 import sysconfig
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -79,17 +80,20 @@ class _Walk:
     def digest(self, value: object) -> bytes:
         if isinstance(value, str | bytes | tuple) and len(value) > _LONG:
             return self._as_first_seen(value)
-        if isinstance(value, _PLAIN):
+        has_methods = _is_the_users(type(value))  # as a member of an enum or a named tuple may
+        if isinstance(value, _PLAIN) and not has_methods:
             return _of_plain(value)
         if id(value) not in self._met:
             self._met[id(value)] = value, b"itself"
-            self._met[id(value)] = value, self._digest(value)
+            self._met[id(value)] = value, _joined([self._digest(value), self.digest(has_methods and type(value))])
         return self._met[id(value)][1]
 
     def _all(self, values: Iterable[object]) -> bytes:
         return _joined(map(self.digest, values))
 
     def _digest(self, value: object) -> bytes:
+        if isinstance(value, _PLAIN):
+            return _of_plain(value)
         match value:
             case FunctionType():
                 return self._all(self._parts_of_function(value))
@@ -111,12 +115,15 @@ class _Walk:
                 return self.digest(value.__name__)
             case type():
                 return self._all(_parts_of_class(value))
+            case defaultdict():
+                return _joined([self.digest(value.default_factory), self._as_first_seen(value)])
             case list() | set() | frozenset() | dict() | deque() | MappingProxyType() | SimpleNamespace():
                 return self._as_first_seen(value)
         if _is_the_users(type(value)):
-            return _joined([self.digest(type(value)), self._as_first_seen(value)])
+            return self._as_first_seen(value)
         name = getattr(value, "__name__", None) if callable(value) else None
-        return self._all([type(value), name, *filter(_is_a_function, _attributes(value).values())])
+        functions = filter(_is_a_function, _attributes(value).values())
+        return _joined([self._all([type(value), name, *functions]), self._as_first_seen(value)])
 
     def _parts_of_function(self, function: FunctionType) -> Iterator[object]:
         closure = {}
@@ -128,6 +135,7 @@ class _Walk:
             yield from (function.__globals__.get("__name__"), function.__code__.co_qualname)
             kept = [value for name, value in closure.items() if name not in code.assigned]
             yield from (value for value in kept if callable(value) or isinstance(value, _PLAIN))
+            yield from getattr(function, "registry", {}).values()  # the cases of a `singledispatch`
             return
         yield from (code.digest, function.__defaults__, *(function.__kwdefaults__ or {}).items())
         yield from _in_hints(function.__annotations__.values(), function.__globals__)
@@ -160,7 +168,8 @@ class _Walk:
                 return _joined([b"set", *sorted(map(self._inner, value))])
             case list() | tuple() | deque():
                 return _joined([b"list", *map(self._inner, value)])
-        return self._contents(_attributes(value))
+        is_own = _is_the_users(type(value)) or isinstance(value, SimpleNamespace)
+        return self._contents(_attributes(value) if is_own else _settings(value))
 
     def _inner(self, value: object) -> bytes:
         return self._contents(value) if type(value) in _PARTS else self.digest(value)
@@ -223,6 +232,11 @@ def _in_hints(hints: Iterable[object], scope: Mapping[str, object]) -> Iterator[
 def _attributes(value: object) -> Mapping[str, object]:
     slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()) if name[:2] != "__"]
     return {name: getattr(value, name, None) for name in slots} | dict(getattr(value, "__dict__", {}))
+
+
+def _settings(value: object) -> Mapping[str, object]:
+    """The rest of an installed object is its own business, such as a client's connections."""
+    return {name: item for name, item in _attributes(value).items() if name[0] != "_" and isinstance(item, _PLAIN)}
 
 
 def _is_a_function(value: object) -> bool:

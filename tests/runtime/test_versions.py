@@ -11,7 +11,7 @@ import lampi
 
 SOURCE = 'tool f : Int -> Int { python: "f", readonly: true }\nlet main = f 1'
 MODULE = """
-import functools, re
+import collections, enum, functools, logging, re, sqlite3, string, typing
 import helpers
 RATE, TABLE, PATTERN = 2, {"a": [1, {2}]}, re.compile("a+")
 calls = 0
@@ -30,6 +30,21 @@ stepper, bound = make(6), functools.partial(pow, 7)
 @functools.cache
 def cached(n):
     return n + 8
+class Size(enum.Enum):
+    BIG = "big"
+    def fee(self):
+        return 15
+class Point(typing.NamedTuple):
+    x: int
+    def moved(self):
+        return self.x + 16
+@functools.singledispatch
+def shown(value):
+    return ""
+shown.register(int, lambda n: n + 17)
+SIZE, POINT, STOCK, LETTER = Size.BIG, Point(1), collections.defaultdict(lambda: 18), string.Template("Dear $x")
+log, db = logging.getLogger("shop"), sqlite3.connect(":memory:")
+db.close()
 def f(n, extra=9):
     global calls
     import late
@@ -38,6 +53,7 @@ def f(n, extra=9):
     open("calls", "a").write(".")
     # a comment
     used = RATE, TABLE, PATTERN, helper, shop, stepper, bound, cached, helpers.deep, late
+    also = SIZE, POINT, shown, STOCK, LETTER, log, db
     return sum(1 for _ in used) + (n in {"x", "y", 0})
 def unused():
     return 11
@@ -88,6 +104,11 @@ def runs_again(write, tmp_path):
         "= 13",
         "= 14",
         '"a+',
+        "n 15",
+        "+ 16",
+        "+ 17",
+        ": 18",
+        "Dear",
     ],
 )
 def test_an_edit_to_anything_that_the_function_uses_is_noticed(runs_again, old):
