@@ -25,6 +25,9 @@ _CONSENT = "LAMPI_ACCEPT_STAND_INS"
 _SHORTEST = 8
 _PIECE = 2 * _SHORTEST  # any piece so long holds one of the blocks that `_places` looks for
 _ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
+_MAY_NAME_A_KEY = re.compile(r"(key|token|secret|password)\Z", re.IGNORECASE)
+_RANDOM = re.compile(r"(?=.*(\d|[a-z][A-Z]))\S{16,}")
+_PATH = re.compile(r"\A[/~.]|\.[a-z]{2,7}\Z")
 _DUMMY = re.compile(r"(?=.{,12}$)([A-Z]?[a-z_ -]+|[A-Z_ -]+|[0-9]+)")
 _protected: set[str] = set()
 _readings: dict[bool, tuple[object, int, dict[str, str]]] = {}
@@ -95,11 +98,19 @@ def _read(dummies: bool) -> dict[str, str]:
     was, protected, names = _readings.get(dummies, (None, 0, {}))
     if table != was or protected != len(_protected):
         was, protected = table.copy(), len(_protected)
-        found = {_value(name): name for name in os.environ if name.endswith(_ENDINGS) or name in _protected}
+        found = {_value(name): name for name in os.environ if _holds_a_key(name)}
         keys = [key for key in found if len(key) >= _SHORTEST and (dummies or not _DUMMY.fullmatch(key))]
         names = {key: found[key] for key in sorted(keys, key=len, reverse=True)}
         _readings[dummies] = was, protected, names
     return names
+
+
+def _holds_a_key(variable: str) -> bool:
+    """A name such as `SORT_KEY` or `SSH_KEY` leaves it open, and then the value decides."""
+    if variable.endswith(_ENDINGS) or variable in _protected:
+        return True
+    value = _value(variable)
+    return bool(_MAY_NAME_A_KEY.search(variable) and _RANDOM.fullmatch(value) and not _PATH.search(value))
 
 
 def mask(text: str) -> str:

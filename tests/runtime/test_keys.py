@@ -43,6 +43,27 @@ def test_no_event_of_a_run_holds_a_key(serve, model):
     assert KEY[:16] not in json.dumps([event.data for event in events]) + "".join(event.text for event in events)
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "is_a_key"),
+    [
+        ("GITHUB_TOKEN", "ghp_madeUpMadeUpMadeUp", True),
+        ("STRIPE_SECRET_KEY", "sk_test_made_up_0123456789", True),
+        ("maps_apikey", "0123456789abcdef", True),
+        ("DB_PASSWORD", "made/up+0123456789=", True),
+        ("SORT_KEY", "time_of_last_change", False),
+        ("SSH_KEY", "/home/ann/.ssh/id_ed25519", False),
+        ("S3_KEY", "reports/2027/sales.csv", False),
+    ],
+)
+def test_a_tools_own_key_is_known_by_its_name_and_its_looks(monkeypatch, variable, value, is_a_key):
+    def echo(_):
+        raise OSError(f"refused {value}")
+
+    monkeypatch.setenv(variable, value)
+    result = lampi.run(ECHO + 'let main = echo ""', tools={"echo": echo})
+    assert result.error.message.endswith("refused [key]" if is_a_key else value)
+
+
 def test_what_shortening_or_quoting_leaves_of_a_key_is_masked(monkeypatch):
     assert mask(f"{KEY[:20]}… …{KEY[-17:]} {KEY[3:19]} shop-made") == "[key]… …[key] [key] shop-made"
     monkeypatch.setenv("ODD_API_KEY", 'a"b\\c"d1')
