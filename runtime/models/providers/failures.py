@@ -24,7 +24,9 @@ _SLIPS = ("tool_use_failed", "json_validate_failed")
 """Groq reports a model's own slip as an error. It is billed, and another attempt may do better."""
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input|request) (is )?too long|request[ _]too[ _]large"
-    r"|too many input tokens|reduce the length|input token count|maximum prompt length"
+    r"|too many input tokens|reduce the length|input token count|maximum (prompt|model) length"
+    r"|input length|model token limit|input tokens exceed|prompt token count|tokens in the prompt|`inputs` tokens"
+    r"|prompt exceeds"
 )
 _LIMIT = re.compile(
     r"max_?(completion_?|output_?|new_)?tokens|in the (completion|output)|(maximum|output) tokens|tokens per min"
@@ -32,7 +34,7 @@ _LIMIT = re.compile(
 _LEAST_LIMIT = 1024
 _SAYING = (
     "error", "Error", "message", "Message", "msg", "error_description", "reason", "detail", "details", "errors",
-    "innererror",
+    "innererror", "description",
 )  # fmt: skip
 """The fields that may hold a cause. The first often has only a status in words."""
 _NAMED_BY = {
