@@ -33,7 +33,7 @@ _HOSTED = re.compile(
 )
 _HOSTED_FAMILY = re.compile(
     r"(?<![a-z])(claude|sonnet|opus(?!-mt)|haiku|gpt[-_]?([3-9]|\d\d)(?!all)|gemini|grok|deepseek-v\d|kimi|glm-\d"
-    r"|minimax|doubao|ernie|hunyuan|jamba|(mistral|pixtral)-(large|medium))"
+    r"|minimax|doubao|ernie|hunyuan|jamba|(mistral|pixtral)-(large|medium)|o[134]\b)"
 )
 """A gateway's alias may have one anywhere. So may the name of a small model that was taught by it."""
 _WEIGHTS = re.compile(r"\d[bm]\b|:|gguf|mlx|awq|gptq|\bi?q\d_|^/")
