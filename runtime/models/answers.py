@@ -14,7 +14,7 @@ from runtime.models.schemas import WRAPPER, is_wrapped
 _MARKUP = " \t\r\n*_`'\"“”‘’.。!"
 _OPENING = re.compile(r'\{\s*(?:["\'}]|\w+\s*:)|\[')
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]', re.DOTALL)
-_FENCE = re.compile(r"```\w*\n(.*)```", re.DOTALL)
+_FENCE = re.compile(r"```\w*[ \r]*\n(.*)```", re.DOTALL)
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")  # Markdown's
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _ESCAPED_NAME = re.compile(r'"(?:[\w -]|\\[_-])++"')
@@ -67,7 +67,15 @@ def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a number")
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse, strict=False)
+def _record(fields: list[tuple[str, Data]]) -> dict[str, Data]:
+    record = dict(fields)
+    for name, value in fields if len(record) < len(fields) else ():
+        if value != record[name]:
+            raise Unreadable(f'it gives the field "{name}" two values')
+    return record
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse, object_pairs_hook=_record, strict=False)
 
 
 def _candidates(signature: s.Signature, text: str) -> list[Data]:
