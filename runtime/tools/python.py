@@ -1,6 +1,6 @@
 """How a Python value becomes lampi's data, where no hint says what it is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import partial
 from math import isfinite
@@ -47,6 +47,9 @@ def plain(value: object, otherwise: Otherwise = _refuse, of_an_object: OfAnObjec
         if len(record) < len(value):
             raise TypeError("two keys of a dict are the same as texts")
         return record
+    if isinstance(value, Sequence) and hasattr(value, "keys"):  # a row of SQLite's, whose columns may share a name
+        row = dict(zip(value.keys(), value, strict=True))
+        return plain(row if len(row) == len(value) else list(value), otherwise)
     if of_an_object and (data := of_an_object(value)) is not None:
         return data
     if hasattr(value, "model_dump"):

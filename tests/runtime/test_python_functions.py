@@ -5,6 +5,8 @@ import dataclasses
 import datetime
 import functools
 import json
+import sqlite3
+from contextlib import closing
 from typing import Annotated
 
 import pytest
@@ -327,3 +329,13 @@ def test_a_hidden_secret_is_not_taken_for_the_secret():
     assert Tool("find", find)("ann", journal=False) == {"password": "**********"}
     assert Tool("enter", enter)({"password": "hunter2"}, journal=False) == "hunter2"
     assert "a secret in it was hidden" in (Tool("find", find) >> enter).run("ann", journal=False).error.message
+
+
+def test_a_model_reads_the_cells_of_a_databases_rows():
+    def query(sql: str):
+        with closing(sqlite3.connect(":memory:")) as db:
+            db.row_factory = sqlite3.Row
+            return db.execute(sql).fetchall()
+
+    assert (a >> query)("q", model=lambda _: "select 1 as id, 'hat' as item") == [{"id": 1, "item": "hat"}]
+    assert (a >> query)("q", model=lambda _: "select 1 as id, 2 as id") == [[1, 2]]
