@@ -18,7 +18,7 @@ from cek.machine import Machine
 from cek.requests import Cost
 from cek.values.kinds import Agent, Tool
 from runtime import preflight
-from runtime.driver import Driver, Pace
+from runtime.driver import GRACE, Driver, Pace
 from runtime.ending import Ending
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.journal.history import History
@@ -164,6 +164,8 @@ class Run:
                 self.driver.drive_blocking(loop)
                 while self._went_back():
                     self.driver.drive_blocking(loop)
+            if self.world.tools.servers.are_making_changes:
+                loop.run(self.world.tools.servers.let_changes_finish(GRACE))
         except (KeyboardInterrupt, Unsaved):
             if self.driver.has_replies_to_collect:
                 with suppress(KeyboardInterrupt):
@@ -191,6 +193,7 @@ class Run:
                 await self.driver.drive(pace)
                 while self._went_back():
                     await self.driver.drive(pace)
+            await self.world.tools.servers.let_changes_finish(GRACE)
         except BaseException as problem:
             from asyncio import CancelledError
 

@@ -73,7 +73,7 @@ def test_an_old_server_with_many_tools_gets_arguments_unchanged():
     source = clerk(OLD)
     first = lampi.run(source, model=model)
     count, echoed, *refusals = json.loads(first.value)
-    assert (count, echoed) == (125, exact)
+    assert (count, echoed) == (126, exact)
     assert ["ValueError" in refusals[0], "surrogates" in refusals[1], "an object" in refusals[2]] == [True] * 3
     fork = lampi.run(source + ' ++ "!"', model=model, fork=first.run)
     assert (fork.value, fork.cost.calls) == (first.value + "!", 0)
@@ -261,6 +261,20 @@ def test_it_is_replaced_even_if_a_timeout_cuts_off_every_call(impatient):
         let briefly f = try timeout 0.5 f catch err -> 0
         let main = briefly hang; at_most 60 (\\again _. if briefly process == 0 then again () else "back") ()"""
     assert lampi.run(source).value == "back" and done() == ["start", "hang", "start"]
+
+
+@pytest.mark.parametrize("start", [lampi.run, lambda *given, **options: asyncio.run(lampi.arun(*given, **options))])
+def test_a_change_that_is_cut_off_is_not_killed_halfway(start, monkeypatch):
+    async def until_debited():
+        while "debit" not in done():
+            await asyncio.sleep(0.01)
+
+    monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0)
+    source = f"""tool move : () -> () {{ {OLD} }}
+        tool wait : () -> () {{ python: "wait", readonly: true }}
+        let main = try (move () | (wait (); fail "late")); "" catch err -> err.message"""
+    assert start(source, tools={"wait": until_debited}).value == "late"
+    assert done() == ["start", "debit", "credit"]
 
 
 def test_the_words_of_a_servers_error_reach_the_program_and_no_span(spans, monkeypatch):

@@ -37,7 +37,13 @@ def hang():
     time.sleep(600)
 
 
-FUNCTIONS = {"pay": pay, "process": process, "variable": variable, "refuse": refuse, "hang": hang}
+def move():
+    note("debit")
+    time.sleep(0.5)
+    note("credit")
+
+
+FUNCTIONS = {"pay": pay, "move": move, "process": process, "variable": variable, "refuse": refuse, "hang": hang}
 NAMES = [*FUNCTIONS, *[f"echo.{number}" for number in range(120)]]
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 ABOUT = {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}}

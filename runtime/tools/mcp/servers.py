@@ -45,6 +45,17 @@ class Servers:
         """It may hold something of this run, or may still be at work on a call that was cut off."""
         self._spoilt.add(session)
 
+    @property
+    def are_making_changes(self) -> bool:
+        return any(session.changes for session in self._in_use.values())
+
+    async def let_changes_finish(self, seconds: float) -> None:
+        """Those that were cut off, as by a `timeout`. To end their servers would leave their work half done."""
+        from asyncio import wait
+
+        if changes := [change for session in self._in_use.values() for change in session.changes]:
+            await wait(changes, timeout=seconds)
+
     async def end_run(self) -> None:
         kept = [key for key, session in self._in_use.items() if self._hands_on and session not in self._spoilt]
         handed_on = {key: self._in_use.pop(key) for key in kept}

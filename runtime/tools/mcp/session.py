@@ -4,7 +4,8 @@ A connection that is lost is replaced at the next need, and so is one that leave
 request that it took with it is sent once more if that is safe.
 
 A call that may change the world is never sent twice. So before such a call the server is asked for its tools, which
-finds out about a death since the last call, while that is still harmless.
+finds out about a death since the last call, while that is still harmless. Nor is it cancelled once it is sent, which
+would leave its work half done: a caller that is cut off only stops waiting for it.
 """
 
 import asyncio
@@ -37,6 +38,8 @@ class Session:
         self._connections: list[Connection] = []  # the last is the current one, and the others are closing
         self._tools: dict[str, types.Tool] = {}
         self._probe: asyncio.Task[None] | None = None
+        self.changes: set[asyncio.Task[types.CallToolResult]] = set()
+        """The calls under way that are not made twice, whether or not anyone still waits for them."""
 
     async def check(self, target: Target) -> list[Listed]:
         """Raises LampiError unless the server is up, and has what the program asks of it. Gives what a lister lists."""
@@ -62,7 +65,7 @@ class Session:
             return await client.call_tool(tool.name, arguments)
 
         try:
-            result = await (self._twice(send) if target.repeatable else self._once(send))
+            result = await (self._twice(send) if target.repeatable else self._to_the_end(send))
         except _LOST as problem:
             outcome = "" if target.repeatable else " It may have taken effect, so it was not made again."
             raise ConnectionError(f"its server was lost during the call ({reason(problem)}).{outcome}") from problem
@@ -71,9 +74,10 @@ class Session:
         return result_of(result, target.gives)
 
     async def close(self) -> None:
-        if self._probe:
-            self._probe.cancel()
-            await asyncio.wait([self._probe])
+        tasks = [task for task in (self._probe, *self.changes) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         for connection in self._connections:
             connection.close()
         await asyncio.gather(*[connection.owner for connection in self._connections], return_exceptions=True)
@@ -112,17 +116,31 @@ class Session:
         except (MCPError, ValueError) as problem:
             raise self._connections[-1].failure("did not list its tools", reason(problem)) from problem
 
+    async def _to_the_end(self, change: Callable[[Client], Awaitable[types.CallToolResult]]) -> types.CallToolResult:
+        task = asyncio.create_task(_through(self._connection(), change))
+        self.changes.add(task)
+        task.add_done_callback(self._forget)
+        return await asyncio.shield(task)
+
+    def _forget(self, change: asyncio.Task[types.CallToolResult]) -> None:
+        self.changes.remove(change)
+        if not change.cancelled():
+            change.exception()  # or asyncio would print a failure that no one waited for
+
     async def _twice(self, request: Callable[[Client], Awaitable[T]]) -> T:
         try:
             return await self._once(request)
         except _LOST:
             return await self._once(request)
 
-    async def _once(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    def _connection(self) -> Connection:
         if not self._connections or self._connections[-1].retired:
             closing = [connection for connection in self._connections if not connection.owner.done()]
             self._connections = [*closing, Connection(self._address, self._folder)]
-        connection = self._connections[-1]
+        return self._connections[-1]
+
+    async def _once(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        connection = self._connection()
         try:
             return await _through(connection, request)
         except asyncio.CancelledError:
