@@ -31,6 +31,7 @@ from lampi.running.options import (
     chosen_options,
     live_objects,
     recorded_options,
+    refuse_async,
     refuse_unknown,
     ruling_of,
     with_input,
@@ -95,6 +96,7 @@ class Batch:
     def of(program: Program, inputs: Mapping[int, object], given: RunOptions, on_result: Listener | None) -> "Batch":
         """Raises LampiError for what is wrong whatever the input."""
         refuse_unknown(given, RunOptions)
+        refuse_async("on_result", on_result)
         options = chosen_options(program, given)
         if not options.untyped:
             admit(program)
@@ -108,6 +110,7 @@ class Batch:
     def reopen(name: str | None, given: ResumeOptions, rebuild: Rebuild, on_result: Listener | None) -> "Batch":
         """Raises LampiError, and changes nothing, if the options or the decision are wrong."""
         ruling, given = ruling_of(given)
+        refuse_async("on_result", on_result)
         id = batches.named(name)
         journal = BatchJournal(id)
         with ExitStack() as on_failure:
@@ -192,7 +195,7 @@ class Batch:
             self.journal.close()
 
     def refused(self, problem: Diagnostic, standing: Standing) -> Result:
-        status: Status = "stopped" if problem.kind == "interrupted" else "rejected"
+        status: Status = "stopped" if problem.kind in ("interrupted", "disk") else "rejected"
         return Result.of(Ending(status, error=problem), {}, standing.cost, standing.run, self.program, self.options)
 
     async def _take_further(self, number: int, one: Callable[[Job], Awaitable[Result]], stop: asyncio.Event) -> Result:

@@ -20,7 +20,8 @@ from runtime.options import Options, texts
 from runtime.questions import Question
 from runtime.replay.deciding import Ruling, Verb
 from runtime.replay.recording import Recording
-from runtime.tools.python import plain
+from runtime.tools.calling import is_async
+from runtime.tools.python import Function, plain
 from runtime.world import LiveObjects
 
 _LIVE = ("tools", "approve", "ask", "on_event", "ledger")
@@ -133,10 +134,17 @@ def live_objects(given: Mapping[str, Any]) -> LiveObjects:
     for name in ("approve", "ask", "on_event"):
         if name in live and not callable(live[name]):
             raise TypeError(f"`{name}` must be a function, not a `{type(live[name]).__name__}`")
+    refuse_async("on_event", live.get("on_event"))
     if "tools" in live and not isinstance(live["tools"], Mapping):
         raise TypeError('`tools` is a dict of functions, by the `python` setting of each tool: {"name": function}')
     model = given.get("model")
     return LiveObjects(model=model if callable(model) else None, **live)
+
+
+def refuse_async(name: str, listener: Function | None) -> None:
+    """No one awaits a listener, so an `async` one would hear nothing."""
+    if listener and is_async(listener):
+        raise TypeError(f"`{name}` must be a plain function, since it is not awaited; it can start a task of its own")
 
 
 def as_data(value: object, what: str) -> Data:

@@ -258,7 +258,8 @@ def explained(what: str) -> Iterator[None]:
         yield
     except (OSError, sqlite3.OperationalError) as problem:
         hint = "set LAMPI_HOME to a folder with room that you can write to, or run with `--no-journal`"
-        raise error("config", f"cannot use the journal of {what} in {home()}: {problem}", hint=hint) from None
+        kind = "disk" if "disk" in str(problem) else "config"  # SQLite says so when it is full, or a write fails
+        raise error(kind, f"cannot use the journal of {what} in {home()}: {problem}", hint=hint) from None
     except sqlite3.Error as problem:
         hint = f"`.recover` in the `sqlite3` program saves what is left of {home() / FILE}"
         raise error("config", f"the journal of {what} is damaged: {problem}", hint=hint) from None

@@ -58,8 +58,9 @@ def test_a_hosted_name_behind_a_gateway_has_its_price(name):
     "name",
     [
         "gpt-99", "claude-next", "gpt-oss:120b-cloud", "ollama:glm-4.6:cloud", "openai/ours", "azure/ours", "sonnet",
-        "azure:ours", "my-claude", "prod-o3", "prod_gpt-4o", "gpt4o", "kimi-k99", "z-ai/glm-99", "cohere.command-x-v1:0",
+        "azure:ours", "my-claude", "prod_gpt-4o", "gpt4o", "kimi-k99", "z-ai/glm-99", "cohere.command-x-v1:0",
         "arn:aws:bedrock:us-east-1:1:application-inference-profile/abc", "qwen/qwen9-8b:nitro", "@cf/ours-8b",
+        "prod-o3",
     ],
 )  # fmt: skip
 def test_one_with_no_known_price_is_refused(name):

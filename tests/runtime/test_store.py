@@ -223,6 +223,17 @@ def test_a_change_to_the_world_is_not_made_if_there_is_no_room_to_claim_it():
     assert sent == sorted(set(sent))
 
 
+def test_an_input_that_finds_no_room_to_start_is_stopped_and_a_resume_runs_it():
+    def fill_the_disk(*_):
+        [[pages]] = database().query("pragma page_count")
+        database().query(f"pragma max_page_count = {pages}")
+
+    results = lampi.batch("let main n = n", range(40), on_result=fill_the_disk, max_in_flight=1)
+    assert {(result.status, result.error.kind) for result in results if not result.ok} == {("stopped", "disk")}
+    database().query("pragma max_page_count = 1000000")
+    assert [result.value for result in lampi.resume_batch(results[0].batch)] == list(range(40))
+
+
 def test_a_value_is_not_lost_when_only_its_record_has_no_room():
     lampi.run("1")
     [[pages]] = database().query("pragma page_count")

@@ -1,5 +1,6 @@
 """A newcomer's slips, and files of their own that have the names of lampi's."""
 
+import asyncio
 from importlib.metadata import version
 
 import pytest
@@ -31,6 +32,8 @@ def test_a_slip_on_the_command_line_gets_a_suggestion(cli, write, arguments, sai
         (lambda: lampi.run(lampi.Lam("a", "A."), "x"), "a team has its own `run`"),
         (lambda: lampi.run("1", tools=[len]), "`tools` is a dict"),
         (lambda: lampi.run("1", approve=True), "`approve` must be a function"),
+        (lambda: lampi.run("1", on_event=asyncio.Queue().put), "`on_event` must be a plain function"),
+        (lambda: lampi.batch("let main x = x", [1], on_result=asyncio.sleep), "`on_result` must be a plain function"),
         (lambda: lampi.replay(lampi.run("1", simulate=True).run), "journal=True"),
     ],
 )
