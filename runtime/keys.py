@@ -17,6 +17,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import takewhile
 from operator import eq
+from urllib.parse import quote
 
 from calculus.diagnostics import error
 
@@ -57,7 +58,7 @@ class Keys:
     def mask(self, text: str) -> str:
         if len(text) < _SHORTEST:
             return text
-        forms = [form for key in self.names for form in {key, _in_json(key)}]
+        forms = [form for key in self.names for form in _forms(key)]
         parts, shown_from = [], 0
         for start, end in sorted(place for form in forms for place in _places(form, text)):
             if start >= shown_from:
@@ -209,6 +210,12 @@ def _in_common(one: Iterable[str], other: Iterable[str]) -> int:
 
 def _value(variable: str) -> str:
     return os.environ.get(variable, "").strip()
+
+
+@lru_cache(maxsize=256)
+def _forms(key: str) -> frozenset[str]:
+    """As it is, inside JSON, and inside a URL, which an HTTP client's error may quote."""
+    return frozenset({key, _in_json(key), quote(key, safe="", errors="surrogatepass")})
 
 
 def _in_json(text: str) -> str:

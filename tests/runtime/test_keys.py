@@ -68,6 +68,8 @@ def test_what_shortening_or_quoting_leaves_of_a_key_is_masked(monkeypatch):
     assert mask(f"{KEY[:20]}… …{KEY[-17:]} {KEY[3:19]} shop-made") == "[key]… …[key] [key] shop-made"
     monkeypatch.setenv("ODD_API_KEY", 'a"b\\c"d1')
     assert mask(json.dumps('a"b\\c"d1')) == '"[key]"'
+    monkeypatch.setenv("ODD_API_KEY", "ab+cd/EF12==")
+    assert mask("401 for /orders?key=ab%2Bcd%2FEF12%3D%3D") == "401 for /orders?key=[key]"
 
 
 @pytest.mark.parametrize("word", ["anything", "not-needed", "12345678", "sk-no-key-required", "SHOP_API_KEY_2", KEY])
