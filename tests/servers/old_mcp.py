@@ -39,7 +39,7 @@ def hang():
 
 def move():
     note("debit")
-    time.sleep(0.5)
+    time.sleep(1)
     note("credit")
 
 
