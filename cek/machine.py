@@ -99,7 +99,7 @@ class Machine(Scheduler):
     def advance(self, steps: int = SLICE) -> list[Request]:
         """Run until nothing can move, or for some steps. Gives the new requests."""
         ready, stop = self.ready, self.steps + steps
-        pause = min(stop, self._turn_ends())
+        pause = self._next_pause(stop)
         while self.outcome is None:
             if not ready:
                 left_for_later = self.lenient and steps > 0 and self.steps >= stop
@@ -108,15 +108,16 @@ class Machine(Scheduler):
                 forks.unstick(self, self.main)
                 continue
             operation = ready[0].operation
-            if type(operation) in SILENT:
+            if operation is not None and type(operation) in SILENT:
                 self.perform()
                 continue
-            if self.steps >= stop:
-                break
-            if self.max_steps is not None and self.steps >= self.max_steps + self.wasted:
-                if self.in_order(ready[0]):
-                    self._out_of_steps()
-                continue
+            if self.steps >= pause:
+                if self.steps >= stop:
+                    break
+                if self.max_steps is not None and self.steps >= self.max_steps + self.wasted:
+                    if self.in_order(ready[0]):
+                        self._out_of_steps()
+                    continue
             if operation is None:
                 self.compute(pause - self.steps)
             else:
@@ -126,7 +127,7 @@ class Machine(Scheduler):
             if self.steps >= pause:
                 if self.steps % SLICE == 0 and ready:
                     self._end_turn()
-                pause = min(stop, self._turn_ends())
+                pause = self._next_pause(stop)
         issued, self.issued = self.issued, []
         if not self.withdrawn:
             return issued
@@ -192,9 +193,9 @@ class Machine(Scheduler):
         """Run the moving process towards its next operation."""
         process = self.ready[0]
         self.trail.keep(process)
-        if self.unconfirmed > calls.WINDOW and not self.settled(process):
-            return
-        if self.overlap:
+        if self.unconfirmed:
+            if self.unconfirmed > calls.WINDOW and not self.settled(process):
+                return
             self.trail.ahead_of = process.ahead_of
         process.state, process.operation, steps = self.engine.run(process.state, fuel)
         self.steps += steps
@@ -229,9 +230,11 @@ class Machine(Scheduler):
         self.cells, self.calls, self.timers, self.failing, self.servers = [table.copy() for table in snapshot.tables]
         self.issued, self.withdrawn = [], []
 
-    def _turn_ends(self) -> int:
+    def _next_pause(self, stop: int) -> int:
+        """At the end of this turn, at `stop` or at the limit on steps, whichever comes first."""
         end = self.steps - self.steps % SLICE + SLICE
-        return end if self.max_steps is None else min(end, self.max_steps + self.wasted)
+        pause = end if end < stop else stop
+        return pause if self.max_steps is None else min(pause, self.max_steps + self.wasted)
 
     def _count_if_ahead(self, process: Process, steps: int) -> None:
         for effect in process.ahead_of:

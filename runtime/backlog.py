@@ -1,6 +1,6 @@
 """The requests that are wanted and have no running routine: those yet to start, and those that could not go on."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Iterable
 from functools import partial
 
@@ -14,30 +14,19 @@ from runtime.questions import Unanswered
 
 @define(eq=False)
 class Backlog:
-    queued: deque[Request] = field(factory=deque)
-    """The machine has issued them, and their routines are yet to start. Some may have been withdrawn since."""
+    queued: OrderedDict[str, Request] = field(factory=OrderedDict)
+    """By id. The machine has issued them, and their routines are yet to start."""
     blocked: dict[str, LampiError] = field(factory=dict)
     """Their routines raised LampiError, as for want of money or an approval. So the run is about to stop."""
-    _held: list[Request] = field(factory=list)  # they must not start while anything is blocked
-    _unstarted: set[str] = field(factory=set)  # the ids in `queued` and `_held` that have not been withdrawn
+    _held: dict[str, Request] = field(factory=dict)  # they must not start while anything is blocked
     _refused: dict[str, LampiError] = field(factory=dict)  # like `blocked`, but they ran ahead, and may yet be undone
 
     def add(self, requests: Iterable[Request]) -> None:
         for request in requests:
-            self.queued.append(request)
-            self._unstarted.add(request.id)
-
-    def take(self) -> Request | None:
-        """The next in the queue, or None if that was withdrawn."""
-        request = self.queued.popleft()
-        if request.id not in self._unstarted:
-            return None
-        self._unstarted.remove(request.id)
-        return request
+            self.queued[request.id] = request
 
     def hold(self, request: Request) -> None:
-        self._held.append(request)
-        self._unstarted.add(request.id)
+        self._held[request.id] = request
 
     def refuse(self, request: Ask | Use, problem: LampiError) -> None:
         """It blocks the run once all that it ran ahead of is confirmed."""
@@ -49,8 +38,9 @@ class Backlog:
             self.blocked[request.id] = self._refused.pop(request.id)
 
     def withdraw(self, ids: list[str]) -> None:
-        self._unstarted.difference_update(ids)
-        for id in ids if self._refused else ():
+        for id in ids:
+            self.queued.pop(id, None)
+            self._held.pop(id, None)
             self._refused.pop(id, None)
 
     def unblock(self, ids: list[str]) -> None:
@@ -58,7 +48,7 @@ class Backlog:
         for id in ids:
             self.blocked.pop(id, None)
         if not self.blocked:
-            self.queued += self._held
+            self.queued.update(self._held)
             self._held.clear()
 
     def ending(self) -> Ending:

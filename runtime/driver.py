@@ -244,9 +244,7 @@ class Driver:
             self._log.note(note)
 
     def _start_next(self) -> None:
-        request = self._backlog.take()
-        if request is None:
-            return
+        _, request = self._backlog.queued.popitem(False)
         if self._backlog.blocked and not self._policy.asks_a_person(request):
             return self._backlog.hold(request)
         if isinstance(request, Ask) and (doubt := request.lead.tried) and doubt not in self._stakes:

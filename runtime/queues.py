@@ -121,19 +121,30 @@ class Slots:
     so a slot is kept free for it."""
 
     most: int
-    _running: set[Ticket] = field(factory=set)
+    _running: set[Ticket] = field(factory=set)  # those that began by running ahead
     _ahead: set[Ticket] = field(factory=set)  # those of the running that are still ahead
     _waiting: OrderedDict[Ticket, None] = field(factory=OrderedDict)
 
+    _in_turn: int = 0  # how many others are running. They never wait, so one ticket serves them all
+    _pass: Ticket = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._pass = Ticket(self._leave_in_turn, admitted=True)
+
     def enter(self, doubt: Doubt) -> Ticket:
-        ticket = Ticket(self._leave, admitted=not doubt)
-        if ticket.admitted:
-            self._running.add(ticket)
-        else:
-            self._waiting[ticket] = None
-            doubt.when_over(partial(self._doubt_is_over, ticket, doubt))
-            self._serve()
+        if not doubt:
+            self._in_turn += 1
+            return self._pass
+        ticket = Ticket(self._leave)
+        self._waiting[ticket] = None
+        doubt.when_over(partial(self._doubt_is_over, ticket, doubt))
+        self._serve()
         return ticket
+
+    def _leave_in_turn(self, _: Ticket) -> None:
+        self._in_turn -= 1
+        if self._waiting:
+            self._serve()
 
     def _leave(self, ticket: Ticket) -> None:
         self._running.discard(ticket)
@@ -151,7 +162,7 @@ class Slots:
         self._serve()
 
     def _serve(self) -> None:
-        while self._waiting and len(self._running) < self.most and len(self._ahead) < self.most - 1:
+        while self._waiting and self._in_turn + len(self._running) < self.most and len(self._ahead) < self.most - 1:
             ticket = next(iter(self._waiting))
             self._ahead.add(ticket)
             self._admit(ticket)

@@ -37,7 +37,7 @@ from runtime.tasks import Tasks
 
 _CALLS = CallTool, CallModel
 _RUN_FUNCTIONS = *_CALLS, Question  # any other effect is at most awaited
-_QUEUES = Turn, Await
+_QUEUES = Claim, Ticket, Await
 
 
 class Runner:
@@ -91,16 +91,19 @@ class Runner:
     def move(self, job: Job, result: object) -> None:
         """Give a routine the result of its last effect, and carry out its next ones until one has to wait."""
         routine = job.routine
-        job.set_queued(False)
-        if isinstance(result, Ticket) and not job.wanted:
-            result = Withdrawn(started=False)
+        if job.queued:
+            job.set_queued(False)
+            if isinstance(result, Ticket) and not job.wanted:
+                result = Withdrawn(started=False)
         while job.waiting is None:
             job.started = False
             try:
                 effect = routine.throw(result) if isinstance(result, BaseException) else routine.send(result)
             except StopIteration as end:
                 self._remove(job)
-                self._only_looked &= job.only_looks
+                self._only_looked = self._only_looked and job.only_looks
+                if job.began is None:
+                    return self._on_return(job, end.value)
                 ended = self._world.now()  # before the machine computes on from the result
                 self._on_return(job, end.value)
                 return self._record_time(job, ended)
@@ -108,7 +111,12 @@ class Runner:
                 self._remove(job)
                 self._on_raise(job, problem)
                 return self._record_time(job, self._world.now())
-            result = self._carry_out(job, effect) if job.wanted else Withdrawn(started=False)
+            if not job.wanted:
+                result = Withdrawn(started=False)
+            elif isinstance(effect, _QUEUES):
+                result = self._queue(job, effect)
+            else:
+                result = self._perform(job, effect)
 
     def cancel(self, job: Job) -> None:
         waiting, job.waiting = job.waiting, None
@@ -124,7 +132,7 @@ class Runner:
         self.tasks.inbox.append((job, Withdrawn(job.started)))
 
     def _remove(self, job: Job) -> None:
-        for place in reversed(job.places):
+        for place in job.places[::-1]:
             place.leave()
         for clock in job.clocks:
             clock.count(under_way=-1, queued=0)
@@ -150,31 +158,22 @@ class Runner:
         yield slot
         return (yield from self._policy.routine(use))
 
-    def _carry_out(self, job: Job, effect: Effect) -> object:
-        """The effect's result, unless the job is left `waiting` for it."""
+    def _queue(self, job: Job, effect: Claim | Ticket | Await) -> object:
+        """For an effect that is not the world's. Its result, unless the job is left `waiting` for it."""
         if isinstance(effect, Claim):
-            granted = self._policy.ledger.claim(effect)
-            if granted is None:
-                job.waiting = effect
-                job.set_queued(True)
-                effect.decided = partial(self.tasks.deliver, job)
-            return granted
-        if isinstance(effect, Ticket):
-            job.waiting = effect
-            job.set_queued(True)
-            effect.on_admit = partial(self.tasks.deliver, job, effect)
-            return None
-        if job.clocks and isinstance(effect, Follow):
-            effect = Await(off_the_clocks, effect, job.clocks)
-        result = effect if isinstance(effect, Await) else self._perform(job, effect)
-        if isinstance(result, Await):
-            job.waiting, job.effect = result, effect
-            job.set_queued(isinstance(effect, _QUEUES))
-            self.tasks.add(job)
-            self.own_thread.loop_must_turn()
-        return result
+            if (granted := self._policy.ledger.claim(effect)) is not None:
+                return granted
+            job.waiting, effect.decided = effect, partial(self.tasks.deliver, job)
+        elif isinstance(effect, Ticket):
+            job.waiting, effect.on_admit = effect, partial(self.tasks.deliver, job, effect)
+        else:
+            is_followed = job.clocks and isinstance(effect, Follow)
+            self._await(job, effect, Await(off_the_clocks, effect, job.clocks) if is_followed else effect)
+        job.set_queued(True)
+        return None
 
     def _perform(self, job: Job, effect: WorldEffect) -> object:
+        """Likewise, for the world's effects."""
         request = effect.use if isinstance(effect, CallTool) else job.request
         plain = job.plain or request is not job.request  # the call of a validator
         others = self._other_work(request, plain)
@@ -183,12 +182,22 @@ class Runner:
             if may_block and not (self._only_looked and others is OtherWork.AHEAD and job.only_looks):
                 self._policy.log.flush()
                 self._only_looked = True
-            if job.began is None and self._policy.log.began is not None and isinstance(effect, _CALLS):
+            if self._policy.log.began is not None and job.began is None and isinstance(effect, _CALLS):
                 job.began = self._world.now()
-            return self._world.perform(effect, others)
+            result = self._world.perform(effect, others)
         except BaseException as problem:  # as for Ctrl-C in a tool; closing the driver then lets the routine end
             self.tasks.inbox.append((job, Withdrawn(started=not isinstance(problem, Unsaved))))
             raise
+        if isinstance(result, Await):
+            self._await(job, effect, result)
+            if type(effect) is Turn:
+                job.set_queued(True)
+        return result
+
+    def _await(self, job: Job, effect: Effect, start: Await) -> None:
+        job.waiting, job.effect = start, effect
+        self.tasks.add(job)
+        self.own_thread.loop_must_turn()
 
     @property
     def _has_work_to_come(self) -> bool:
@@ -209,7 +218,7 @@ class Runner:
             return OtherWork.AHEAD
         if self._machine.busy:
             return OtherWork.CALLS
-        open_ids = chain(self.jobs, (queued.id for queued in self._backlog.queued))
+        open_ids = chain(self.jobs, self._backlog.queued)
         return OtherWork.AHEAD if _in_sequence(request, open_ids) else OtherWork.CALLS
 
 

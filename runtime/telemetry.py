@@ -17,10 +17,11 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from calculus.data import Data
 from cek.requests import Answer, Cost, Fault, Message, message
 from cek.values.data import to_json
-from runtime.effects import Await
+from runtime.effects import Await, OtherWork
 from runtime.ending import Ending
 from runtime.keys import mask
 from runtime.models.calls import Call, Reply
+from runtime.tools.toolbox import Bound, ToolCall
 
 Attributes: TypeAlias = dict[str, str | int | float | None]
 """One that is None is left out."""
@@ -59,11 +60,18 @@ class Telemetry:
         """What `perform` gives, with a span that lasts until there is a reply."""
         return self._around(self._start_call(call), perform)
 
-    def tool(self, name: str, id: str, argument: Data, perform: Callable[[], object]) -> object:
-        span = self._start("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.call.id": id})
-        if self._with_content:
-            _set_content(span, "gen_ai.tool.call.arguments", argument)
-        return self._around(span, perform)
+    def of_tools(self, call: ToolCall) -> ToolCall:
+        """The same function, with a span for each call."""
+
+        def traced(
+            tool: Bound, origin: tuple[str, str], id: str, argument: Data, others: OtherWork, readonly: bool
+        ) -> object:
+            span = self._start("execute_tool", tool.name, {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": id})
+            if self._with_content:
+                _set_content(span, "gen_ai.tool.call.arguments", argument)
+            return self._around(span, partial(call, tool, origin, id, argument, others, readonly))
+
+        return traced
 
     def _around(self, span: Span, perform: Callable[[], object]) -> object:
         with _current(span):

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, assert_never
 
 from attrs import evolve, field, frozen
 
-from calculus.data import Data
 from calculus.diagnostics import LampiError, error
 from calculus.source import NOWHERE, Span
 from cek.requests import Ask, Cost, ToolUse, Use
@@ -22,7 +21,7 @@ from cek.values.kinds import Tool
 from runtime.effects import Await, CallModel, CallTool, CountTokens, OtherWork, Share, Sleep, Turn, Vet, WorldEffect
 from runtime.ending import Ending
 from runtime.journal.log import Event, Log
-from runtime.journal.records import Assume, Decision, Origin
+from runtime.journal.records import Assume, Decision
 from runtime.ledger import Ledger
 from runtime.models.calls import Call, Reply
 from runtime.models.endpoints import Endpoint
@@ -32,7 +31,7 @@ from runtime.policy.routes import endpoint_of
 from runtime.questions import Question
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.python import Function, plain
-from runtime.tools.toolbox import Toolbox
+from runtime.tools.toolbox import Toolbox, ToolCall
 
 if TYPE_CHECKING:
     from runtime.models.providers.links import Link
@@ -60,11 +59,12 @@ class LocalWorld:
         self.caller = Caller()
         self.tools = Toolbox(self.caller, folder, live.tools)
         self.telemetry = _telemetry()
+        self.call_tool = self.telemetry.of_tools(self.tools.call)
         self._live, self._log, self._trusted = live, log, trusted
         self._links: dict[Endpoint, Link] = {}
-        self._model = Callee(_replied, self._no_reply, bool(live.model and is_async(live.model)), "model")
+        self._model = live.model and Callee(live.model, _replied, self._no_reply, is_async(live.model), "model")
         self._handlers = {
-            option: (Callee(decision_of, no_decision, is_async(function)), function)
+            option: Callee(function, decision_of, no_decision, is_async(function))
             for option, function in (("approve", live.approve), ("ask", live.ask))
             if function
         }
@@ -72,7 +72,12 @@ class LocalWorld:
     def prepare(self, options: Options, request: Ask | Use) -> None:
         """Raises LampiError if a request cannot be carried out at all, as for want of a key."""
         if isinstance(request, Use):
-            self._prepare_tool(options, request.tool)
+            tool = request.tool
+            if tool.python in options.own_tools and tool.python not in self._live.tools:  # it may replace a real one
+                hint = "resume it from Python: `lampi.resume(run, tools=…)`"
+                raise error("config", f"this simulation was handed a function for `{tool.name}`", tool.span, hint)
+            if not tool.human:
+                self.tools.bind(tool)
         elif not options.own_model:
             self.link(endpoint_of(request.agent, options), request.agent.span)
         elif self._live.model is None:
@@ -99,7 +104,8 @@ class LocalWorld:
     def perform(self, effect: WorldEffect, others: OtherWork) -> object:
         if isinstance(effect, CallTool):
             use = effect.use
-            return self.telemetry.tool(use.tool.name, use.id, use.argument, partial(self._call_tool, effect, others))
+            origin = effect.repeats or (self.run, use.id)
+            return self.call_tool(self.tools.bind(use.tool), origin, use.id, use.argument, others, use.tool.readonly)
         if isinstance(effect, CallModel):
             return self.telemetry.call(effect.call, partial(self._call_model, effect, others))
         if isinstance(effect, Turn):
@@ -122,18 +128,13 @@ class LocalWorld:
         self.caller.close()
         await self.tools.close()
 
-    def _call_tool(self, effect: CallTool, others: OtherWork) -> object:
-        use = effect.use
-        origin = effect.repeats or Origin(self.run, use.id)
-        return self.tools.call(self.tools.bind(use.tool), origin, use.id, use.argument, others, use.tool.readonly)
-
     def _call_model(self, effect: CallModel, others: OtherWork) -> object:
         call = effect.call
-        if model := self._live.model:
+        if self._model:
             others = OtherWork.CALLS if others is OtherWork.AHEAD else others  # it overlaps, as a model would
             if others is OtherWork.NONE and self.caller.may_block and not self._log.on_event:
                 effect.arrived = None  # nothing can come between the reply and its record
-            return self.caller.call(self._model, effect, partial(model, call), others, readonly=True)
+            return self.caller.call(self._model, effect, call, others, readonly=True)
         listener = partial(self._hear, effect) if self._log.on_event else None
         return Await(self.link(call.endpoint).send, call, listener, effect.plan, effect.arrived)
 
@@ -141,15 +142,7 @@ class LocalWorld:
         """None if no one is there."""
         if question.handler not in self._handlers:
             return None
-        callee, function = self._handlers[question.handler]
-        return self.caller.call(callee, question, partial(function, question), others, readonly=True)
-
-    def _prepare_tool(self, options: Options, tool: Tool) -> None:
-        if tool.python in options.own_tools and tool.python not in self._live.tools:  # it may stand in for a real one
-            hint = "resume it from Python: `lampi.resume(run, tools=…)`"
-            raise error("config", f"this simulation was handed a function for `{tool.name}`", tool.span, hint)
-        if not tool.human:
-            self.tools.bind(tool)
+        return self.caller.call(self._handlers[question.handler], question, question, others, readonly=True)
 
     def _hear(self, effect: CallModel, kind: str, content: object) -> None:
         if isinstance(content, str):
@@ -170,8 +163,8 @@ class NoTelemetry:
     def call(self, call: Call, perform: Callable[[], object]) -> object:
         return perform()
 
-    def tool(self, name: str, id: str, argument: Data, perform: Callable[[], object]) -> object:
-        return perform()
+    def of_tools(self, call: ToolCall) -> ToolCall:
+        return call
 
 
 def _telemetry() -> "Telemetry | NoTelemetry":

@@ -94,7 +94,7 @@ PLANTS = [
     Plant("overlap changes the world before an earlier call is back", "overlap", "cek/scheduler/calls.py",
           "gate = last if changes_world", "gate = process.world if changes_world"),
     Plant("overlap lets an argument through that did not fit", "overlap", "cek/scheduler/calls.py",
-          "if misfit := _misfit(made.operation):", "if misfit := None:"),
+          "(misfit := _misfit(operation))", "(misfit := None)"),
     Plant("overlap sends before an earlier call is back", "overlap", "cek/machine.py",
           "_when_settled(channels.send)", "channels.send"),
 

@@ -251,8 +251,8 @@ def read_arguments(tool: Tool, written: Value) -> Value:
 
 def argument_of(operation: Use) -> Data:
     """What goes to the tool. A parameter that a model left out is left out here too, since it may have a default."""
-    argument, data = known(operation.argument), to_data(operation.argument)
-    if isinstance(argument, dict) and isinstance(data, dict):
+    data = to_data(operation.argument)
+    if isinstance(data, dict) and isinstance(argument := known(operation.argument), dict):
         return {name: item for name, item in data.items() if argument[name] is not _LEFT_OUT}
     return data
 

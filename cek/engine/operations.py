@@ -4,7 +4,7 @@ The first line of an operation's docstring is its rule, which the stepper shows.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from attrs import define, field
 
@@ -211,6 +211,8 @@ class Ask(Operation):
     may_use_tools: bool = False
     private: bool = False
     """The program sees only the last answer, and not the tool calls on the way to it."""
+    fits: ClassVar[bool] = True
+    """As for `Use`. A model takes any subject."""
 
 
 @define(eq=False)

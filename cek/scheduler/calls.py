@@ -14,7 +14,7 @@ from cek.scheduler.effects import Effect, tentative
 from cek.scheduler.processes import Join, Process
 from cek.scheduler.state import Call, Scheduler
 from cek.values.failures import Failure, expect, items, text
-from cek.values.kinds import Tool, Unknown, Value, Wait, so_far
+from cek.values.kinds import Unknown, Value, Wait, so_far
 from cek.values.sizes import fit
 
 WINDOW = 4096
@@ -26,23 +26,25 @@ _CALLS = Use, Ask
 
 def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
     """Make a call. The process either blocks until it is completed, or goes on with an `Unknown` for the answer."""
+    misfit = None if operation.fits else _misfit(operation)
+    if misfit is None and _may_run_ahead(scheduler, process, operation):
+        _call_ahead(scheduler, process, operation)
+    elif scheduler.in_order(process):
+        made = Call(process.next_id(), process, operation, process.state)
+        if misfit:
+            _fail(scheduler, made, misfit)
+        else:
+            _send(scheduler, made)
+            scheduler.block()
+
+
+def _call_ahead(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
     tool = operation.tool if isinstance(operation, Use) else None
-    last = process.last
-    misfit = _misfit(operation)
-    ahead = misfit is None and _may_run_ahead(scheduler, tool, last)
     changes_world = tool is not None and not tool.readonly
-    if not ahead and not scheduler.in_order(process):
-        return
     if changes_world and not scheduler.caught_up(process):
         return
     made = Call(process.next_id(), process, operation, process.state)
-    if misfit:
-        _fail(scheduler, made, misfit)
-        return
-    if not ahead:
-        _send(scheduler, made)
-        scheduler.block()
-        return
+    last = process.last
     gate = None  # a model can always be asked
     if tool:
         gate = last if changes_world else process.world
@@ -56,7 +58,7 @@ def call(scheduler: Scheduler, process: Process, operation: Ask | Use) -> None:
 def _misfit(operation: Ask | Use) -> Failure | None:
     """Why a tool's argument does not fit its signature, if that can be told yet."""
     try:
-        if isinstance(operation, Use) and not operation.fits:
+        if isinstance(operation, Use):
             agents.hold_argument(operation.tool, operation.argument)
     except Wait:
         return None
@@ -65,12 +67,13 @@ def _misfit(operation: Ask | Use) -> Failure | None:
     return None
 
 
-def _may_run_ahead(scheduler: Scheduler, tool: Tool | None, last: Effect | None) -> bool:
-    if not scheduler.overlap:
+def _may_run_ahead(scheduler: Scheduler, process: Process, operation: Ask | Use) -> bool:
+    last = process.last
+    if not scheduler.overlap or (scheduler.live > WINDOW and not (last and tentative(last))):
         return False
-    if tool and (tool.needs_a_person or (last and last.backlog >= _BACKLOG)):
-        return False
-    return tentative(last) or scheduler.live <= WINDOW
+    if isinstance(operation, Ask):
+        return True
+    return not (operation.tool.needs_a_person or (last and last.backlog >= _BACKLOG))
 
 
 def set_apart(scheduler: Scheduler, process: Process, operation: Apart) -> None:
@@ -80,7 +83,7 @@ def set_apart(scheduler: Scheduler, process: Process, operation: Apart) -> None:
         return
     join = Join(process, operation)
     made = Call(join.id, process, operation, process.state)
-    child = forks.start(scheduler, join)
+    [child] = forks.start(scheduler, join)
     join.deliver = lambda end: _settle(scheduler, made, end.value, end.failure)
     effect = _run_ahead(scheduler, made, operation.changes_world)
     child.last, child.guard, child.apart = None, None, made.lead
@@ -144,8 +147,10 @@ def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
     if gate and tentative(gate):
         gate.notify(partial(_send, scheduler, made))
         return
+    operation = made.operation
+    assert isinstance(operation, _CALLS)
     try:
-        request = _request(scheduler, made)
+        request = _use(scheduler, made, operation) if isinstance(operation, Use) else _ask(scheduler, made, operation)
     except Wait as wait:
         wait.unknown.notify(partial(_send, scheduler, made))
         return
@@ -153,31 +158,34 @@ def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
         if made.effect:
             _settle(scheduler, made, None, failure)
         else:
-            scheduler.abort(failure.at(made.operation.span))
+            scheduler.abort(failure.at(operation.span))
         return
-    assert isinstance(made.operation, _CALLS)
-    if misfit := _misfit(made.operation):
+    if not operation.fits and (misfit := _misfit(operation)):
         _settle(scheduler, made, None, misfit)
         return
     made.request = request
     scheduler.calls[made.id] = made
-    scheduler.issue(made.process, made.request)
+    scheduler.issue(made.process, request)
 
 
-def _request(scheduler: Scheduler, made: Call) -> requests.Ask | requests.Use:
-    operation, process = made.operation, made.process
-    assert isinstance(operation, _CALLS)
+def _use(scheduler: Scheduler, made: Call, operation: Use) -> requests.Use:
+    process, argument = made.process, None
     if scheduler.symbolic:
-        fit(operation.argument if isinstance(operation, Use) else operation.subject, wait=False)
-    if isinstance(operation, Use):
-        argument = None if scheduler.symbolic else agents.argument_of(operation)
-        return requests.Use(made.id, process.name, operation.span, operation.tool, argument, made.lead, process.branch)
+        fit(operation.argument, wait=False)
+    else:
+        argument = agents.argument_of(operation)
+    return requests.Use(made.id, process.name, operation.span, operation.tool, argument, made.lead, process.branch)
+
+
+def _ask(scheduler: Scheduler, made: Call, operation: Ask) -> requests.Ask:
     agent, system = operation.agent, ""
     messages: Sequence[Message] = ()
-    if not scheduler.symbolic:
+    if scheduler.symbolic:
+        fit(operation.subject, wait=False)
+    else:
         messages = _messages(scheduler, made, operation)
         system = text(agent.system)
-    place = made.id, process.name, operation.span
+    place = made.id, made.process.name, operation.span
     return requests.Ask(*place, agent, system, messages, agent.answer, operation.may_use_tools, made.lead)
 
 

@@ -40,29 +40,31 @@ def fork(scheduler: Scheduler, parent: Process, operation: Fork) -> None:
     join = parent.inner = (Server if isinstance(operation, Replicate) else Join)(parent, operation)
     if isinstance(join, Server):
         scheduler.servers[join] = None
-    scheduler.ready.extendleft(reversed([start(scheduler, join) for _ in range(count)]))
+    scheduler.ready.extendleft(reversed(start(scheduler, join, count)))
     if operation.seconds is not None:
         timer = Timer(join.id, parent.name, operation.span, operation.seconds)
         scheduler.timers[join.id] = timer, join
         scheduler.issue(parent, timer)
 
 
-def start(scheduler: Scheduler, join: Join) -> Process:
-    operation, parent = join.fork, join.parent
-    index = join.children[-1].index + 1 if join.children else 0
-    job = 0 if isinstance(join, Server) else index
+def start(scheduler: Scheduler, join: Join, count: int = 1) -> list[Process]:
+    """The next branches of a fork. They are not yet in the ready queue."""
+    operation, children = join.fork, join.children
+    jobs, is_server = operation.jobs, isinstance(join, Server)
     written_by_user = operation.spans and not operation.spans[0].source.library
-    span = operation.spans[job] if written_by_user else operation.span
-    state = scheduler.engine.branch(operation.jobs[job], span, job, len(operation.jobs))
-    child = Process(state, span, join, index)
+    first = children[-1].index + 1 if children else 0
+    for index in range(first, first + count):
+        job = 0 if is_server else index
+        span = operation.spans[job] if written_by_user else operation.span
+        children.append(Process(scheduler.engine.branch(jobs[job], span, job, len(jobs)), span, join, index))
+    started = children[-count:]
     if isinstance(operation, Apart):
-        child.name = parent.name
-    child.last, child.world, child.guard, child.tried = parent.last, parent.world, parent.guard, parent.tried
-    join.children.append(child)
-    scheduler.live += 1
+        started[0].name = join.parent.name
+    scheduler.live += count
     if scheduler.observer:
-        scheduler.observer("start", child)
-    return child
+        for child in started:
+            scheduler.observer("start", child)
+    return started
 
 
 def listen_again(scheduler: Scheduler, copy: Process) -> None:
@@ -70,7 +72,7 @@ def listen_again(scheduler: Scheduler, copy: Process) -> None:
     assert copy.join
     scheduler.trail.keep(copy.join)
     copy.join.left += 1
-    scheduler.ready.append(start(scheduler, copy.join))
+    scheduler.ready.extend(start(scheduler, copy.join))
 
 
 def check_room(scheduler: Scheduler) -> None:
@@ -83,8 +85,7 @@ def check_room(scheduler: Scheduler) -> None:
 def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
     """A process ends. With a value it may do so ahead of its calls, unless something counts on its end."""
     join, failure = process.join, operation.failure
-    ahead = join and not failure and not _counts_on_its_end(join)
-    if not ahead and not scheduler.settled(process):
+    if process.last and (failure or not join or _counts_on_its_end(join)) and not scheduler.settled(process):
         return
     ends_the_run = failure and (not join or (failure.fatal and not isinstance(join.fork, Apart)))
     if ends_the_run and not scheduler.caught_up(process):
@@ -111,7 +112,7 @@ def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
         if not join.left:
             _join(scheduler, join)
         elif len(join.children) < len(join.fork.jobs):
-            scheduler.ready.append(start(scheduler, join))
+            scheduler.ready.extend(start(scheduler, join))
 
 
 def _counts_on_its_end(join: Join) -> bool:

@@ -23,6 +23,25 @@ class Process(Part):
         "name", "operation", "owner", "path", "span", "state", "status", "tried", "world",
     )  # fmt: skip
 
+    last: Effect | None
+    """The latest of its effects, which may still wait for an earlier call."""
+    world: Effect | None
+    """The latest of them that may change the world."""
+    guard: Effect | None
+    """The latest of them that is an assertion."""
+    tried: int | None
+    """With overlap, the mark of the outermost `try` that it is in."""
+    apart: Lead | None
+    """If it runs apart, or inside a process that does, what that had run ahead of."""
+    path: str
+    branch: str
+    """The path of the innermost process around it, or itself, that has others beside it."""
+    name: str
+    """For people: `2.1` is the first branch inside the second."""
+    depth: int
+    owner: "Process"
+    """Who answers for its accesses to cells: inside `racy`, the process that entered it."""
+
     def __init__(self, state: EngineState, span: Span, join: "Join | None" = None, index: int = 0) -> None:
         self.join = join
         self.index = index
@@ -34,26 +53,23 @@ class Process(Part):
         self.inner: Join | None = None
         """The fork that it waits for."""
         self.counter = self.failures = self.stamp = 0
-        self.last: Effect | None = None
-        """The latest of its effects, which may still wait for an earlier call."""
-        self.world: Effect | None = None
-        """The latest of them that may change the world."""
-        self.guard: Effect | None = None
-        """The latest of them that is an assertion."""
-        self.tried: int | None = None
-        """With overlap, the mark of the outermost `try` that it is in."""
-        self.apart: Lead | None = join.parent.apart if join else None
-        """If it runs apart, or inside a process that does, what that had run ahead of."""
-        self.path: str = f"{join.id}.{index + 1}/" if join else ""
-        self.branch: str = "" if not join else self.path if _has_company(join.fork) else join.parent.branch
-        """The path of the innermost process around it, or itself, that has others beside it."""
-        self.name: str = _name(join, index)
-        """For people: `2.1` is the first branch inside the second."""
-        self.depth: int = join.parent.depth + 1 if join else 0
-        self.owner: Process = join.parent.owner if join and join.racy else self
-        """Who answers for its accesses to cells: inside `racy`, the process that entered it."""
         self.conversation: Conversation | None = None
         """The latest that it sent, which the next is likely to extend."""
+        if join is None:
+            self.last = self.world = self.guard = self.tried = self.apart = None
+            self.path, self.branch, self.name, self.depth, self.owner = "", "", "main", 0, self
+            return
+        parent, number = join.parent, str(index + 1)
+        self.last = parent.last
+        self.world = parent.world
+        self.guard = parent.guard
+        self.tried = parent.tried
+        self.apart = parent.apart
+        self.path = f"{join.id}.{number}/"
+        self.branch = self.path if join.has_company else parent.branch
+        self.name = number if parent.name == "main" else f"{parent.name}.{number}"
+        self.depth = parent.depth + 1
+        self.owner = parent.owner if join.racy else self
 
     def save(self) -> Any:
         ahead = self.last, self.world, self.guard, self.tried
@@ -103,21 +119,12 @@ class Process(Part):
         self.failures, self.counter = self.failures + 1, 0
 
 
-def _has_company(fork: Fork) -> bool:
-    return fork.width > 1 or isinstance(fork, Replicate)
-
-
-def _name(join: "Join | None", index: int) -> str:
-    if join is None:
-        return "main"
-    return f"{join.parent.name}.{index + 1}" if join.parent.name != "main" else f"{index + 1}"
-
-
 class Join(Part):
     """One fork, and its branches."""
 
     __slots__ = (
-        "children", "deliver", "fork", "id", "left", "over", "overwritten", "parent", "passed", "racy", "state",
+        "children", "deliver", "fork", "has_company", "id", "left", "over", "overwritten", "parent", "passed", "racy",
+        "state",
     )  # fmt: skip
 
     def __init__(self, parent: Process, fork: Fork) -> None:
@@ -126,6 +133,8 @@ class Join(Part):
         self.state = parent.state
         self.id = parent.next_id()
         self.racy: bool = fork.racy or bool(parent.join and parent.join.racy)
+        self.has_company = fork.width > 1 or isinstance(fork, Replicate)
+        """Whether a branch may have others beside it."""
         self.children: list[Process] = []
         self.left = len(fork.jobs)
         self.passed = False

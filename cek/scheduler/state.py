@@ -220,7 +220,7 @@ class Scheduler(Processes):
 
     def in_order(self, process: Process) -> bool:
         """Whether nothing that the moving process did can still be undone. If not, it is made to wait for that."""
-        return self.settled(process) and self.caught_up(process)
+        return not self.unconfirmed or (self.settled(process) and self.caught_up(process))
 
     def effect(self, *after: Effect | None) -> Effect:
         self.serial += 1

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import assert_never, cast
+from typing import assert_never
 
 from calculus.attachments import File, attach, bare, files_in
 from calculus.data import Data, Tagged
@@ -37,7 +37,7 @@ def to_data(value: Value, files: list[File] | None = None) -> Data:
     Given `files`, it adds all that it meets to them. Otherwise a text loses its attachments.
     """
     if type(value) in PLAIN:
-        return cast(Data, value)
+        return value  # type: ignore[return-value]
     fit(value)
     return fitted_data(value, files)
 
@@ -45,7 +45,7 @@ def to_data(value: Value, files: list[File] | None = None) -> Data:
 def fitted_data(value: Value, files: list[File] | None = None) -> Data:
     """As `to_data`, for a value that is known to `fit`."""
     if type(value) in PLAIN:
-        return cast(Data, value)
+        return value  # type: ignore[return-value]
     match value:
         case dict():
             return {label: fitted_data(part, files) for label, part in value.items()}

@@ -18,6 +18,7 @@ from cek.values.lists import List
 ANYTHING = s.Variable("_")
 _NULL, _BOOL, _NUMBER, _TEXT, _LIST, _MAP = s.JSON.constructors
 _VALUES = Unknown, Variant, List  # which the explorer puts among its data
+_USUAL = {"Text": str, "Bool": bool, "Int": int, "Number": int}  # data of this class is the value itself
 _SHOWN = 80  # characters of what does not fit
 
 
@@ -200,15 +201,15 @@ class Decoder:
 
 
 def scalar(name: str, data: object) -> Value:
+    if type(data) is _USUAL.get(name):
+        return data  # type: ignore[return-value]
     if name == "Text":
         if isinstance(data, str):
-            return data if type(data) in (str, TextWithFiles) else bare(data)
+            return data if type(data) is TextWithFiles else bare(data)
         if isinstance(data, File):
             return with_files("", data)
         raise mismatch("a string", data)
     if name == "Bool":
-        if type(data) is bool:
-            return data
         raise mismatch("true or false", data)
     if name == "File":
         if isinstance(data, File):

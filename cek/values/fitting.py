@@ -24,11 +24,17 @@ from cek.values.sizes import fit
 T = TypeVar("T")
 
 
-@limits.deep_if_need_be
 def hold(signature: s.Signature, value: Value) -> None:
     """Raises Mismatch unless the value fits, and Wait if that hangs on an answer."""
-    if not isinstance(value, Scalar):
-        fit(value, wait=False)
+    if isinstance(value, Scalar) and isinstance(signature, s.Named):
+        scalar(signature.name, value)
+    else:
+        _hold_whole(signature, value)
+
+
+@limits.deep_if_need_be
+def _hold_whole(signature: s.Signature, value: Value) -> None:
+    fit(value, wait=False)
     _hold(signature, value)
 
 

@@ -81,7 +81,7 @@ class ToolPolicy:
 
             wanted = show_signature(tool.result), schema(tool.result, all_fields=False)
             return Question(use.id, tool.name, use.argument, "question", *wanted)
-        only_once = self._only_once(tool)
+        only_once = not (tool.readonly or tool.idempotent) and self.options.changes_the_world(tool)
         if only_once and use.id in self.history.begun:
             return Question(use.id, tool.name, use.argument, "unknown")
         if only_once and self.family and (earlier := self.family.earlier(use)):
@@ -96,12 +96,23 @@ class ToolPolicy:
         self.prepare(use)
         if self.family and (known := self.family.recall(use)):
             return known
-        family = self.family if self.options.changes_the_world(use.tool) else None
-        if family is None:
-            return (yield from self._call(use, None))
+        if self.options.changes_the_world(use.tool):
+            return (yield from self._claimed(use, self.family) if self.family else self._change(use))
+        simulator = self.simulator if self.simulator and self.options.simulates(use.tool) else None
+        if simulator:
+            self.log.note(f"the tool `{use.tool.name}` was simulated, because it may change the world", use)
+        if (question := self.question(use)) and (instead := (yield from self._ask(use, question))):
+            return instead
+        if self.log.on_event:
+            self.log.tell("tool", use, data=use.argument)
+        completion: Completion = simulator.answer(use) if simulator else (yield CallTool(use))
+        return completion
+
+    def _claimed(self, use: Use, family: Family) -> Routine:
+        """A change to the world, which other runs of the family must know of unless it never starts."""
         family.claim(use)
         try:
-            completion = yield from self._call(use, family)
+            completion = yield from self._change(use, family.earlier(use))
         except (Withdrawn, LampiError) as problem:
             if not _had_started(problem):
                 family.give_up(use)
@@ -110,32 +121,14 @@ class ToolPolicy:
             family.give_up(use)
         return completion
 
-    def _call(self, use: Use, family: Family | None) -> Routine:
-        """With `family`, the call is a change to the world, which has been claimed."""
-        tool, log = use.tool, self.log
-        simulator = self.simulator if self.options.simulates(tool) else None
-        if simulator:
-            log.note(f"the tool `{tool.name}` was simulated, because it may change the world", use)
-        earlier = family.earlier(use) if family else None
-        question = self.question(use)
-        if question:
-            decision = yield from self._decision(use, question)
-            if isinstance(decision, Assume):
-                return Answer(decision.result)
-            if not decision and earlier and earlier.result and question.made_by:
-                return earlier.result
-            if not decision:
-                why = _MADE_BEFORE if question.made_by else _DECLINED[question.reason]
-                why = "was declined" if question.replaces else why
-                return Fault("declined", f"the call of `{tool.name}` {why}")
-        if log.on_event:
-            log.tell("tool", use, data=use.argument)
-        if simulator:
-            return simulator.answer(use)
-        if family:
-            family.diverge()
-        only_once = self._only_once(tool)
-        if only_once and log.store:
+    def _change(self, use: Use, earlier: Earlier | None = None) -> Routine:
+        log, only_once = self.log, not use.tool.idempotent
+        if (question := self.question(use)) and (instead := (yield from self._ask(use, question, earlier))):
+            return instead
+        log.tell("tool", use, data=use.argument)
+        if self.family:
+            self.family.diverge()
+        if only_once:
             log.write(Begun(use.id))
         try:
             completion: Completion = yield CallTool(use, earlier.origin if earlier else None)
@@ -145,8 +138,20 @@ class ToolPolicy:
             raise
         return completion
 
-    def _only_once(self, tool: Tool) -> bool:
-        return not (tool.readonly or tool.idempotent) and self.options.changes_the_world(tool)
+    def _ask(
+        self, use: Use, question: Question, earlier: Earlier | None = None
+    ) -> Generator[Effect, Any, Completion | None]:
+        """What the program gets instead of the call's result, or None if the person lets the call go on."""
+        decision = yield from self._decision(use, question)
+        if isinstance(decision, Assume):
+            return Answer(decision.result)
+        if decision:
+            return None
+        if earlier and earlier.result and question.made_by:
+            return earlier.result
+        why = _MADE_BEFORE if question.made_by else _DECLINED[question.reason]
+        why = "was declined" if question.replaces else why
+        return Fault("declined", f"the call of `{use.tool.name}` {why}")
 
     def _may_replace_a_change(self, use: Use) -> bool:
         """Once a person has been asked, their decision stands, even if the earlier change has since been matched."""

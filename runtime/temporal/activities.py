@@ -189,9 +189,9 @@ class Activities:
         await self._beating(parcels.post(client, info.workflow_id, info.workflow_run_id, parcel, pages))
 
     async def _invoke(self, target: Target, id: str, argument: Data, readonly: bool) -> Completion:
-        tools, run = self.world.tools, activity.info().workflow_id or ""
-        use = partial(tools.call, tools.find(target), Origin(run, id), id, argument, OtherWork.CALLS, readonly)
-        call = asyncio.ensure_future(_started(self.world.telemetry.tool(target.name, id, argument, use)))
+        tool, origin = self.world.tools.find(target), Origin(activity.info().workflow_id or "", id)
+        begun = self.world.call_tool(tool, origin, id, argument, OtherWork.CALLS, readonly)
+        call = asyncio.ensure_future(_started(begun))
         try:
             completion = await asyncio.shield(call)
         finally:

@@ -72,6 +72,8 @@ def _fitted(reading: Reading, shape: Shape, wants_key: bool) -> Function:
             [parameter.load(data) for parameter, data in zip(placed, items or (), strict=True)], key
         )
     if only := _by_position(parameters, 1):
+        if len(reading.parameters) == 1 and only[0].takes_data and not isinstance(shape, list):
+            return reading.function
         return lambda argument, **key: reading([only[0].load(_filled(argument, shape))], key)
     names = ", ".join(parameter.name for parameter in parameters)
     raise TypeError(f"the function takes ({names}), and the tool's signature gives it {_in_words(shape)}")

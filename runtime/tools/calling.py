@@ -5,7 +5,7 @@ thread that the run keeps for the purpose. It gets another only where it would h
 it changes nothing and has proved to be instant. A plain function may also give something to await.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from math import inf
 from time import perf_counter
@@ -31,6 +31,8 @@ _MOST_CAUSES = 1000
 class Callee(Generic[S]):
     """What the runtime knows of one function. `S` is what a call of it is about, such as a request's id."""
 
+    function: Function
+    """It takes one argument."""
     on_return: Callable[[S, object], object]
     """Makes the effect's result from the function's. It may raise, and that counts as the function's own failure."""
     on_raise: Callable[[S, BaseException], object]
@@ -50,18 +52,18 @@ class Caller:
     """By the id of a request, what the latest functions that failed had raised."""
     _threads: "dict[str, Threads]" = field(factory=dict, init=False)
 
-    def call(self, callee: Callee[S], subject: S, start: Function, others: OtherWork, readonly: bool) -> object:
-        """The effect's result, or an `Await` for it. `start` is the function with its arguments."""
+    def call(self, callee: Callee[S], subject: S, argument: object, others: OtherWork, readonly: bool) -> object:
+        """The effect's result, or an `Await` for it."""
         if callee.is_async:
-            return Await(_awaited, callee, subject, start)
+            return Await(_awaited, callee, subject, callee.function, argument)
         # An instant function that changes nothing cannot be waiting for another branch to act.
         instant = readonly and others is OtherWork.CALLS and callee.instant_calls >= _PROOF
         in_sequence = others in IN_SEQUENCE
         if not (self.may_block and (in_sequence or instant)):
-            return OnThread(self._on_thread, callee, subject, start, in_sequence, readonly)
+            return OnThread(self._on_thread, callee, subject, argument, in_sequence, readonly)
         self.blocking = readonly
         try:
-            return _timed(callee, subject, start, (Exception, SystemExit))
+            return _timed(callee, subject, argument, (Exception, SystemExit))
         finally:
             self.blocking = False
 
@@ -77,25 +79,25 @@ class Caller:
             threads.close()
 
     async def _on_thread(
-        self, callee: Callee[S], subject: S, start: Function, in_sequence: bool, readonly: bool
+        self, callee: Callee[S], subject: S, argument: object, in_sequence: bool, readonly: bool
     ) -> object:
         pool = "sequence" if in_sequence else callee.pool
         if pool not in self._threads:
             from runtime.tools.threads import Threads
 
             self._threads[pool] = Threads(1 if in_sequence else inf)
-        work = partial(_timed, callee, subject, start, (BaseException,))
+        work = partial(_timed, callee, subject, argument, (BaseException,))
         result = await self._threads[pool].call(work, must_finish=not readonly)
         return await result() if isinstance(result, Await) else result
 
 
-def _timed(callee: Callee[S], subject: S, start: Function, caught: tuple[type[BaseException], ...]) -> object:
+def _timed(callee: Callee[S], subject: S, argument: object, caught: tuple[type[BaseException], ...]) -> object:
     began = perf_counter()
     try:
-        value = start()
+        value = callee.function(argument)
         if hasattr(value, "__await__"):
             callee.instant_calls = 0
-            return Await(_awaited, callee, subject, lambda: value)
+            return Await(_awaited, callee, subject, lambda pending: pending, value)
         callee.instant_calls = callee.instant_calls + 1 if perf_counter() - began < _INSTANT else 0
         return callee.on_return(subject, value)
     except caught as problem:
@@ -103,9 +105,9 @@ def _timed(callee: Callee[S], subject: S, start: Function, caught: tuple[type[Ba
         return callee.on_raise(subject, problem)
 
 
-async def _awaited(callee: Callee[S], subject: S, start: Callable[[], Awaitable[object]]) -> object:
+async def _awaited(callee: Callee[S], subject: S, start: Function, argument: object) -> object:
     try:
-        return callee.on_return(subject, await start())
+        return callee.on_return(subject, await start(argument))
     except BaseException as problem:
         if _comes_from_outside(problem):
             raise

@@ -12,7 +12,7 @@ from attrs import frozen
 from calculus.data import Data
 from cek.values.decoding import Mismatch, fits
 from runtime.tools.python import Function
-from runtime.tools.python_types import PythonType, checked, type_of
+from runtime.tools.python_types import PythonType, checked, keeps_data, type_of
 
 KEY = "idempotency_key"
 """A function with this parameter gets a text that is the same whenever the same call is tried again."""
@@ -48,6 +48,11 @@ class Parameter:
     @property
     def is_rest(self) -> bool:
         return self.kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+    @property
+    def takes_data(self) -> bool:
+        """Whether `load` gives back whatever it is given."""
+        return self.default is None and (self.hint.type is None or keeps_data(self.hint.type))
 
     def load(self, data: Data) -> object:
         """For a tool's argument. A `null` stands for the default, unless the hint allows None."""

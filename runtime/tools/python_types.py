@@ -71,6 +71,11 @@ def checked(kind: PythonType, data: Data) -> Any:
     return kind.load(data)
 
 
+def keeps_data(kind: PythonType) -> bool:
+    """Whether `load` gives back whatever it is given."""
+    return isinstance(kind, _Json) and kind.hint is not float
+
+
 def _is_json(hint: object) -> bool:
     """Whether its values are the very ones that JSON is read as. A `float` is not, since `1` is read as an `int`."""
     origin, parts = get_origin(hint), get_args(hint)

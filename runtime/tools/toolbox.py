@@ -1,6 +1,6 @@
 """The tools of one run or one worker. Each is looked up once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from cek.engine.servers import Listed
 from cek.requests import Answer, Completion, Fault
 from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
-from runtime.journal.records import Origin
 from runtime.tools.adapting import adapt
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.handing import NO_TAKERS, Takers
@@ -30,14 +29,18 @@ _MOST_BOUND = 1000
 
 
 class PythonTool(NamedTuple):
+    name: str
     function: Function
-    """It takes the tool's argument whole."""
+    """It takes the tool's argument whole, and the key by name if it wants one."""
     wants_key: bool
     callee: Callee[str]
+    """If the function wants a key, this takes a pair of the argument and the key."""
 
 
 Bound = PythonTool | Target
 """A tool that is ready to call. A `Target` is one of an MCP server."""
+ToolCall = Callable[[Bound, tuple[str, str], str, Data, OtherWork, bool], object]
+"""The type of `Toolbox.call`."""
 
 
 @define(eq=False)
@@ -55,11 +58,12 @@ class Toolbox:
 
     def bind(self, tool: Tool) -> Bound:
         """Raises LampiError if the tool's function or server is not to be had."""
-        if tool not in self._bound:
+        bound = self._bound.get(tool)
+        if bound is None:
             if len(self._bound) > _MOST_BOUND:  # a loop may make a new tool on every turn
                 self._bound.clear()
-            self._bound[tool] = self.find(Target.of(tool, self.folder), tool.span)
-        return self._bound[tool]
+            bound = self._bound[tool] = self.find(Target.of(tool, self.folder), tool.span)
+        return bound
 
     def find(self, target: Target, span: Span = NOWHERE) -> Bound:
         if target.server:
@@ -74,16 +78,18 @@ class Toolbox:
         """Whether it is a Python function that is not `async`."""
         return isinstance(tool, PythonTool) and not tool.callee.is_async
 
-    def call(self, tool: Bound, origin: Origin, id: str, argument: Data, others: OtherWork, readonly: bool) -> object:
-        """A completion, or an `Await` for one. `origin` makes the idempotency key."""
-        if isinstance(tool, Target):
+    def call(
+        self, tool: Bound, origin: tuple[str, str], id: str, argument: Data, others: OtherWork, readonly: bool
+    ) -> object:
+        """A completion, or an `Await` for one. `origin` is the run and the request that make the idempotency key."""
+        if not isinstance(tool, PythonTool):
             return Await(self._call_server, tool, id, argument, readonly)
-        start = partial(tool.function, argument)
-        if tool.wants_key:
-            from hashlib import sha256
+        if not tool.wants_key:
+            return self.caller.call(tool.callee, id, argument, others, readonly)
+        from hashlib import sha256
 
-            start = partial(start, **{KEY: sha256(f"{origin.run} {origin.request}".encode()).hexdigest()[:32]})
-        return self.caller.call(tool.callee, id, start, others, readonly)
+        key = sha256(" ".join(origin).encode()).hexdigest()[:32]
+        return self.caller.call(tool.callee, id, (argument, key), others, readonly)
 
     async def check_all(self, tools: Sequence[Tool]) -> dict[Tool, list[str]]:
         """Start the servers of some tools, all at once, and give the names that each of those tools lists.
@@ -125,7 +131,9 @@ class Toolbox:
             message = f"the tool `{target.name}` cannot use `{name}`: {said}"
             raise error("config", message, span, self._how_to_supply(target, problem)) from problem
         on_return = _nothing if target.gives == "nothing" else partial(_answer, takers)
-        return PythonTool(function, wants_key, Callee(on_return, partial(self._fault, target.name), is_async(found)))
+        start = partial(_with_key, function) if wants_key else function
+        callee = Callee(start, on_return, partial(self._fault, target.name), is_async(found))
+        return PythonTool(target.name, function, wants_key, callee)
 
     def _how_to_supply(self, target: Target, problem: BaseException) -> str:
         name = target.python or ""
@@ -153,6 +161,11 @@ class Toolbox:
 
     def _fault(self, name: str, id: str, problem: BaseException) -> Fault:
         return Fault("tool", f"the tool `{name}` failed: {self.caller.failed(id, problem)}")
+
+
+def _with_key(function: Function, pair: tuple[Data, str]) -> object:
+    argument, key = pair
+    return function(argument, **{KEY: key})
 
 
 def _answer(takers: Takers, id: str, value: object) -> Answer:
