@@ -103,7 +103,7 @@ class Machine(Scheduler):
         while self.outcome is None:
             if not ready:
                 left_for_later = self.lenient and steps > 0 and self.steps >= stop
-                if left_for_later or self.awaits_world:
+                if self.calls or self.awaits_world or left_for_later:
                     break
                 forks.unstick(self, self.main)
                 continue

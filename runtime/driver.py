@@ -56,7 +56,7 @@ class Driver:
         self._lets_tools_finish = False
         self._may_collect = False
         self._ending: Ending | None = None
-        self._after_a_fault = False  # whether the latest completion was a failure
+        self._latest: Completion | None = None  # that the machine was given
         self._backlog.add(out or ())
 
     @property
@@ -177,7 +177,8 @@ class Driver:
         self._let_go()
         for doubt in self._stakes:
             self._policy.ledger.write_off(doubt)
-        self._pass_notes_on()  # a resumed machine may have ended with no step of this driver's
+        for note in self._machine.take_notes():  # a resumed machine may have ended with no step of this driver's
+            self._log.note(note)
         outcome = self._machine.outcome
         ending = Ending.of(outcome) if outcome else self._backlog.ending()
         error = ending.error.to_json() if ending.error else None
@@ -215,7 +216,8 @@ class Driver:
             if self._stopping:
                 break
             if inbox:
-                runner.move(*inbox.popleft())
+                job, result = inbox.popleft()
+                runner.move(job, result)
             elif queued:
                 self._start_next()
             elif not (runner.own_thread.waiting and runner.own_thread.admit_one()):
@@ -233,21 +235,18 @@ class Driver:
         machine = self._machine
         if requests := machine.advance():
             self._backlog.add(requests)
-        self._pass_notes_on()
+        for note in machine.take_notes():
+            self._log.note(note)
         if machine.outcome is not None:
             self._wind_down(machine.outcome)
         elif withdrawn := machine.take_withdrawn():
             self._withdraw(withdrawn, spare=_is_still_running)
 
-    def _pass_notes_on(self) -> None:
-        for note in self._machine.take_notes():
-            self._log.note(note)
-
     def _start_next(self) -> None:
         _, request = self._backlog.queued.popitem(False)
         if self._backlog.blocked and not self._policy.asks_a_person(request):
             return self._backlog.hold(request)
-        if isinstance(request, Ask) and (doubt := request.lead.tried) and doubt not in self._stakes:
+        if type(request) is Ask and (doubt := request.lead.tried) and doubt not in self._stakes:
             self._stakes.add(doubt)
             doubt.when_over(partial(self._write_off, doubt))
         self._runner.start(request)
@@ -259,28 +258,21 @@ class Driver:
     # From a routine that has ended, back to the machine.
 
     def _complete(self, job: Job, completion: Completion) -> None:
-        request, log = job.request, self._log
-        if isinstance(request, Timer):
-            if job.wanted and self._backlog.blocked:
-                self._hold_timeout(request)
-            elif job.wanted:
-                self._give(request, completion)
-            return
-        if job.wanted:
-            self._give(request, completion)
-        elif log.store and is_worth_keeping(completion):
-            log.write(Spare(request.id, mark(request), completion))
-        if log.on_event:
+        request, log, machine = job.request, self._log, self._machine
+        if not job.wanted:
+            if log.store and not isinstance(request, Timer) and is_worth_keeping(completion):
+                log.write(Spare(request.id, mark(request), completion))
+        elif self._backlog.blocked and isinstance(request, Timer):
+            self._hold_timeout(request)
+        else:
+            if log.store:
+                log.write(Done(request.id, mark(request), completion, machine.steps if machine.busy else None))
+            self._latest = completion
+            machine.complete(request.id, completion)
+            self._advance()
+        if log.on_event and not isinstance(request, Timer):
             log.tell_end(request, completion)
             log.release_guarded()
-
-    def _give(self, request: Request, completion: Completion) -> None:
-        machine = self._machine
-        if self._log.store:
-            self._log.write(Done(request.id, mark(request), completion, machine.steps if machine.busy else None))
-        self._after_a_fault = isinstance(completion, Fault)
-        machine.complete(request.id, completion)
-        self._advance()
 
     def _hold_timeout(self, timer: Timer) -> None:
         """A stop must not reach the program as a timeout that it could catch. Its calls are still cut off."""
@@ -317,12 +309,13 @@ class Driver:
         jobs = self._jobs.values()
         flying = []
         error = outcome.error
-        by_a_call = error is not None and (outcome.request or self._after_a_fault or error.kind == "provider")
+        after_a_fault = isinstance(self._latest, Fault)
+        by_a_call = error is not None and (outcome.request or after_a_fault or error.kind == "provider")
         if by_a_call and self._log.store is not None:
             flying = [job for job in jobs if job.awaits_a_reply]
         self._withdraw(list(self._jobs), spare=set(flying).__contains__)
         if flying:
-            self._runner.add(Job(Timer("", "", flying[0].request.span, GRACE), self._grace()))
+            self._runner.add(Job(Timer("", "", flying[0].request.span, GRACE), self._grace(), []))
 
     def _grace(self) -> Routine:
         yield Sleep(GRACE)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Job:
     request: Request
     routine: Routine
-    places: Sequence[Ticket] = ()
+    places: list[Ticket]
     """In the queues of tools. It keeps them until it ends."""
     clocks: Sequence[Clock] = ()
     """Those of the timeouts around it."""

@@ -64,7 +64,7 @@ class Runner:
 
     def start(self, request: Request) -> None:
         if not (isinstance(request, Use) and (self.jobs or self._has_work_to_come)):
-            self.add(Job(request, self._policy.routine(request)))
+            self.add(Job(request, self._policy.routine(request), []))
         elif not request.tool.readonly or self._world.is_plain(request.tool):
             places: list[Ticket] = []
             self.add(Job(request, self._in_turn(request, places), places, plain=True))
@@ -132,11 +132,12 @@ class Runner:
         self.tasks.inbox.append((job, Withdrawn(job.started)))
 
     def _remove(self, job: Job) -> None:
-        for place in job.places[::-1]:
-            place.leave()
+        while job.places:
+            job.places.pop().leave()
         for clock in job.clocks:
             clock.count(under_way=-1, queued=0)
-        self.clocks.pop(job.request.id, None)
+        if type(job.request) is Timer:
+            del self.clocks[job.request.id]
         del self.jobs[job.request.id]
 
     def _record_time(self, job: Job, ended: float) -> None:

@@ -31,7 +31,7 @@ class Tasks:
 
     def add(self, job: Job) -> None:
         """It has begun to wait for an `Await`."""
-        if isinstance(job.waiting, OnThread):
+        if type(job.waiting) is OnThread:
             job.set_queued(True)
             self._lack_a_thread.append(job)
         else:

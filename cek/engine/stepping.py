@@ -41,7 +41,7 @@ class Cek:
             for steps in range(1, fuel + 1):
                 rule, subject, kont = rule(subject, kont)
                 if rule is None:
-                    if not isinstance(subject, EnterKernel):
+                    if type(subject) is not EnterKernel:
                         return (None, subject, kont), subject, steps
                     rule, subject, kont = self._enter_kernel(subject, kont)
                     assert rule

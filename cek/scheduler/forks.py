@@ -105,9 +105,9 @@ def leave(scheduler: Scheduler, process: Process, operation: Exit) -> None:
     else:
         scheduler.trail.keep(join)
         join.left -= 1
-        if failure and join not in scheduler.failing:
-            scheduler.failing[join] = [*join.parent.position, inf]
-        if isinstance(join, Server) and not failure:
+        if failure:
+            scheduler.failing.setdefault(join, [*join.parent.position, inf])
+        elif type(join) is Server:
             join.children.remove(process)
         if not join.left:
             _join(scheduler, join)

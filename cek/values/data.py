@@ -50,7 +50,7 @@ def fitted_data(value: Value, files: list[File] | None = None) -> Data:
         case dict():
             return {label: fitted_data(part, files) for label, part in value.items()}
         case tuple() | List():
-            return [fitted_data(item, files) for item in value]
+            return [item if type(item) in PLAIN else fitted_data(item, files) for item in value]
         case Variant(constructor, held):
             if constructor.bare:
                 return fitted_data(unwrapped(value, known), files)

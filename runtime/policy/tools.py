@@ -72,6 +72,7 @@ class ToolPolicy:
     prepare: Callable[[Use], object]
     family: Family | None
     simulator: Simulator | None
+    _prepared: Tool | None = None  # the latest, which a loop or a `pmap` calls again and again
 
     def question(self, use: Use) -> Question | None:
         """What a person must say before this call can go on."""
@@ -93,7 +94,9 @@ class ToolPolicy:
         return Question(use.id, tool.name, use.argument, "approval") if tool.approval else None
 
     def routine(self, use: Use) -> Routine:
-        self.prepare(use)
+        if use.tool is not self._prepared:
+            self.prepare(use)
+            self._prepared = use.tool
         if self.family and (known := self.family.recall(use)):
             return known
         if self.options.changes_the_world(use.tool):

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from typing import NamedTuple
 
-from attrs import define, evolve, field
+from attrs import define, evolve, field, frozen
 
 from calculus.data import Data
 from calculus.diagnostics import Label, LampiError, error
@@ -22,13 +21,14 @@ from runtime.tools.mcp.launch import require
 from runtime.tools.mcp.servers import Servers
 from runtime.tools.neighbours import Neighbours
 from runtime.tools.parameters import KEY
-from runtime.tools.python import Function, plain
+from runtime.tools.python import Function, OfAnObject, plain
 from runtime.tools.target import Target
 
 _MOST_BOUND = 1000
 
 
-class PythonTool(NamedTuple):
+@frozen
+class PythonTool:
     name: str
     function: Function
     """It takes the tool's argument whole, and the key by name if it wants one."""
@@ -130,7 +130,7 @@ class Toolbox:
             said = str(problem) if type(problem) in (LookupError, TypeError) else in_words(problem)
             message = f"the tool `{target.name}` cannot use `{name}`: {said}"
             raise error("config", message, span, self._how_to_supply(target, problem)) from problem
-        on_return = _nothing if target.gives == "nothing" else partial(_answer, takers)
+        on_return = _nothing if target.gives == "nothing" else _answering(takers.try_out)
         start = partial(_with_key, function) if wants_key else function
         callee = Callee(start, on_return, partial(self._fault, target.name), is_async(found))
         return PythonTool(target.name, function, wants_key, callee)
@@ -168,8 +168,8 @@ def _with_key(function: Function, pair: tuple[Data, str]) -> object:
     return function(argument, **{KEY: key})
 
 
-def _answer(takers: Takers, id: str, value: object) -> Answer:
-    return Answer(plain(value, of_an_object=takers.try_out))
+def _answering(of_an_object: OfAnObject) -> Callable[[str, object], Answer]:
+    return lambda id, value: Answer(plain(value, of_an_object=of_an_object))
 
 
 def _nothing(id: str, value: object) -> Answer:
