@@ -12,6 +12,7 @@ from functools import partial
 from itertools import chain
 
 from cek.requests import Completion, Request, Timer, Use
+from cek.values.kinds import Tool
 from runtime.backlog import Backlog
 from runtime.clocks import Clock, off_the_clocks
 from runtime.effects import (
@@ -60,15 +61,19 @@ class Runner:
         self.tasks = Tasks()
         self.own_thread = OwnThread(world.now)
         self._succession = Succession()
+        self._overlapping: Tool | None = None  # the latest that was found to be fit to run beside itself
         self._only_looked = False  # whether only `readonly` tools have ended since a function last blocked
 
     def start(self, request: Request) -> None:
         if not (isinstance(request, Use) and (self.jobs or self._has_work_to_come)):
             self.add(Job(request, self._policy.routine(request), []))
-        elif not request.tool.readonly or self._world.is_plain(request.tool):
+        elif request.tool is not self._overlapping and (
+            not request.tool.readonly or self._world.is_plain(request.tool)
+        ):
             places: list[Ticket] = []
             self.add(Job(request, self._in_turn(request, places), places, plain=True))
         else:
+            self._overlapping = request.tool
             slot = self._policy.ledger.tool_slots.enter(request.lead.calls)
             routine = self._policy.routine(request) if slot.admitted else self._once_admitted(slot, request)
             self.add(Job(request, routine, [slot]))

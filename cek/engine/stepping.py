@@ -10,7 +10,7 @@ from cek.engine.applying import apply, library_frame
 from cek.engine.ending import branch_frame, main_frame, unwind
 from cek.engine.frames import about, frames, innermost_try, kind_of, place
 from cek.engine.operations import Apply, Await, EnterKernel, Job, Operation
-from cek.engine.states import Frame, State, returning
+from cek.engine.states import RULE, Frame, State
 from cek.values.failures import Failure, too_deep
 from cek.values.kinds import Value, Wait
 
@@ -62,7 +62,7 @@ class Cek:
 
     def resume(self, state: State, value: Value) -> State:
         _, _, kont = state
-        return returning(value, kont)
+        return kont[RULE], value, kont
 
     def throw(self, state: State, failure: Failure) -> State:
         _, _, kont = state

@@ -50,7 +50,10 @@ def _call_ahead(scheduler: Scheduler, process: Process, operation: Ask | Use) ->
         gate = last if changes_world else process.world
     effect = _run_ahead(scheduler, made, changes_world)
     effect.undo = partial(scheduler.withdraw, made.id)
-    _send(scheduler, made, gate)
+    if gate and tentative(gate):
+        gate.notify(partial(_send, scheduler, made))
+    else:
+        _send(scheduler, made)
     if tool and last and not made.request:
         effect.backlog = last.backlog + 1
 
@@ -140,12 +143,9 @@ def _run_ahead(scheduler: Scheduler, made: Call, changes_world: bool, gives_unkn
     return effect
 
 
-def _send(scheduler: Scheduler, made: Call, gate: Effect | None = None) -> None:
-    """Issue a call's request, or come back once the gate is confirmed and the argument is known."""
+def _send(scheduler: Scheduler, made: Call) -> None:
+    """Issue a call's request, or come back once the argument is known."""
     if made.effect and not tentative(made.effect):  # it was undone meanwhile
-        return
-    if gate and tentative(gate):
-        gate.notify(partial(_send, scheduler, made))
         return
     operation = made.operation
     assert isinstance(operation, _CALLS)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import assert_never
+from typing import assert_never, cast
 
 from calculus.attachments import File, attach, bare, files_in
 from calculus.data import Data, Tagged
@@ -49,8 +49,10 @@ def fitted_data(value: Value, files: list[File] | None = None) -> Data:
     match value:
         case dict():
             return {label: fitted_data(part, files) for label, part in value.items()}
+        case List() if PLAIN.issuperset(map(type, value)):
+            return cast(Data, value.unpack())
         case tuple() | List():
-            return [item if type(item) in PLAIN else fitted_data(item, files) for item in value]
+            return [fitted_data(item, files) for item in value]
         case Variant(constructor, held):
             if constructor.bare:
                 return fitted_data(unwrapped(value, known), files)
