@@ -39,6 +39,7 @@ GRACE = 10.0
 """Seconds that a run waits for what a resume would need: replies after a call's failure, tools after a cancellation."""
 _MOMENT = 0.02  # seconds for the loop to hand over the replies that arrived while a function blocked it
 _BURST = 500  # routines moved by one `pump`, before others on the event loop get a turn
+_LAST_BURST = 4000  # and by the one that starts the last calls of a fan-out, on a loop that has no others
 
 
 class Driver:
@@ -82,12 +83,12 @@ class Driver:
             return False
         return all(type(job.request) is Timer or job.waits_for_earlier_calls for job in jobs)
 
-    def turns(self, burst: int = _BURST) -> Iterator[None]:
+    def turns(self, last_burst: int = _BURST) -> Iterator[None]:
         """Pump until the run is finished. Between two pumps it yields, for the caller to `wait`."""
-        self._pump(burst)
+        self._pump(last_burst)
         while not self.finished:
             yield
-            self._pump(burst)
+            self._pump(last_burst)
 
     async def drive(self, pace: Pace | None = None) -> None:
         for _ in self.turns():
@@ -97,7 +98,7 @@ class Driver:
 
     def drive_blocking(self, loop: PrivateLoop, until: Callable[[], bool] = lambda: False) -> None:
         """Pump in this thread, and use the loop only to wait."""
-        for _ in self.turns():
+        for _ in self.turns(_LAST_BURST):
             if until():
                 return
             if self._jobs:
@@ -207,12 +208,14 @@ class Driver:
     def _may_compute(self) -> bool:
         return self._machine.busy and not self._backlog.blocked
 
-    def _pump(self, burst: int) -> None:
+    def _pump(self, last_burst: int) -> None:
         runner, inbox, queued = self._runner, self._tasks.inbox, self._backlog.queued
         if self._before_first_step:
             self._before_first_step = False
             self._advance()
-        for _ in range(burst):
+        # Results go first, so without this the last few calls would start late, with nothing to do while they last.
+        is_last = inbox and 0 < len(queued) <= last_burst // 2
+        for _ in range(last_burst if is_last else _BURST):
             if self._stopping:
                 break
             if inbox:

@@ -61,22 +61,19 @@ class Runner:
         self.tasks = Tasks()
         self.own_thread = OwnThread(world.now)
         self._succession = Succession()
-        self._overlapping: Tool | None = None  # the latest that was found to be fit to run beside itself
+        self._overlapping: Tool | None = None  # the latest that `_may_overlap`
         self._only_looked = False  # whether only `readonly` tools have ended since a function last blocked
 
     def start(self, request: Request) -> None:
         if not (isinstance(request, Use) and (self.jobs or self._has_work_to_come)):
             self.add(Job(request, self._policy.routine(request), []))
-        elif request.tool is not self._overlapping and (
-            not request.tool.readonly or self._world.is_plain(request.tool)
-        ):
-            places: list[Ticket] = []
-            self.add(Job(request, self._in_turn(request, places), places, plain=True))
-        else:
-            self._overlapping = request.tool
+        elif request.tool is self._overlapping or self._may_overlap(request.tool):
             slot = self._policy.ledger.tool_slots.enter(request.lead.calls)
             routine = self._policy.routine(request) if slot.admitted else self._once_admitted(slot, request)
             self.add(Job(request, routine, [slot]))
+        else:
+            places: list[Ticket] = []
+            self.add(Job(request, self._in_turn(request, places), places, plain=True))
 
     def add(self, job: Job) -> None:
         id = job.request.id
@@ -148,6 +145,12 @@ class Runner:
     def _record_time(self, job: Job, ended: float) -> None:
         if job.began is not None:
             self._policy.log.timed(job.request.id, job.began, ended)
+
+    def _may_overlap(self, tool: Tool) -> bool:
+        if not tool.readonly or self._world.is_plain(tool):
+            return False
+        self._overlapping = tool
+        return True
 
     def _in_turn(self, use: Use, places: list[Ticket]) -> Routine:
         """The routine of a plain function that has other work beside it, or of a tool that changes the world."""

@@ -38,7 +38,8 @@ class Cek:
         assert rule
         steps = 0
         try:
-            for steps in range(1, fuel + 1):
+            while steps < fuel:
+                steps += 1
                 rule, subject, kont = rule(subject, kont)
                 if rule is None:
                     if type(subject) is not EnterKernel:
