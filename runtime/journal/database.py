@@ -11,6 +11,7 @@ The tables belong to the modules that use them. Each such module declares its ow
 """
 
 import atexit
+import errno
 import os
 import sqlite3
 import threading
@@ -258,7 +259,7 @@ def explained(what: str) -> Iterator[None]:
         yield
     except (OSError, sqlite3.OperationalError) as problem:
         hint = "set LAMPI_HOME to a folder with room that you can write to, or run with `--no-journal`"
-        kind = "disk" if "disk" in str(problem) else "config"  # SQLite says so when it is full, or a write fails
+        kind = "disk" if _is_want_of_room(problem) else "config"
         raise error(kind, f"cannot use the journal of {what} in {home()}: {problem}", hint=hint) from None
     except sqlite3.Error as problem:
         hint = f"`.recover` in the `sqlite3` program saves what is left of {home() / FILE}"
@@ -272,3 +273,9 @@ def still_going_on(what: str, here: bool = False) -> LampiError:
         hint = "wait for it; if it is a stream that you have left, await its `aclose()`"
         return error("config", f"the {what} is still going on in this process", hint=hint)
     return error("config", f"the {what} is still going on in another process", hint="wait for it, or stop it first")
+
+
+def _is_want_of_room(problem: OSError | sqlite3.OperationalError) -> bool:
+    if isinstance(problem, OSError):
+        return problem.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(problem, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))

@@ -144,6 +144,33 @@ def test_async_tools_that_run_ahead_keep_to_the_cap(body, most, expected):
     assert max(counts) == expected
 
 
+def test_calls_whose_turn_has_come_take_slots_from_those_that_run_ahead_and_give_them_back():
+    running, company = set(), {}
+
+    async def look(n):
+        running.add(n)
+        company[n] = len(running)
+        await asyncio.sleep(0.01)
+        running.remove(n)
+        return n
+
+    assert run("(pmap look (range 100 110) | map look (range 0 12))", look, max_in_flight=4).ok
+    assert company[0] == 11
+    assert max(company[n] for n in range(1, 12)) == 4
+
+
+@pytest.mark.parametrize("size", [501, 2600, 6000])
+def test_a_wide_fan_out_makes_each_call_once_while_results_flow_back(size):
+    seen = []
+
+    async def look(n):
+        seen.append(n)
+        return -n
+
+    assert run(f"pmap look (range 0 {size})", look).value == [-n for n in range(size)]
+    assert seen == list(range(size))
+
+
 PAID = """
 agent gate { max_tokens: 10, price: {input: 0, output: 1} }
 agent study { max_tokens: 100000, price: {input: 0, output: 1} }

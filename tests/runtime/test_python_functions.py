@@ -36,6 +36,31 @@ def used(function, arguments):
     return model.calls[0].tools[0], model.calls[-1].messages[-1]
 
 
+def takes_a_float(x: float):
+    return repr(x)
+
+
+def has_a_default(x: int = 7):
+    return repr(x)
+
+
+def has_a_field(x: int, y: int = Field(default=3)):
+    return repr((x, y))
+
+
+@pytest.mark.parametrize(
+    ("function", "takes", "argument", "got"),
+    [
+        (takes_a_float, "Number", "1", "1.0"),
+        (has_a_default, "Int?", "None", "7"),
+        (has_a_field, "Int", "1", "(1, 3)"),
+    ],
+)
+def test_a_sole_argument_is_fitted_to_its_parameter(function, takes, argument, got):
+    source = f'tool t : {takes} -> Text {{ python: "t" }}\nlet main = t {argument}'
+    assert lampi.run(source, tools={"t": function}, journal=False).value == got
+
+
 def test_parameters_keep_their_names_and_defaults():
     def search(words: str, /, limit: int = 5, wait: int | None = 30, *, page=1, idempotency_key: str) -> list:
         return [words, limit, wait, page, len(idempotency_key)]

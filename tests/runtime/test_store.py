@@ -234,6 +234,12 @@ def test_an_input_that_finds_no_room_to_start_is_stopped_and_a_resume_runs_it():
     assert [result.value for result in lampi.resume_batch(results[0].batch)] == list(range(40))
 
 
+def test_a_home_that_cannot_be_made_is_no_full_disk_whatever_its_name(monkeypatch, write):
+    monkeypatch.setenv("LAMPI_HOME", str(write("disk", "").absolute() / "home"))
+    with pytest.raises(lampi.LampiError, match=r"^config: cannot use the journal"):
+        lampi.run("1")
+
+
 def test_a_value_is_not_lost_when_only_its_record_has_no_room():
     lampi.run("1")
     [[pages]] = database().query("pragma page_count")
