@@ -214,7 +214,8 @@ class Driver:
             self._before_first_step = False
             self._advance()
         # Results go first, so without this the last few calls would start late, with nothing to do while they last.
-        is_last = inbox and 0 < len(queued) <= last_burst // 2
+        # But a long burst keeps the loop from the calls under way, and a `timeout` would count that against them.
+        is_last = inbox and 0 < len(queued) <= last_burst // 2 and not runner.clocks
         for _ in range(last_burst if is_last else _BURST):
             if self._stopping:
                 break

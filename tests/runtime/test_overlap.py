@@ -4,6 +4,7 @@ import asyncio
 import signal
 import threading
 import time
+from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
@@ -169,6 +170,19 @@ def test_a_wide_fan_out_makes_each_call_once_while_results_flow_back(size):
 
     assert run(f"pmap look (range 0 {size})", look).value == [-n for n in range(size)]
     assert seen == list(range(size))
+
+
+def test_a_fan_out_keeps_the_loop_turning_for_calls_that_a_timeout_is_timing():
+    turns, events = 0, []
+
+    async def look(n):
+        nonlocal turns
+        turns += 1  # it changes only while the loop turns
+        return n
+
+    main = "pmap (\\n. timeout 600 (\\_. look n)) (range 0 1200)"
+    assert run(main, look, on_event=lambda _: events.append(turns)).ok
+    assert max(Counter(events).values()) <= 500
 
 
 PAID = """
