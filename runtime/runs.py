@@ -165,7 +165,7 @@ class Run:
                 while self._went_back():
                     self.driver.drive_blocking(loop)
             if self.world.tools.servers.are_making_changes:
-                loop.run(self.world.tools.servers.let_changes_finish(GRACE))
+                loop.run(self._let_changes_finish())
         except (KeyboardInterrupt, Unsaved):
             if self.driver.has_replies_to_collect:
                 with suppress(KeyboardInterrupt):
@@ -193,7 +193,8 @@ class Run:
                 await self.driver.drive(pace)
                 while self._went_back():
                     await self.driver.drive(pace)
-            await self.world.tools.servers.let_changes_finish(GRACE)
+                if self.world.tools.servers.are_making_changes:
+                    await self._let_changes_finish()
         except BaseException as problem:
             from asyncio import CancelledError
 
@@ -207,6 +208,10 @@ class Run:
             finally:
                 await self._close_world()
         return ending
+
+    async def _let_changes_finish(self) -> None:
+        self.log.flush()  # the last results would otherwise be saved only with the end
+        await self.world.tools.servers.let_changes_finish(GRACE)
 
     def cause_of(self, ending: Ending) -> BaseException | None:
         """What a Python function raised, if that ended the run."""

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 import lampi
+from cek.requests import Answer
 from runtime import keys
 from runtime.models.calls import Reply
 from runtime.models.sizes import size_of
@@ -269,6 +270,19 @@ def test_a_change_that_timed_out_is_not_killed_halfway(start, monkeypatch):
     source = f'tool move : () -> () {{ {OLD} }}\nlet main = try (timeout 0.3 move; "") catch err -> err.kind'
     assert start(source).value == "timeout"
     assert done().count("debit") == done().count("credit")
+
+
+def test_the_last_result_is_saved_before_the_wait_for_such_a_change(monkeypatch):
+    saved = []
+
+    async def let_changes_finish(*_):
+        saved.extend(record.completion for record in lampi.recording().history.dones)
+
+    monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0)
+    monkeypatch.setattr("runtime.tools.mcp.servers.Servers.let_changes_finish", let_changes_finish)
+    tools = f'tool hang : () -> () {{ {OLD} }}\ntool pay : Int -> Int {{ python: "pay" }}\n'
+    assert lampi.run(tools + "let main = (try timeout 0.5 hang catch _ -> ()); pay 7", tools={"pay": abs}).ok
+    assert Answer(7) in saved
 
 
 def test_the_words_of_a_servers_error_reach_the_program_and_no_span(spans, monkeypatch):
