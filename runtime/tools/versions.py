@@ -3,7 +3,7 @@
 It covers the function's compiled code, so not its comments or its place in a file. It follows every name that the code
 uses to what it stands for: the user's other functions, classes and modules, and constants. Code that is installed
 counts only by its name, and by the functions that it wraps. An object of an installed class also counts by its public
-texts and numbers, such as the text of a template.
+texts and numbers, such as the text of a template, unless it is a resource such as a client.
 
 Data that can change in place, such as a list that a tool appends to, counts as it was when this process first saw it.
 So binding the name to something else is an edit, and the tool's own bookkeeping is not.
@@ -41,6 +41,8 @@ _PLAIN = (
 )  # fmt: skip
 """Their `repr` says all."""
 _PARTS = (str, bytes, dict, set, frozenset, list, tuple)
+_OF_A_RESOURCE = ("__exit__", "__aexit__", "isEnabledFor")
+"""Methods of a client, a temporary folder, a logger and the like, whose key, name or level varies with no edit."""
 _LONG = 1000  # items; a longer constant is read only once
 _MOST_REMEMBERED = 256
 _FIRST_SEEN: dict[int, tuple[object, bytes]] = {}  # by `id`; the object is kept, so that no other gets its number
@@ -81,8 +83,8 @@ class _Walk:
         if isinstance(value, str | bytes | tuple) and len(value) > _LONG:
             return self._as_first_seen(value)
         has_methods = _is_the_users(type(value))  # as a member of an enum or a named tuple may
-        if isinstance(value, _PLAIN) and not has_methods:
-            return _of_plain(value)
+        if isinstance(value, _PLAIN):
+            return _joined([_of_plain(value), self.digest(type(value))]) if has_methods else _of_plain(value)
         if id(value) not in self._met:
             self._met[id(value)] = value, b"itself"
             self._met[id(value)] = value, _joined([self._digest(value), self.digest(has_methods and type(value))])
@@ -92,8 +94,6 @@ class _Walk:
         return _joined(map(self.digest, values))
 
     def _digest(self, value: object) -> bytes:
-        if isinstance(value, _PLAIN):
-            return _of_plain(value)
         match value:
             case FunctionType():
                 return self._all(self._parts_of_function(value))
@@ -235,7 +235,9 @@ def _attributes(value: object) -> Mapping[str, object]:
 
 
 def _settings(value: object) -> Mapping[str, object]:
-    """The rest of an installed object is its own business, such as a client's connections."""
+    """The rest of an installed object is its own business."""
+    if any(hasattr(type(value), method) for method in _OF_A_RESOURCE):
+        return {}
     return {name: item for name, item in _attributes(value).items() if name[0] != "_" and isinstance(item, _PLAIN)}
 
 

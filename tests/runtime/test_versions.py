@@ -1,8 +1,11 @@
 """Which edits to a tool's function a fork notices, and which it need not."""
 
 import sys
+from enum import Enum
 from functools import partial
+from logging import Logger
 from operator import methodcaller
+from tempfile import TemporaryDirectory
 
 import pytest
 from pydantic import BaseModel
@@ -147,6 +150,26 @@ def test_a_default_of_a_pydantic_model_is_part_of_the_version():
 
     assert lampi.run(SOURCE, tools={"f": function(1)}).value == 1
     assert lampi.run(SOURCE, tools={"f": function(2)}, fork="last").value == 2
+
+
+def test_a_temporary_folder_or_the_level_of_a_logger_is_no_edit():
+    def run(level, **options):
+        folder, log = TemporaryDirectory(), Logger("shop", level)
+        with folder:
+            return lampi.run(SOURCE, tools={"f": lambda n: folder and log.level}, **options).value
+
+    assert run(10) == run(20, fork="last") == 10
+
+
+def test_a_version_does_not_depend_on_which_tool_met_an_enum_first():
+    def run(body, **options):
+        size = Enum("Size", ["BIG", "SMALL"])
+        big, small = size.BIG, size.SMALL
+        tools = {"f": lambda n: big.value, "g": lambda n: small.value}
+        source = f'tool f : Int -> Int {{ python: "f" }}\ntool g : Int -> Int {{ python: "g" }}\nlet main = {body}'
+        return lampi.run(source, tools=tools, **options).value
+
+    assert run("f 0 + g 0") == run("g 0 + f 0", fork="last") == 3
 
 
 def test_a_version_is_the_same_in_another_process(spawn, write, tmp_path, monkeypatch):
