@@ -27,8 +27,9 @@ _SHORTEST = 8
 _PIECE = 2 * _SHORTEST  # any piece so long holds one of the blocks that `_places` looks for
 _ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 _MAY_NAME_A_KEY = re.compile(r"(key|token|secret|password)\Z", re.IGNORECASE)
-_RANDOM = re.compile(r"(?=.*(\d|[a-z][A-Z]))\S{16,}")
-_PATH = re.compile(r"\A[/~.]|\.[a-z]{2,7}\Z")
+_NAMES_NO_KEY = re.compile(r"(cache|idempotency|object|partition|public|sort)_?key\Z|page_?token\Z", re.IGNORECASE)
+_RANDOM = re.compile(r"(?=.*[a-zA-Z])(?=.*(\d|[a-z][A-Z]))\S{16,}")  # a stand-in inside a number would break JSON
+_PATH = re.compile(r"\A[/~.]|\.([a-z]{2,7}|[A-Z]{3,4}|mp\d|m4[av])\Z")
 _DUMMY = re.compile(r"(?=.{,12}$)([A-Z]?[a-z_ -]+|[A-Z_ -]+|[0-9]+)")
 _protected: set[str] = set()
 _readings: dict[bool, tuple[object, int, dict[str, str]]] = {}
@@ -107,11 +108,13 @@ def _read(dummies: bool) -> dict[str, str]:
 
 
 def _holds_a_key(variable: str) -> bool:
-    """A name such as `SORT_KEY` or `SSH_KEY` leaves it open, and then the value decides."""
+    """A name such as `S3_KEY` or `SSH_KEY` leaves it open, and then the value decides."""
     if variable.endswith(_ENDINGS) or variable in _protected:
         return True
+    if not _MAY_NAME_A_KEY.search(variable) or _NAMES_NO_KEY.search(variable):
+        return False
     value = _value(variable)
-    return bool(_MAY_NAME_A_KEY.search(variable) and _RANDOM.fullmatch(value) and not _PATH.search(value))
+    return bool(_RANDOM.fullmatch(value) and not _PATH.search(value))
 
 
 def mask(text: str) -> str:
