@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 from opentelemetry import trace
@@ -21,7 +21,6 @@ from runtime.effects import Await, OtherWork
 from runtime.ending import Ending
 from runtime.keys import mask
 from runtime.models.calls import Call, Reply
-from runtime.tools.toolbox import Bound, ToolCall
 
 Attributes: TypeAlias = dict[str, str | int | float | None]
 """One that is None is left out."""
@@ -43,6 +42,16 @@ def is_set_up() -> bool:
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
 
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=_Named)
+ToolCall: TypeAlias = Callable[[T, tuple[str, str], str, Data, OtherWork, bool], object]
+"""The type of `Toolbox.call`."""
+
+
 class Telemetry:
     def __init__(self) -> None:
         self._tracer = trace.get_tracer("lampi")
@@ -60,11 +69,11 @@ class Telemetry:
         """What `perform` gives, with a span that lasts until there is a reply."""
         return self._around(self._start_call(call), perform)
 
-    def of_tools(self, call: ToolCall) -> ToolCall:
+    def of_tools(self, call: ToolCall[T]) -> ToolCall[T]:
         """The same function, with a span for each call."""
 
         def traced(
-            tool: Bound, origin: tuple[str, str], id: str, argument: Data, others: OtherWork, readonly: bool
+            tool: T, origin: tuple[str, str], id: str, argument: Data, others: OtherWork, readonly: bool
         ) -> object:
             span = self._start("execute_tool", tool.name, {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": id})
             if self._with_content:

@@ -31,11 +31,11 @@ from runtime.policy.routes import endpoint_of
 from runtime.questions import Question
 from runtime.tools.calling import Callee, Caller, in_words, is_async
 from runtime.tools.python import Function, plain
-from runtime.tools.toolbox import Toolbox, ToolCall
+from runtime.tools.toolbox import Bound, Toolbox
 
 if TYPE_CHECKING:
     from runtime.models.providers.links import Link
-    from runtime.telemetry import Telemetry
+    from runtime.telemetry import Telemetry, ToolCall
 
 
 @frozen(kw_only=True)
@@ -163,7 +163,7 @@ class NoTelemetry:
     def call(self, call: Call, perform: Callable[[], object]) -> object:
         return perform()
 
-    def of_tools(self, call: ToolCall) -> ToolCall:
+    def of_tools(self, call: "ToolCall[Bound]") -> "ToolCall[Bound]":
         return call
 
 

@@ -39,8 +39,6 @@ class PythonTool:
 
 Bound = PythonTool | Target
 """A tool that is ready to call. A `Target` is one of an MCP server."""
-ToolCall = Callable[[Bound, tuple[str, str], str, Data, OtherWork, bool], object]
-"""The type of `Toolbox.call`."""
 
 
 @define(eq=False)
