@@ -12,6 +12,7 @@ from typing import TypeAlias, assert_never
 from attrs import define
 
 from calculus.memo import Memo
+from calculus.shown import Shown
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import Signature
 from calculus.syntax.walk import children
@@ -24,42 +25,42 @@ Pure: TypeAlias = (
 Strict: TypeAlias = Pure | t.Shared | t.Send | t.Replicate
 
 
-@define(eq=False)
-class Const:
+@define(eq=False, repr=False)
+class Const(Shown):
     source: t.Term
     value: t.Constant
 
 
-@define(eq=False)
-class Var:
+@define(eq=False, repr=False)
+class Var(Shown):
     source: t.Var
     name: str
 
 
-@define(eq=False)
-class Lam:
+@define(eq=False, repr=False)
+class Lam(Shown):
     source: t.Lam
     param: t.Pattern
     body: "Term"
 
 
-@define(eq=False)
-class App:
+@define(eq=False, repr=False)
+class App(Shown):
     source: t.App
     function: "Term"
     argument: "Term"
 
 
-@define(eq=False)
-class Prim:
+@define(eq=False, repr=False)
+class Prim(Shown):
     """The operation is the kind of `source`, with its constants, such as an operator's sign or a record's labels."""
 
     source: Strict
     operands: list["Term"]
 
 
-@define(eq=False)
-class Definition:
+@define(eq=False, repr=False)
+class Definition(Shown):
     source: t.Binding
     pattern: t.Pattern
     value: "Term"
@@ -68,15 +69,15 @@ class Definition:
     signature: Signature | None
 
 
-@define(eq=False)
-class Let:
+@define(eq=False, repr=False)
+class Let(Shown):
     source: t.Let
     definition: Definition
     body: "Term"
 
 
-@define(eq=False)
-class If:
+@define(eq=False, repr=False)
+class If(Shown):
     """Also `and` and `or`."""
 
     source: t.Term
@@ -85,29 +86,29 @@ class If:
     orelse: "Term"
 
 
-@define(eq=False)
-class Case:
+@define(eq=False, repr=False)
+class Case(Shown):
     source: t.Case
     subject: "Term"
     arms: list[Lam]
 
 
-@define(eq=False)
-class Seq:
+@define(eq=False, repr=False)
+class Seq(Shown):
     source: t.Seq
     first: "Term"
     then: "Term"
 
 
-@define(eq=False)
-class Try:
+@define(eq=False, repr=False)
+class Try(Shown):
     source: t.Try
     body: "Term"
     handler: Lam
 
 
-@define(eq=False)
-class Par:
+@define(eq=False, repr=False)
+class Par(Shown):
     """It gives the tuple of its branches' values. `racy (e)` has just one branch, and gives that one's value."""
 
     source: t.Term
@@ -115,16 +116,16 @@ class Par:
     racy: bool
 
 
-@define(eq=False)
-class Nu:
+@define(eq=False, repr=False)
+class Nu(Shown):
     source: t.Nu
     name: str
     capacity: "Term"
     body: "Term"
 
 
-@define(eq=False)
-class Select:
+@define(eq=False, repr=False)
+class Select(Shown):
     """A plain receive is a `select` with one arm. `arms[i]` takes a message from `channels[i]`.
 
     If there is a `messages[i]`, that is sent on the channel instead, and the arm takes `()`.

@@ -4,17 +4,18 @@ from typing import TypeAlias
 
 from attrs import define, field, frozen
 
+from calculus.shown import Shown
 from calculus.source import NOWHERE, Span
 
 
-@frozen
-class Node:
+@frozen(repr=False)
+class Node(Shown):
     """Any piece of syntax. Its place plays no part in equality."""
 
     span: Span = field(default=NOWHERE, kw_only=True, eq=False, repr=False)
 
 
-@frozen
+@frozen(repr=False)
 class Named(Node):
     """One of `BASE_TYPES`, or a declared name. Loading a program replaces the declared ones by what they stand for."""
 
@@ -22,48 +23,48 @@ class Named(Node):
     arguments: tuple["Signature", ...] = ()
 
 
-@frozen
+@frozen(repr=False)
 class Variable(Node):
     name: str
 
 
-@frozen
+@frozen(repr=False)
 class OneOf(Node):
     """`"a" | "b"`"""
 
     options: tuple[str, ...]
 
 
-@frozen
+@frozen(repr=False)
 class TupleOf(Node):
     """With no items, `()`."""
 
     items: tuple["Signature", ...]
 
 
-@frozen
+@frozen(repr=False)
 class ListOf(Node):
     item: "Signature"
 
 
-@frozen
+@frozen(repr=False)
 class RecordOf(Node):
     fields: tuple[tuple[str, "Signature"], ...]
     open: bool = False
     """`{name: Text, ..}`: there may be more fields."""
 
 
-@frozen
+@frozen(repr=False)
 class ChanOf(Node):
     item: "Signature"
 
 
-@frozen
+@frozen(repr=False)
 class CellOf(Node):
     item: "Signature"
 
 
-@frozen
+@frozen(repr=False)
 class Effect(Node):
     """`llm`, or one of `tool`, `read`, `write`, `send` and `recv` with the name that it acts on."""
 
@@ -71,7 +72,7 @@ class Effect(Node):
     subject: str | None = None
 
 
-@frozen
+@frozen(repr=False)
 class Arrow(Node):
     argument: "Signature"
     result: "Signature"
@@ -79,7 +80,7 @@ class Arrow(Node):
     """None where they are left to inference."""
 
 
-@frozen
+@frozen(repr=False)
 class Ranged(Node):
     """`Int 0..10`, or `[T] 1..5` for a length. The ends are included, and either may be open."""
 
@@ -91,7 +92,7 @@ class Ranged(Node):
         return (self.low is None or self.low <= measure) and (self.high is None or measure <= self.high)
 
 
-@frozen
+@frozen(repr=False)
 class Described(Node):
     """`T @"words for the model"`"""
 
@@ -99,7 +100,7 @@ class Described(Node):
     text: str
 
 
-@frozen
+@frozen(repr=False)
 class AnyOf(Node):
     """`A or B`: a `Json` that fits one of some types, with no constructor to say which."""
 
@@ -137,7 +138,7 @@ class Constructor:
     """Its name leaves no trace in JSON, which is what it holds, or else `null`."""
 
 
-@frozen
+@frozen(repr=False)
 class Instance(Node):
     """A `Datatype`, with a type for each of its parameters."""
 

@@ -10,32 +10,32 @@ from calculus.syntax.signatures import Constructor, Node, Signature
 Constant: TypeAlias = bool | int | float | str | File | None
 
 
-@frozen
+@frozen(repr=False)
 class Lit(Node):
     """A constant, as a term or as a pattern. None is `()`."""
 
     value: Constant = field(eq=lambda value: (type(value), value))
 
 
-@frozen
+@frozen(repr=False)
 class Name(Node):
     """The pattern that binds. `_` binds a name that no term can mention."""
 
     name: str
 
 
-@frozen
+@frozen(repr=False)
 class TuplePattern(Node):
     items: tuple["Pattern", ...]
 
 
-@frozen
+@frozen(repr=False)
 class ListPattern(Node):
     items: tuple["Pattern", ...]
     rest: Name | None = None
 
 
-@frozen
+@frozen(repr=False)
 class ConstructorPattern(Node):
     """`Node p`. The parser knows only the name, and takes one that stands alone for a `Name`. Loading settles both."""
 
@@ -44,14 +44,14 @@ class ConstructorPattern(Node):
     constructor: Constructor | None = None
 
 
-@frozen
+@frozen(repr=False)
 class RecordPattern(Node):
     """`{a, b: p}`, which ignores any other fields."""
 
     fields: tuple[tuple[str, "Pattern"], ...]
 
 
-@frozen
+@frozen(repr=False)
 class TypedPattern(Node):
     pattern: "Pattern"
     signature: Signature
@@ -60,24 +60,24 @@ class TypedPattern(Node):
 Pattern: TypeAlias = Name | Lit | TuplePattern | ListPattern | ConstructorPattern | RecordPattern | TypedPattern
 
 
-@frozen
+@frozen(repr=False)
 class Var(Node):
     name: str
 
 
-@frozen
+@frozen(repr=False)
 class Lam(Node):
     param: Pattern
     body: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class App(Node):
     function: "Term"
     argument: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Binding(Node):
     """The part of a `let` before `in`, or a declaration. A recursive one binds a `Name` to a `Lam`."""
 
@@ -87,32 +87,32 @@ class Binding(Node):
     signature: Signature | None = None
 
 
-@frozen
+@frozen(repr=False)
 class Let(Node):
     binding: Binding
     body: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class If(Node):
     test: "Term"
     then: "Term"
     orelse: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Case(Node):
     subject: "Term"
     arms: tuple[Lam, ...]
 
 
-@frozen
+@frozen(repr=False)
 class Seq(Node):
     first: "Term"
     then: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Binary(Node):
     """Any operator of `PRECEDENCE` but `not`. `and` and `or` may skip their right side."""
 
@@ -121,7 +121,7 @@ class Binary(Node):
     right: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Unary(Node):
     """`not` or `-`. A negative number is a `Lit`."""
 
@@ -129,41 +129,41 @@ class Unary(Node):
     operand: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Fix(Node):
     """`Y_bound`, a function that awaits the function to unfold."""
 
     bound: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Tuple(Node):
     items: tuple["Term", ...]
 
 
-@frozen
+@frozen(repr=False)
 class List(Node):
     items: tuple["Term", ...]
 
 
-@frozen
+@frozen(repr=False)
 class Record(Node):
     fields: tuple[tuple[str, "Term"], ...]
 
 
-@frozen
+@frozen(repr=False)
 class With(Node):
     record: "Term"
     fields: tuple[tuple[str, "Term"], ...]
 
 
-@frozen
+@frozen(repr=False)
 class Field(Node):
     record: "Term"
     name: str
 
 
-@frozen
+@frozen(repr=False)
 class Construct(Node):
     """`Node e`, which loading makes of a constructor's name. Without what it holds, a constructor is a function."""
 
@@ -171,7 +171,7 @@ class Construct(Node):
     held: "Term | None" = None
 
 
-@frozen
+@frozen(repr=False)
 class Format(Node):
     """An f-string: `texts` has one more item than `holes`, and they alternate."""
 
@@ -179,20 +179,20 @@ class Format(Node):
     holes: tuple["Term", ...]
 
 
-@frozen
+@frozen(repr=False)
 class Try(Node):
     body: "Term"
     handler: Lam
 
 
-@frozen
+@frozen(repr=False)
 class Agent(Node):
     name: str
     answer: Signature | None
     fields: tuple[tuple[str, "Term"], ...]
 
 
-@frozen
+@frozen(repr=False)
 class Tool(Node):
     name: str
     argument: Signature
@@ -202,7 +202,7 @@ class Tool(Node):
     """Whether it is held to its signature. Loading turns that off for a recorded run of 0.1.0, which was not."""
 
 
-@frozen
+@frozen(repr=False)
 class Shared(Node):
     """A new cell that the store lists by name. It stands only as the value of a declaration."""
 
@@ -211,36 +211,36 @@ class Shared(Node):
     signature: Signature | None = None
 
 
-@frozen
+@frozen(repr=False)
 class Par(Node):
     branches: tuple["Term", ...]
 
 
-@frozen
+@frozen(repr=False)
 class Racy(Node):
     body: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Nu(Node):
     name: Name
     capacity: "Term"
     body: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Send(Node):
     channel: "Term"
     value: "Term"
 
 
-@frozen
+@frozen(repr=False)
 class Receive(Node):
     channel: "Term"
     then: Lam
 
 
-@frozen
+@frozen(repr=False)
 class Replicate(Node):
     """`!c?(p). P`"""
 
@@ -248,7 +248,7 @@ class Replicate(Node):
     then: Lam
 
 
-@frozen
+@frozen(repr=False)
 class Select(Node):
     arms: tuple[Receive | Seq, ...]
     """Each is the term that it would be alone, so `c!(v) -> P` is `c!(v); P`."""
@@ -272,21 +272,21 @@ Term: TypeAlias = (
 )  # fmt: skip
 
 
-@frozen
+@frozen(repr=False)
 class Claim(Node):
     name: str
     params: tuple[Pattern, ...]
     body: Term
 
 
-@frozen
+@frozen(repr=False)
 class Alias(Node):
     name: str
     signature: Signature
     params: tuple[str, ...] = ()
 
 
-@frozen
+@frozen(repr=False)
 class Alternative(Node):
     """A constructor, as its type declares it."""
 
@@ -295,14 +295,14 @@ class Alternative(Node):
     description: str = ""
 
 
-@frozen
+@frozen(repr=False)
 class VariantType(Node):
     name: str
     alternatives: tuple[Alternative, ...]
     params: tuple[str, ...] = ()
 
 
-@frozen
+@frozen(repr=False)
 class Import(Node):
     path: str
 

@@ -13,7 +13,7 @@ from cek.values.failures import Failure
 from cek.values.kinds import Action, Agent, Cell, Channel, Tool, Unknown, Value
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Apply(Action):
     """Not for the scheduler: a builtin asks the engine to apply a function for it."""
 
@@ -32,27 +32,27 @@ Job: TypeAlias = Apply | Evaluate
 """What a new process is to do."""
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Operation(Action):
     span: Span = field(default=NOWHERE, init=False, repr=False)
     """The nearest place in the user's own code. The engine fills it in."""
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Allocate(Operation):
     """make a fresh cell or channel"""
 
     thing: Cell | Channel
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Read(Operation):
     """⟨read x, κ⟩ → ⟨σ(x), κ⟩"""
 
     cell: Cell
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Write(Operation):
     """⟨write x v, κ⟩ → ⟨(), κ⟩, with σ[x ↦ v]"""
 
@@ -60,7 +60,7 @@ class Write(Operation):
     value: Value
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Take(Operation):
     """read the cell that is to be updated
 
@@ -70,7 +70,7 @@ class Take(Operation):
     cell: Cell
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Swap(Operation):
     """write the updated value, or start again if the cell has changed
 
@@ -82,7 +82,7 @@ class Swap(Operation):
     old: Value
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Send(Operation):
     """give the message to a receiver or the buffer, or else wait"""
 
@@ -90,7 +90,7 @@ class Send(Operation):
     value: Value
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Receive(Operation):
     """take a message from the buffer or a sender, or else wait
 
@@ -103,7 +103,7 @@ class Receive(Operation):
         return False
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Select(Receive):
     """send or take a message by an arm that can, or else wait
 
@@ -116,7 +116,7 @@ class Select(Receive):
         return arm in self.messages
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Accept(Receive):
     """take a message and leave a new listener, or else wait
 
@@ -132,21 +132,21 @@ def in_words(operation: Receive, name: Callable[[Channel], str]) -> str:
     return " or ".join(f"to {verb} on {' or '.join(channels)}" for verb, channels in names.items())
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Pick(Operation):
     """⟨one_of [… v …], κ⟩ → ⟨v, κ⟩"""
 
     items: Sequence[Value]
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Close(Operation):
     """close the channel, and fail those who wait on it"""
 
     channel: Channel
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Fork(Operation):
     """start a process for each branch, and wait for all"""
 
@@ -169,7 +169,7 @@ class Fork(Operation):
         return len(self.jobs) > 1
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Replicate(Fork):
     """start a listener, and wait for it and for the copy that each message starts
 
@@ -186,7 +186,7 @@ def tuple_or_only(values: list[Value]) -> Value:
     return tuple(values) if len(values) > 1 else values[0]
 
 
-@define(eq=False, kw_only=True)
+@define(eq=False, repr=False, kw_only=True)
 class Apart(Fork):
     """start an agent's loop with its tools, or one of the calls that a model wants, as a process of its own
 
@@ -200,7 +200,7 @@ class Apart(Fork):
     changes_world: bool
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Ask(Operation):
     """send a request to the agent's model"""
 
@@ -215,7 +215,7 @@ class Ask(Operation):
     """As for `Use`. A model takes any subject."""
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Use(Operation):
     """call the tool"""
 
@@ -225,26 +225,26 @@ class Use(Operation):
     """False until the argument is known to fit the signature. The scheduler finds out, so overlap need not wait."""
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Await(Operation):
     """The process takes its last step again once the value has arrived."""
 
     unknown: Unknown
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Assert(Operation):
     """Fails unless the test is true. A process need not wait for a test that has not arrived."""
 
     test: Value
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class EnterTry(Operation):
     """Gives the mark for `LeaveTry`."""
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class LeaveTry(Operation):
     """Gives the value back once no call made since the mark can still fail."""
 
@@ -252,7 +252,7 @@ class LeaveTry(Operation):
     value: Value
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Note(Operation):
     """Leaves a note on the run, and gives the value back."""
 
@@ -261,7 +261,7 @@ class Note(Operation):
     value: Value = None
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Exit(Operation):
     """the process ends"""
 
@@ -269,7 +269,7 @@ class Exit(Operation):
     failure: Failure | None = None
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class EnterKernel(Operation):
     """A builtin goes on in a function of `std/kernel.lampi`. The engine sees to it, and the scheduler never does."""
 

@@ -32,7 +32,7 @@ def access(scheduler: Scheduler, process: Process, operation: Read | Write | Tak
         if footprints.parting(writer, process, lambda join: join.passed):
             scheduler.wait_for(process, effect)  # until it is confirmed or undone
             return
-    if isinstance(operation, Read | Take):
+    if isinstance(operation, (Read, Take)):
         if process.owner.join:
             scheduler.in_turn(process, partial(_commit, scheduler, process, operation, value))
         elif scheduler.observer:

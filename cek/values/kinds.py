@@ -16,6 +16,7 @@ from calculus.attachments import File
 from calculus.builtins import MAX_TOOL_CALLS, RETRIES
 from calculus.data import Data
 from calculus.servers import Server
+from calculus.shown import Shown
 from calculus.source import NOWHERE, Span
 from calculus.syntax import terms as t
 from calculus.syntax.signatures import MAP_OF, Constructor, Signature
@@ -38,8 +39,8 @@ class Variant:
     """None if the constructor holds nothing."""
 
 
-@define(eq=False)
-class Action:
+@define(eq=False, repr=False)
+class Action(Shown):
     """What a builtin gives in place of a value, when the engine or the scheduler must do something first."""
 
 

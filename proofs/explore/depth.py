@@ -10,7 +10,7 @@ of the same cells and seldom clash.
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import define
 
@@ -48,7 +48,8 @@ class _Choice:
     sleep: Sleep
 
 
-class _Move(NamedTuple):
+@define(eq=False)
+class _Move:
     mover: Mover
     clock: int
     """Itself, and the moves that happen before it."""
@@ -174,7 +175,8 @@ class Depth(Search):
             before = self.system.clocks[mover.parent] if mover else (1 << index) - 1
             rivals, self.sleep = [*range(index)], {}
         clock, races = before, []
-        for rival in sorted(rivals, reverse=True):
+        rivals.sort()
+        for rival in reversed(rivals):
             if not clock >> rival & 1:
                 races.append(rival)
                 clock |= moves[rival].clock
@@ -192,12 +194,12 @@ class Depth(Search):
             return
         last, independent, starters = len(moves) - 1, 0, []
         for index in range(rival + 1, last + 1):
-            mover, clock, _ = moves[index]
-            if index == last or not clock >> rival & 1:
-                if not clock & independent:
-                    if mover in turn.wanted or mover in turn.sleep:
+            move = moves[index]
+            if index == last or not move.clock >> rival & 1:
+                if not move.clock & independent:
+                    if move.mover in turn.wanted or move.mover in turn.sleep:
                         return
-                    starters.append(mover)
+                    starters.append(move.mover)
                 independent |= 1 << index
         if not self.certified():
             able = [mover for mover in starters if mover in turn.movers][-1:]

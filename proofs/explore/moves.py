@@ -13,6 +13,7 @@ Footprint: TypeAlias = tuple[tuple[int, ...], bool]
 
 TURN = 5_000
 """After so many steps a process that is still computing lets the others go first."""
+_ACCESSES = op.Read, op.Write, op.Take, op.Swap
 _ALWAYS = frozenset({op.Read, op.Write, op.Take, op.Send, op.Receive, op.Select, op.Accept, op.Close, op.Pick})
 
 
@@ -28,19 +29,18 @@ def is_move(process: Process, updating: Process | None) -> bool:
 
 def arms(process: Process) -> int:
     """In how many ways a process can make its next move."""
-    match process.operation:
-        case op.Receive() as operation:
-            return len(offers(operation)) or 1
-        case op.Pick(items):
-            return len(items)
-    return 1
+    operation = process.operation
+    if isinstance(operation, op.Receive):
+        return len(offers(operation)) or 1
+    return len(operation.items) if isinstance(operation, op.Pick) else 1
 
 
 def subjects(process: Process) -> Sequence[Cell | Channel | Join]:
     """What a process's next move touches, or what it waits for."""
-    match process.operation:
-        case op.Read(cell) | op.Write(cell) | op.Take(cell) | op.Swap(cell):
-            return (cell,)
+    operation = process.operation
+    if isinstance(operation, _ACCESSES):
+        return (operation.cell,)
+    match operation:
         case op.Send(channel) | op.Close(channel):
             return (channel,)
         case op.Receive(channels):
@@ -52,14 +52,13 @@ def subjects(process: Process) -> Sequence[Cell | Channel | Join]:
 
 def footprint(process: Process) -> Footprint:
     """A channel is two resources, its ends: the k-th send meets the k-th receive whichever comes first."""
-    match process.operation:
+    operation = process.operation
+    if isinstance(operation, _ACCESSES):
+        return (id(operation.cell),), type(operation) is not op.Read
+    match operation:
         case None | op.Pick():
             return (), False
-        case op.Read(cell):
-            return (id(cell),), False
-        case op.Write(cell) | op.Take(cell) | op.Swap(cell):
-            return (id(cell),), True
-        case op.Receive([channel]) as operation if not operation.sends(0):
+        case op.Receive([channel]) if not operation.sends(0):
             return (id(channel) + 1, *_selected_with(channel.senders)), True
         case op.Send(channel):
             return (id(channel), *_selected_with(channel.receivers)), True

@@ -71,7 +71,7 @@ class Shapes:
             return self.of_all(value.code, value.env)
         if kind is op.Evaluate:
             return self.of_all(value.code, self._alive(value.code, value.env))
-        if isinstance(value, tuple | list | List):
+        if isinstance(value, (tuple, list, List)):
             return self.of_all(kind, value)
         if isinstance(value, Mapping):
             return self.of_all((kind, *value), value.values())

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
-from attrs import asdict, field, frozen, validators
+from attrs import asdict, frozen
 
 from calculus.attachments import File, TextWithFiles, attach, bare
 from calculus.data import Data
@@ -32,22 +32,26 @@ _SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
 _PLACED = 12  # processes of a livelock
 _NULL = "input_is_null"
 _FILE, _ATTACHED = "$lampi file", "$lampi text with files"
-_DICT = validators.instance_of(dict)
 
 
 @frozen
 class Story:
     input: Data
     """As a run's: None for no input, and `()` for `null`."""
-    answers: dict[str, dict[str, Data]] = field(validator=validators.deep_mapping(None, _DICT, _DICT))
+    answers: dict[str, dict[str, Data]]
     """By request: `{"value": …}`, `{"message": …}` with tool uses, both, or `{"fails": kind, "because": text}`."""
-    moves: list[dict[str, Data]] = field(validator=validators.deep_iterable(_DICT, validators.instance_of(list)))
+    moves: list[dict[str, Data]]
     """Each is `{"process": name, "arm": n}`, `{"timeout": id}`, or `{"stuck": true}` when nothing could move.
 
     A run that need not end by itself closes with `{"fails": name}` for a branch's failure, or `{"livelock": true}`.
     """
-    claim: str | None = field(default=None, validator=validators.optional(validators.instance_of(str)))
+    claim: str | None = None
     """The claim that is run, if it is not `main`."""
+
+    def __attrs_post_init__(self) -> None:
+        fits = isinstance(self.answers, dict) and isinstance(self.moves, list) and isinstance(self.claim, str | None)
+        if not (fits and all(isinstance(entry, dict) for entry in [*self.answers.values(), *self.moves])):
+            raise TypeError("a story's answers and moves are dicts, and its claim is a name")
 
     def save(self, path: str | PathLike[str]) -> None:
         fields = asdict(self, filter=lambda field, value: field.name != "claim" or value is not None)

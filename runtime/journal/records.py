@@ -13,6 +13,7 @@ from attrs import define
 
 from calculus.data import Data
 from calculus.diagnostics import ErrorJson
+from calculus.shown import Shown
 from cek.requests import Ask, Completion, Cost, Fault, Request, Use
 from runtime.ending import Status
 from runtime.models.cache_marks import Marks
@@ -20,8 +21,8 @@ from runtime.models.cache_marks import Marks
 _WHOLE_TEXT, _WHOLE_LIST = 256, 8  # characters and items; `mark` reads only the two ends of anything longer
 
 
-@define
-class Sent:
+@define(repr=False)
+class Sent(Shown):
     """An attempt at a model is about to leave."""
 
     id: str
@@ -29,16 +30,16 @@ class Sent:
     """The most that it can cost, in dollars."""
 
 
-@define
-class Paid:
+@define(repr=False)
+class Paid(Shown):
     """What an attempt did cost."""
 
     id: str
     cost: Cost
 
 
-@define
-class Timed:
+@define(repr=False)
+class Timed(Shown):
     """When a call was under way, from its first attempt to its end. Only the trace reads this."""
 
     id: str
@@ -47,8 +48,8 @@ class Timed:
     seconds: float
 
 
-@define
-class Repair:
+@define(repr=False)
+class Repair(Shown):
     """A model's reply was no answer, so the model is told why and asked again."""
 
     id: str
@@ -56,16 +57,16 @@ class Repair:
     why: str
 
 
-@define
-class Thought:
+@define(repr=False)
+class Thought(Shown):
     """What a model showed of its thinking."""
 
     id: str
     text: str
 
 
-@define
-class Fitted:
+@define(repr=False)
+class Fitted(Shown):
     """How a request was changed to suit the budget or the provider, so that the trace can show it as it was sent."""
 
     id: str
@@ -80,16 +81,16 @@ class Fitted:
     """Where it asked to be cached."""
 
 
-@define
-class CutOff:
+@define(repr=False)
+class CutOff(Shown):
     """A reply needed more tokens than the budget had left it."""
 
     id: str
     max_tokens: int
 
 
-@define
-class Noted:
+@define(repr=False)
+class Noted(Shown):
     """Something that the user should know of the run, although it is no failure."""
 
     text: str
@@ -97,8 +98,8 @@ class Noted:
     """The agent or tool whose call it concerns. A fork that reuses its results gets the note too."""
 
 
-@define
-class Asked:
+@define(repr=False)
+class Asked(Shown):
     """The run stopped for a person's decision on a tool call."""
 
     id: str
@@ -106,8 +107,8 @@ class Asked:
     """The run that the person was told had made the same change."""
 
 
-@define
-class Assume:
+@define(repr=False)
+class Assume(Shown):
     """The decision not to run a tool, and to take this as its result."""
 
     result: Data
@@ -117,28 +118,28 @@ Decision: TypeAlias = bool | Assume
 """True runs the tool, and False declines the call."""
 
 
-@define
-class Decided:
+@define(repr=False)
+class Decided(Shown):
     id: str
     decision: Decision
 
 
-@define
-class Begun:
+@define(repr=False)
+class Begun(Shown):
     """A tool call that is not safe to repeat is about to start."""
 
     id: str
 
 
-@define
-class NotBegun:
+@define(repr=False)
+class NotBegun(Shown):
     """It was withdrawn before it could start."""
 
     id: str
 
 
-@define
-class Completed:
+@define(repr=False)
+class Completed(Shown):
     """How a request went. The stored form leaves out the cost, which the `Paid` records hold."""
 
     id: str
@@ -175,8 +176,8 @@ class Arrived(Completed):
     cost: Cost
 
 
-@define
-class Rewind:
+@define(repr=False)
+class Rewind(Shown):
     """A resume went back to before a failure, to try it again."""
 
     count: int
@@ -185,8 +186,8 @@ class Rewind:
     """The ids of the failed calls, whose completions are dropped."""
 
 
-@define
-class Displaced:
+@define(repr=False)
+class Displaced(Shown):
     """After a rewind, this spare is for whichever request makes the same call, since that may have another id."""
 
     id: str
@@ -196,21 +197,21 @@ class Displaced:
     """If it is a change to the world that the resume went back past, and which another might now replace."""
 
 
-@define
-class Reused:
+@define(repr=False)
+class Reused(Shown):
     """The oldest displaced result of this call has been given out."""
 
     call: str
 
 
-@define
-class Resumed:
+@define(repr=False)
+class Resumed(Shown):
     changes: Mapping[str, Data]
     """The options that the resume changed, as `Options.to_data` has them."""
 
 
-@define
-class Version:
+@define(repr=False)
+class Version(Shown):
     """The results of a tool that follow come from this version of its function."""
 
     tool: str
@@ -239,8 +240,8 @@ class Change(NamedTuple):
     """That of its Python function."""
 
 
-@define
-class Inherited:
+@define(repr=False)
+class Inherited(Shown):
     """A result that a fork has from an earlier run."""
 
     origin: Origin
@@ -253,21 +254,21 @@ class Inherited:
     notes: Sequence[str]
 
 
-@define
-class Matched:
+@define(repr=False)
+class Matched(Shown):
     """This request stands for a call that another run of the family made."""
 
     id: str
     origin: Origin
 
 
-@define
-class Diverged:
+@define(repr=False)
+class Diverged(Shown):
     """A fork has changed the world itself, so the results of tools that it inherited may no longer hold."""
 
 
-@define
-class End:
+@define(repr=False)
+class End(Shown):
     """The run ended or stopped. A resume adds more records after this one."""
 
     status: Status | Literal["running"]

@@ -47,6 +47,11 @@ def adapt(found: Function, shape: Shape, takers: Takers) -> tuple[Function, bool
     return call, wants_key
 
 
+def with_key(function: Function, pair: tuple[Data, str]) -> object:
+    argument, key = pair
+    return function(argument, **{KEY: key})
+
+
 def finishing(function: Function, finish: Callable[[Any], object]) -> Function:
     """A function that applies `finish` to another's result, once that has been awaited if need be."""
 

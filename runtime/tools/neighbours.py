@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from calculus.data import Data
 from calculus.program import Program
 from runtime import preflight
-from runtime.tools.adapting import Lent
-from runtime.tools.handing import HandedOn, Remade, Taker, takers_in, validated_once
 from runtime.tools.locating import locate
-from runtime.tools.parameters import read
 from runtime.tools.python import Function
-from runtime.tools.python_types import PythonType, checked
 from runtime.tools.target import Target
+
+if TYPE_CHECKING:
+    from runtime.tools.handing import HandedOn, Taker
+    from runtime.tools.python_types import PythonType
 
 
 class Neighbours(NamedTuple):
@@ -23,13 +23,18 @@ class Neighbours(NamedTuple):
     lent: Mapping[str, Function]
     folder: str
 
-    def takers(self, giver: str) -> list[Taker]:
+    def takers(self, giver: str) -> "list[Taker]":
         """Of the results of the tool with that name."""
+        from runtime.tools.handing import takers_in
+
         functions = dict(self._functions())
         return [taker for function in functions.values() for taker in takers_in(function)] if giver in functions else []
 
-    def value_as(self, kind: PythonType, value: Data) -> Any:
+    def value_as(self, kind: "PythonType", value: Data) -> Any:
         """The program's value as an object. Raises Mismatch if it does not fit, or a validator might run twice."""
+        from runtime.tools.handing import Remade, validated_once
+        from runtime.tools.python_types import checked
+
         functions = [function for _, function in self._functions()] if kind.fragile else []
         for gives in map(_result_of, functions):
             if gives and gives.is_the_value and gives.type is kind:
@@ -45,7 +50,11 @@ class Neighbours(NamedTuple):
                 yield tool.name, self.lent.get(name) or locate(name, Target.of(tool, self.folder).folder)
 
 
-def _result_of(function: Function) -> HandedOn | None:
+def _result_of(function: Function) -> "HandedOn | None":
+    from runtime.tools.adapting import Lent
+    from runtime.tools.handing import HandedOn
+    from runtime.tools.parameters import read
+
     if isinstance(function, Lent):
         return function.gives if isinstance(function.gives, HandedOn) else None
     gives = read(function).result.type

@@ -13,14 +13,11 @@ from cek.engine.servers import Listed
 from cek.requests import Answer, Completion, Fault
 from cek.values.kinds import Tool
 from runtime.effects import Await, OtherWork
-from runtime.tools.adapting import adapt
 from runtime.tools.calling import Callee, Caller, in_words, is_async
-from runtime.tools.handing import NO_TAKERS, Takers
 from runtime.tools.locating import locate
 from runtime.tools.mcp.launch import require
 from runtime.tools.mcp.servers import Servers
 from runtime.tools.neighbours import Neighbours
-from runtime.tools.parameters import KEY
 from runtime.tools.python import Function, OfAnObject, plain
 from runtime.tools.target import Target
 
@@ -119,6 +116,9 @@ class Toolbox:
         await self.servers.end_run()
 
     def _python_tool(self, target: Target, span: Span) -> PythonTool:
+        from runtime.tools.adapting import adapt, with_key
+        from runtime.tools.handing import NO_TAKERS, Takers
+
         name = target.python or ""
         takers = Takers(partial(self.neighbours.takers, target.name)) if self.neighbours else NO_TAKERS
         try:
@@ -129,7 +129,7 @@ class Toolbox:
             message = f"the tool `{target.name}` cannot use `{name}`: {said}"
             raise error("config", message, span, self._how_to_supply(target, problem)) from problem
         on_return = _nothing if target.gives == "nothing" else _answering(takers.try_out)
-        start = partial(_with_key, function) if wants_key else function
+        start = partial(with_key, function) if wants_key else function
         callee = Callee(start, on_return, partial(self._fault, target.name), is_async(found))
         return PythonTool(target.name, function, wants_key, callee)
 
@@ -159,11 +159,6 @@ class Toolbox:
 
     def _fault(self, name: str, id: str, problem: BaseException) -> Fault:
         return Fault("tool", f"the tool `{name}` failed: {self.caller.failed(id, problem)}")
-
-
-def _with_key(function: Function, pair: tuple[Data, str]) -> object:
-    argument, key = pair
-    return function(argument, **{KEY: key})
 
 
 def _answering(of_an_object: OfAnObject) -> Callable[[str, object], Answer]:
