@@ -1,6 +1,7 @@
 """What a call comes to when its connection misbehaves, and which way it leaves."""
 
 import asyncio
+import gc
 import gzip
 import json
 import socket
@@ -16,6 +17,7 @@ import pytest
 
 import lampi
 from runtime.models.providers import network, transport
+from runtime.models.providers.exchange import Exchange
 from tests.servers.provider import _Handler
 from tests.servers.script import Raw, Say
 
@@ -190,6 +192,22 @@ def test_a_large_request_arrives_whole_and_with_no_warning(serve):
         warnings.filterwarnings("error", "Sending a large body")
         assert lampi.run(ONE, text, attempts=1).ok
     assert server.requests[0].text == text
+
+
+def test_deeply_nested_arguments_are_sent_back(serve):
+    arguments = {"a": json.loads("[" * 300 + "]" * 300)}
+    server = serve([Say(uses=[("look", arguments)]), "done"])
+    source = 'tool look : () -> Text { run: \\_. "it" }\nagent a { tools: [look] }\nlet main x = a x'
+    assert lampi.run(source, 1, attempts=1).value == "done"
+    assert server.requests[1].body["messages"][1]["content"][0]["input"] == arguments
+
+
+def test_a_kept_connection_keeps_no_conversation(serve, model):
+    serve()
+    assert lampi.run(ONE, "forget me", model=model).ok
+    network.wait_for_network(asyncio.sleep(0))
+    gc.collect()
+    assert "forget me" not in [found.call.text for found in gc.get_objects() if type(found) is Exchange]
 
 
 def test_a_server_that_is_not_local_is_reached_through_the_environments_proxy(serve, new_pools, monkeypatch):

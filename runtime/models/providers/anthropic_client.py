@@ -32,6 +32,7 @@ class Client:
         assert isinstance(body, bytes)
         request = httpx2.Request("POST", blank.url, stream=httpx2.ByteStream(body), extensions=blank.extensions)
         request.headers = blank.headers.copy()
+        request.headers.encoding = blank.headers.encoding
         request.headers["content-length"] = str(len(body))
         request.read()
         return request

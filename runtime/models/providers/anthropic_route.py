@@ -7,11 +7,12 @@ the time, and its helpers hide the usage of a reply that they cannot parse.
 import json
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable
 from typing import Any
 
 import anthropic
 import httpx2
+from pydantic_core import to_json
 
 from calculus.data import Data
 from cek.requests import ToolUse
@@ -28,7 +29,6 @@ _COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking", "
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _DATA = re.compile(rb"\ndata:(?!\s*\[DONE])(.*)")  # some gateways add that last line
 _PIECES = ("text", "thinking", "signature", "partial_json")
-_ENCODE = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 class AnthropicRoute:
@@ -54,7 +54,8 @@ class AnthropicRoute:
             response = await self._client.post("/v1/messages", _encoded(claude.body(exchange)), stream=True)
             try:
                 exchange.on_accept()
-                return await _Reader(exchange).read(response.aiter_bytes())
+                assert isinstance(response.stream, httpx2.AsyncByteStream)  # the pool has already decoded it
+                return await _Reader(exchange).read(response.stream)
             finally:
                 await response.aclose()
         except anthropic.APIStatusError as problem:
@@ -71,7 +72,10 @@ class AnthropicRoute:
 
 
 def _encoded(body: Body) -> bytes:
-    return _ENCODE(body).encode(errors="replace")
+    try:
+        return to_json(body)
+    except ValueError:  # it is over twice as quick as `json`, but takes no half of a surrogate pair and no deep nesting
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def body_to_count(exchange: Exchange) -> Body:
@@ -94,7 +98,7 @@ class _Reader:
         self._opening = NOTHING
         self._usage: Usage | None = None
 
-    async def read(self, chunks: AsyncIterator[bytes]) -> Reply:
+    async def read(self, chunks: AsyncIterable[bytes]) -> Reply:
         unended = [b"\n"]
         try:
             async for chunk in chunks:

@@ -4,8 +4,7 @@ import json
 import re
 from base64 import b64encode
 from functools import lru_cache
-from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from calculus.attachments import File
 from calculus.data import Data
@@ -52,8 +51,7 @@ def traits(model: str) -> Traits:
 def body(exchange: Exchange) -> Body:
     call, conversation = exchange.call, exchange.conversation
     is_claude = call.endpoint.is_claude
-    sides = groupby(conversation.turns, lambda said: "assistant" if said["role"] == "assistant" else "user")
-    messages = [{"role": role, "content": [block for said in run for block in _blocks(said)]} for role, run in sides]
+    messages = _messages(conversation.turns)
     request: Body = {"model": call.endpoint.model, "max_tokens": call.max_tokens, "messages": messages, "stream": True}
     if conversation.system:
         request["system"] = conversation.system
@@ -117,6 +115,18 @@ def _others_thinking(exchange: Exchange) -> tuple[Body | None, str | None]:
     if effort == "none" and exchange.uses(Feature.NO_THINKING):
         return {"type": "disabled"}, None
     return None, effort if exchange.call.effort and exchange.uses(Feature.EFFORT) else None
+
+
+def _messages(turns: list[Message]) -> list[dict[str, Any]]:
+    """The two sides must take turns, and a tool's result is on the user's."""
+    messages: list[dict[str, Any]] = []
+    for said in turns:
+        role = "assistant" if said["role"] == "assistant" else "user"
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += _blocks(said)
+        else:
+            messages.append({"role": role, "content": _blocks(said)})
+    return messages
 
 
 def _blocks(said: Message) -> list[Data]:

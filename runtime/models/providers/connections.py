@@ -8,7 +8,7 @@ from urllib.request import getproxies
 
 import httpx2
 
-from runtime.models.providers.exchange import CURRENT, NO_KEY, Exchange, merged
+from runtime.models.providers.exchange import NO_KEY, Exchange, current, merged
 from runtime.models.providers.network import kept
 from runtime.models.providers.transport import KEEP_ALIVE, MOST_CONNECTIONS, SILENCE, TO_CONNECT, Transport
 
@@ -40,7 +40,7 @@ class _Pool(httpx2.AsyncClient):
         self._trusted = trusted
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
-        exchange = CURRENT.get(None)
+        exchange = current()
         if not self._trusted:  # the SDKs add headers of their own from the environment
             headers = {name: value for name, value in request.headers.items() if name in _ANONYMOUS}
             request.headers = httpx2.Headers({**headers, "authorization": f"Bearer {NO_KEY}"})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Protocol
+from weakref import ref
 
 from attrs import define, field
 
@@ -116,8 +117,17 @@ def _is_credible(usage: Usage, has_spoken: bool) -> bool:
     return are_counts and usage.all_input > 0 and (usage.output > 0 or not has_spoken)
 
 
-CURRENT: ContextVar[Exchange] = ContextVar("exchange")
-"""For the layer under an SDK, which sees the bytes."""
+# A timer or a kept connection has a copy of the context, and may outlive the request by minutes. So the hold is weak.
+_CURRENT: ContextVar[Callable[[], Exchange | None]] = ContextVar("exchange", default=lambda: None)
+
+
+def make_current(exchange: Exchange) -> None:
+    _CURRENT.set(ref(exchange))
+
+
+def current() -> Exchange | None:
+    """For the layer under an SDK, which sees the bytes."""
+    return _CURRENT.get()()
 
 
 class Route(Protocol):

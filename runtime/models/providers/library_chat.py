@@ -8,12 +8,13 @@ from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall, ChoiceDeltaToolCallFunction
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 
-from runtime.models.providers.exchange import CURRENT
+from runtime.models.providers.exchange import current
 
 
 class ChatStream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
-        calls = _ToolCalls()
+        calls, exchange = _ToolCalls(), current()
+        assert exchange
         async for chunk in super().validate_chunks():
             chunk.usage = None  # `bills` reads it, in shapes that the library would refuse
             for choice in chunk.choices or ():
@@ -21,7 +22,7 @@ class ChatStream(OpenAIStreamedResponse):
                 for piece in choice.delta.tool_calls or ():
                     calls.place(piece)
                 for thought in _thoughts(choice.delta):
-                    CURRENT.get().speech.think(thought)
+                    exchange.speech.think(thought)
             yield chunk
 
 

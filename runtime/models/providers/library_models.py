@@ -14,7 +14,7 @@ from pydantic_ai.profiles.grok import grok_model_profile
 from calculus.diagnostics import error
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint
 from runtime.models.providers import connections
-from runtime.models.providers.exchange import CURRENT, NO_KEY
+from runtime.models.providers.exchange import NO_KEY, current
 from runtime.models.providers.transport import SILENCE, TO_CONNECT
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def _bedrock(name: str, access: Access) -> Model:
     def before_send(request: Any, **_: object) -> None:
         if with_bearer:
             request.headers["Authorization"] = f"Bearer {access.key or NO_KEY}"
-        exchange = CURRENT.get(None)
+        exchange = current()
         if exchange and exchange.on_request:
             exchange.on_request(json.loads(request.body))
 

@@ -22,7 +22,7 @@ from runtime.models.caching.plans import Cache, Plan
 from runtime.models.calls import LONGEST_WAIT, Call, Feature, Reply
 from runtime.models.endpoints import PROVIDERS, Access, Endpoint, trust_hint
 from runtime.models.providers import claude
-from runtime.models.providers.exchange import CURRENT, Body, Exchange, Route, TooLarge, merged
+from runtime.models.providers.exchange import Body, Exchange, Route, TooLarge, make_current, merged
 from runtime.models.providers.failures import lower_limit, refusal, refused_feature
 from runtime.models.providers.network import Tell, kept, on_network, wait_for_network
 from runtime.models.providers.pace import Pace
@@ -158,7 +158,7 @@ class Link:
         return reply
 
     async def _request(self, exchange: Exchange) -> Reply:
-        CURRENT.set(exchange)
+        make_current(exchange)
         seconds = DEADLINE + SECONDS_A_TOKEN * exchange.call.max_tokens
         try:
             with self._pace.request() as exchange.on_accept:
@@ -222,7 +222,7 @@ def preview(call: Call, without: Collection[str], marks: Marks | None = None) ->
 
     async def pretend(route: Route) -> None:
         exchange.on_request = look
-        CURRENT.set(exchange)
+        make_current(exchange)
         await route.send(exchange)
 
     nowhere = call.endpoint._replace(base_url="http://localhost")
