@@ -51,6 +51,7 @@ from runtime.replay.follower import Follower
 from runtime.replay.recording import Recording
 from runtime.runs import Run
 from runtime.tools.mcp.servers import Servers
+from runtime.tools.neighbours import Neighbours
 
 Listener: TypeAlias = Callable[[int, Result], object]
 """Told of each input's index and result, as soon as its run ends."""
@@ -205,7 +206,8 @@ class Batch:
                 raise error("config", f"the run {standing.run} was deleted, so its input is not run again")
             if standing.run and (standing.status == "ok" or stop.is_set()) and store.exists(standing.run):
                 recorded = self._recording(standing.run)
-                return runs.replayed(recorded, recorded.history.cost)
+                functions = Neighbours(self.program, live_objects(self.given).tools, recorded.folder)
+                return runs.replayed(recorded, recorded.history.cost, functions)
             input = self.inputs[number]
             if isinstance(input, Diagnostic):
                 raise LampiError(input)

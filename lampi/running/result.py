@@ -87,11 +87,10 @@ class Result:
     def value_as(self, hint: object) -> Any: ...
     def value_as(self, hint: object) -> Any:
         """The value as an object of a Python type, such as a pydantic model. Raises LampiError if it does not fit."""
-        from runtime.tools.python_types import checked, type_of
+        from runtime.tools.python_types import type_of
 
         try:
-            load = self._functions.value_as if self._functions else checked
-            return load(type_of(hint), self.value)
+            return (self._functions or Neighbours(self.program, {}, None)).value_as(type_of(hint), self.value)
         except Mismatch as problem:
             raise LampiError(Diagnostic("type", f"the value does not fit: {problem}")) from problem.__cause__
 

@@ -36,6 +36,7 @@ from runtime.replay import paused
 from runtime.replay.deciding import Ruling
 from runtime.replay.recording import Recording
 from runtime.runs import Run
+from runtime.tools.neighbours import Neighbours
 
 if TYPE_CHECKING:
     from calculus.check.report import Report
@@ -124,10 +125,10 @@ def go_on(id: str, ruling: Ruling | None, given: Mapping[str, object], rebuild: 
         return run
 
 
-def replayed(recorded: Recording, cost: Cost) -> Result:
+def replayed(recorded: Recording, cost: Cost, functions: Neighbours | None = None) -> Result:
     machine, ending = recorded.replay()
-    notes = recorded.history.notes
-    return Result.of(ending, machine.store(), cost, recorded.id, recorded.program, recorded.options, notes)
+    program, options, notes = recorded.program, recorded.options, recorded.history.notes
+    return Result.of(ending, machine.store(), cost, recorded.id, program, options, notes, functions=functions)
 
 
 def finish(run: Run) -> Result:

@@ -161,13 +161,13 @@ class Activities:
     @activity.defn(name=parcels.USE)
     async def use(self, payload: bytes, announced: str) -> bytes:
         try:
-            fields, id, argument, readonly = _request(payload)
+            fields, id, argument, readonly, takers = _request(payload)
             target = self._own(Target.from_data(fields))
             if not self.slots.has_room_for(_name(target)):
                 return encode(LATER, None)
             with self.slots.calling(_name(target)):
                 await _announce(announced)
-                completion = await self._beating(self._invoke(target, id, argument, readonly))
+                completion = await self._beating(self._invoke(target, id, argument, readonly, takers))
         except LampiError as problem:
             return encode(_refusal(problem), None)
         return _result(f"the result of `{target.name}`", encode_completion(completion))
@@ -188,8 +188,9 @@ class Activities:
             raise ApplicationError(f"cannot read the run's record: {problem}", non_retryable=lost) from None
         await self._beating(parcels.post(client, info.workflow_id, info.workflow_run_id, parcel, pages))
 
-    async def _invoke(self, target: Target, id: str, argument: Data, readonly: bool) -> Completion:
-        tool, origin = self.world.tools.find(target), Origin(activity.info().workflow_id or "", id)
+    async def _invoke(self, target: Target, id: str, argument: Data, readonly: bool, takers: list[str]) -> Completion:
+        beside = tuple((name, self._served[name].folder) for name in takers if name in self._served)
+        tool, origin = self.world.tools.find(target, beside=beside), Origin(activity.info().workflow_id or "", id)
         begun = self.world.call_tool(tool, origin, id, argument, OtherWork.CALLS, readonly)
         call = asyncio.ensure_future(_started(begun))
         try:

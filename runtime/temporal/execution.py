@@ -87,7 +87,7 @@ class Execution:
         options = header.options({**history.changes, "own_model": False})
         standard = StandardPolicy(options, options.ledger(), self._log, history, workflow.info().workflow_id)
         standard.ledger.spent = history.cost.usd
-        policy = self._policy = WorkflowPolicy(standard, self.state)
+        policy = self._policy = WorkflowPolicy(standard, self.state, program)
         await policy.admission.admit_all(list(preflight.declared(program)))
         with self._stopwatch.running():
             machine = self._machine = options.machine_of(TimedMachine, program)

@@ -15,7 +15,9 @@ from attrs import evolve
 from temporalio import workflow
 
 from calculus.diagnostics import Diagnostic, error
+from calculus.program import Program
 from cek.requests import Ask, Completion, Fault, Request, Timer, Use
+from runtime import preflight
 from runtime.effects import Await, CallModel, CallTool, CountTokens, Effect, Routine, Sleep, Withdrawn
 from runtime.identity import name_of
 from runtime.journal.codec import Stored, decode_completion
@@ -36,7 +38,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0  # seconds before a call that was turne
 
 
 class WorkflowPolicy:
-    def __init__(self, standard: StandardPolicy, state: State) -> None:
+    def __init__(self, standard: StandardPolicy, state: State, program: Program) -> None:
         self.log, self.ledger = standard.log, standard.ledger
         self.admission = Admission(standard.options)
         self.gate = Gate(standard.options.max_in_flight)
@@ -46,6 +48,7 @@ class WorkflowPolicy:
         self.closing = False
         """Whether requests are now withdrawn only because this execution ends."""
         self._standard, self._state = standard, state
+        self._called_directly = {tool.name: tool.python for tool in preflight.called_directly(program)}
         self._carried_timers = dict(state.timers)
         standard.models.listed = self.admission.tariffs.get
         standard.models.failures = dict(state.failures)
@@ -115,8 +118,10 @@ class WorkflowPolicy:
     def _call_tool(self, inner: Routine, effect: CallTool) -> Generator[Effect, Any, Completion | None]:
         """None if the worker was lost during a call that is not safe to repeat."""
         use, tool = effect.use, effect.use.tool
+        takers = list(self._called_directly.values()) if tool.name in self._called_directly else []
+        request = [target_of(tool), use.id, use.argument, tool.readonly, takers]
         for _ in range(self._standard.options.attempts):
-            found = yield from self._attempt(inner, effect, use, [target_of(tool), use.id, use.argument, tool.readonly])
+            found = yield from self._attempt(inner, effect, use, request)
             if found:
                 return decode_completion(found)
             self.gate.flying.discard(use.id)

@@ -56,8 +56,9 @@ class Takers:
 NO_TAKERS = Takers(tuple)
 
 
-def takers_in(function: Function) -> list[Taker]:
-    return [Taker(name_of(function), kind) for one in read(function).parameters if (kind := one.hint.type)]
+def takers_in(*functions: Function) -> list[Taker]:
+    hints = ((function, one.hint) for function in functions for one in read(function).parameters)
+    return [Taker(name_of(function), hint.type) for function, hint in hints if hint.type]
 
 
 @frozen

@@ -21,14 +21,15 @@ class Neighbours(NamedTuple):
 
     program: Program
     lent: Mapping[str, Function]
-    folder: str
+    folder: str | None
+    """Where the run began. None where nothing may be imported, as in a replay."""
 
     def takers(self, giver: str) -> "list[Taker]":
         """Of the results of the tool with that name."""
         from runtime.tools.handing import takers_in
 
         functions = dict(self._functions())
-        return [taker for function in functions.values() for taker in takers_in(function)] if giver in functions else []
+        return takers_in(*(found for found in functions.values() if found is not None)) if giver in functions else []
 
     def value_as(self, kind: "PythonType", value: Data) -> Any:
         """The program's value as an object. Raises Mismatch if it does not fit, or a validator might run twice."""
@@ -36,18 +37,21 @@ class Neighbours(NamedTuple):
         from runtime.tools.python_types import checked
 
         functions = [function for _, function in self._functions()] if kind.fragile else []
-        for gives in map(_result_of, functions):
+        for gives in (_result_of(found) for found in functions if found is not None):
             if gives and gives.is_the_value and gives.type is kind:
                 return Remade(kind).load(value)
             if gives and gives.may_be_the_value and (gives.is_open or gives.fragile & kind.fragile):
                 return validated_once(kind, value)
-        return checked(kind, value)
+        return validated_once(kind, value) if None in functions else checked(kind, value)
 
-    def _functions(self) -> Iterator[tuple[str, Function]]:
+    def _functions(self) -> Iterator[tuple[str, Function | None]]:
+        """None for one that is not at hand. It will not be called, but it may have been."""
         for tool in preflight.called_directly(self.program):
-            name = tool.python or ""
-            with suppress(LookupError, ImportError):  # then it is never called
-                yield tool.name, self.lent.get(name) or locate(name, Target.of(tool, self.folder).folder)
+            function = self.lent.get(name := tool.python or "")
+            if function is None and self.folder is not None:
+                with suppress(LookupError, ImportError):
+                    function = locate(name, Target.of(tool, self.folder).folder)
+            yield tool.name, function
 
 
 def _result_of(function: Function) -> "HandedOn | None":

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from itertools import starmap
+from typing import TypeAlias
 
 from attrs import define, evolve, field, frozen
 
@@ -22,6 +24,8 @@ from runtime.tools.python import Function, OfAnObject, plain
 from runtime.tools.target import Target
 
 _MOST_BOUND = 1000
+_Named: TypeAlias = tuple[str, str | None]
+"""A function, by a `python` setting and the folder of the file that has it."""
 
 
 @frozen
@@ -46,7 +50,7 @@ class Toolbox:
     functions: Mapping[str, Function]
     """Those that the user handed in, by the `python` setting that names them."""
     neighbours: Neighbours | None = None
-    """A worker has none, since it serves many programs."""
+    """A worker serves many programs, so it is told with each call instead."""
     servers: Servers = field(factory=Servers)
     _bound: dict[Tool, Bound] = field(factory=dict, init=False)
     _python: dict[object, PythonTool] = field(factory=dict, init=False)
@@ -60,13 +64,14 @@ class Toolbox:
             bound = self._bound[tool] = self.find(Target.of(tool, self.folder), tool.span)
         return bound
 
-    def find(self, target: Target, span: Span = NOWHERE) -> Bound:
+    def find(self, target: Target, span: Span = NOWHERE, beside: tuple[_Named, ...] = ()) -> Bound:
+        """For a worker, `beside` has the functions that may get the tool's result."""
         if target.server:
             require(target.server.address, target.folder, span)
             return target
-        key = target.name, target.python, target.folder, str(target.shape), target.gives
+        key = target.name, target.python, target.folder, str(target.shape), target.gives, beside
         if key not in self._python:
-            self._python[key] = self._python_tool(target, span)
+            self._python[key] = self._python_tool(target, span, beside)
         return self._python[key]
 
     def is_plain(self, tool: Bound) -> bool:
@@ -115,14 +120,17 @@ class Toolbox:
     async def close(self) -> None:
         await self.servers.end_run()
 
-    def _python_tool(self, target: Target, span: Span) -> PythonTool:
+    def _python_tool(self, target: Target, span: Span, beside: tuple[_Named, ...]) -> PythonTool:
         from runtime.tools.adapting import adapt, with_key
-        from runtime.tools.handing import NO_TAKERS, Takers
+        from runtime.tools.handing import Takers, takers_in
 
         name = target.python or ""
-        takers = Takers(partial(self.neighbours.takers, target.name)) if self.neighbours else NO_TAKERS
+        if self.neighbours:
+            takers = Takers(partial(self.neighbours.takers, target.name))
+        else:
+            takers = Takers(lambda: takers_in(*starmap(self._function, beside)))
         try:
-            found = self.functions[name] if name in self.functions else locate(name, target.folder)
+            found = self._function(name, target.folder)
             function, wants_key = adapt(found, target.shape, takers)
         except (Exception, SystemExit) as problem:
             said = str(problem) if type(problem) in (LookupError, TypeError) else in_words(problem)
@@ -132,6 +140,9 @@ class Toolbox:
         start = partial(with_key, function) if wants_key else function
         callee = Callee(start, on_return, partial(self._fault, target.name), is_async(found))
         return PythonTool(target.name, function, wants_key, callee)
+
+    def _function(self, name: str, folder: str | None) -> Function:
+        return self.functions[name] if name in self.functions else locate(name, folder)
 
     def _how_to_supply(self, target: Target, problem: BaseException) -> str:
         name = target.python or ""

@@ -259,3 +259,19 @@ def test_an_object_that_cannot_be_an_input_is_rejected_alone_in_a_batch():
 
     results = Tool("cents", cents).batch([Price(cents=2), Price(cents=0)])
     assert [result.status for result in results] == ["rejected", "ok"]
+
+
+def test_a_replay_does_not_validate_what_a_function_made_again():
+    made = lampi.replay(Tool("make", make).run("x").run)
+    with pytest.raises(lampi.LampiError, match=r"changes \$.cents each time"):
+        made.value_as(Price)
+    assert made.value_as(dict[str, int]) == {"cents": 100}
+    answered = Lam("a", answer=Price).run("q", model=lambda call: {"cents": 1})
+    assert lampi.replay(answered.run).value_as(Price).cents == 100
+
+
+def test_a_resumed_batch_gives_the_objects_that_its_finished_runs_made():
+    step = Tool("make", make)
+    [first] = step.batch(["x"])
+    [again] = step.resume_batch(first.batch)
+    assert again.value_as(Price) == first.value_as(Price) == Price(cents=1)
