@@ -18,7 +18,7 @@ from calculus.syntax.scope import bound_names
 from calculus.syntax.walk import children, subterms
 from cek.engine.servers import lister, namesake_problem
 from cek.values.kinds import Agent, Tool
-from runtime.validators import ANSWER, validator_of
+from runtime.validators import validator_of
 
 _SETTINGS = {"model": str, "base_url": str, "price": dict, "python": str, "validator": str}
 """Those that are checked here, each with the type that it has when it is written out."""
@@ -60,16 +60,39 @@ def tools_in(program: Program) -> Iterator[Tool]:
 
 
 def called_directly(program: Program) -> list[Tool]:
-    """The Python tools among those that no agent is plainly offered."""
-    offered = {
-        tool.name
-        for place, binding in enumerate(program.bindings)
-        for term in subterms(binding.value)
-        if isinstance(term, t.Agent)
-        for tool in _Constants(program.bindings, place).tools(dict(term.fields).get("tools"))
-    }
-    functions = [tool for tool in tools_in(program) if tool.python and tool.argument is not ANSWER]
-    return [tool for tool in functions if tool.name not in offered]
+    """The Python tools with which the program does more than offer them to agents, in source order."""
+    bindings, used = program.bindings, {"main"}
+    defined = {name for binding in bindings for name in bound_names(binding.pattern)}
+    found: list[Agent | Tool] = []
+    for place, binding in reversed(list(enumerate(bindings))):
+        if binding.value.span.source.library:
+            continue
+        for term in _uses(binding.value, defined, is_offered=used.isdisjoint(bound_names(binding.pattern))):
+            if isinstance(term, t.Var):
+                used.add(term.name)
+            else:
+                found += _written(term, _Constants(bindings, place))
+    return [tool for tool in reversed(found) if isinstance(tool, Tool) and tool.python]
+
+
+def _uses(whole: t.Term, defined: set[str], is_offered: bool) -> Iterator[t.Var | t.Tool]:
+    """A term's tools and its uses of definitions, last first, but for those that are only offered to an agent."""
+    todo = [(whole, is_offered, frozenset[str]())]
+    while todo:
+        term, is_offered, hidden = todo.pop()
+        if not is_offered and (isinstance(term, t.Tool) or (isinstance(term, t.Var) and term.name not in hidden)):
+            yield term
+        offered = _offered_by(term)
+        for pattern, child in children(term):
+            is_an_offer = child is offered or (is_offered and isinstance(term, t.List))
+            hides = defined.intersection(bound_names(pattern)) if pattern else set()
+            todo.append((child, is_an_offer, hidden | hides if hides else hidden))
+
+
+def _offered_by(term: t.Term) -> t.Term | None:
+    if isinstance(term, t.Agent):
+        return dict(term.fields).get("tools")
+    return term.argument if isinstance(term, t.App) and term.function == t.Var("offer") else None
 
 
 def refuse_namesakes(declared: Iterable[Agent | Tool], listed: Mapping[Tool, Sequence[str]]) -> None:

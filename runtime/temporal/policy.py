@@ -48,7 +48,9 @@ class WorkflowPolicy:
         self.closing = False
         """Whether requests are now withdrawn only because this execution ends."""
         self._standard, self._state = standard, state
-        self._called_directly = {tool.name: tool.python for tool in preflight.called_directly(program)}
+        direct = preflight.called_directly(program)
+        self._givers = {tool.name for tool in direct}
+        self._takers = list(dict.fromkeys(tool.python for tool in direct))
         self._carried_timers = dict(state.timers)
         standard.models.listed = self.admission.tariffs.get
         standard.models.failures = dict(state.failures)
@@ -118,7 +120,7 @@ class WorkflowPolicy:
     def _call_tool(self, inner: Routine, effect: CallTool) -> Generator[Effect, Any, Completion | None]:
         """None if the worker was lost during a call that is not safe to repeat."""
         use, tool = effect.use, effect.use.tool
-        takers = list(self._called_directly.values()) if tool.name in self._called_directly else []
+        takers = self._takers if tool.name in self._givers else []
         request = [target_of(tool), use.id, use.argument, tool.readonly, takers]
         for _ in range(self._standard.options.attempts):
             found = yield from self._attempt(inner, effect, use, request)

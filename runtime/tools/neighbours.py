@@ -28,8 +28,8 @@ class Neighbours(NamedTuple):
         """Of the results of the tool with that name."""
         from runtime.tools.handing import takers_in
 
-        functions = dict(self._functions())
-        return takers_in(*(found for found in functions.values() if found is not None)) if giver in functions else []
+        functions = list(self._functions())
+        return takers_in(*(found for _, found in functions if found is not None)) if giver in dict(functions) else []
 
     def value_as(self, kind: "PythonType", value: Data) -> Any:
         """The program's value as an object. Raises Mismatch if it does not fit, or a validator might run twice."""

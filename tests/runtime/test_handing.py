@@ -4,13 +4,16 @@ import dataclasses
 import datetime
 import enum
 import json
+import time
 from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, field_serializer, field_validator, model_validator
 
 import lampi
+from calculus.program import load
 from lampi import If, Lam, Loop, Par, Tool
+from runtime import preflight
 from tests.patterns.support import Model, use
 
 Cents = Annotated[int, AfterValidator(lambda n: n * 100)]
@@ -130,6 +133,47 @@ def test_nor_does_one_that_a_file_names(function):
     assert lampi.run(declared + "let main = make ()", tools=tools, **QUIET).value == {"cents": 100}
     source = declared + 'tool dear : {cents: Int} -> Bool { python: "dear" }\nlet main = dear (make ())'
     assert "would reach `is_dear` with another value" in lampi.run(source, tools=tools, **QUIET).error.message
+
+
+MAKE = 'tool make : () -> {cents: Int} { python: "make" }\n'
+DEAR = 'tool dear : {cents: Int} -> Bool { python: "dear" }\n'
+STILL_HANDED_ON = [
+    MAKE + DEAR + 'agent a { tools: [make] }\nlet main = a "q"; dear (make ())',
+    MAKE + DEAR + 'agent a { tools: [dear] }\nlet main = a "q"; dear (make ())',
+    DEAR + 'let main = dear ((tool dear : () -> {cents: Int} { python: "make" }) ())',
+]
+
+
+@pytest.mark.parametrize("source", STILL_HANDED_ON)
+def test_nor_one_that_an_agent_has_too_or_that_has_a_namesake(source):
+    result = lampi.run(source, tools={"make": make, "dear": is_dear}, model=lambda call: "Done.", **QUIET)
+    assert "would reach `is_dear` with another value" in result.error.message
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "",
+        "agent a { tools: [dear] }",
+        "let alias = dear\nlet kit = [offer alias]\nagent a { tools: kit }",
+        "agent a { tools: [dear] }\nlet ask dear = a dear",
+    ],
+)
+def test_a_function_that_the_program_never_calls_takes_no_object(rest):
+    source = f"{MAKE}{DEAR}{rest}\nlet main = make ()"
+    assert lampi.run(source, tools={"make": make, "dear": is_dear}, **QUIET).value == {"cents": 100}
+
+
+def test_many_agents_in_one_definition_do_not_hold_up_a_workflow():
+    program = load(MAKE + "let main = [" + ", ".join(["(agent a { tools: [make] })"] * 2000) + "]")
+    start = time.process_time()
+    assert preflight.called_directly(program) == []
+    assert time.process_time() - start < 2
+
+
+def test_a_step_gives_its_object_although_an_agent_has_its_function():
+    team = Lam("a", tools=[make]) >> make
+    assert team.run("q", model=lambda call: "Done.", **QUIET).value_as(Price) == Price(cents=1)
 
 
 def test_an_object_that_only_a_model_reads_may_leave_out_a_field():

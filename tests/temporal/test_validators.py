@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from lampi import Lam, LampiError
-from tests.runtime.test_handing import Price, is_dear, make
+from tests.runtime.test_handing import STILL_HANDED_ON, Price, is_dear, make
 from tests.servers.provider import Say
 
 pytestmark = pytest.mark.temporal
@@ -38,4 +38,5 @@ def test_no_function_gets_an_object_that_was_validated_twice(serve_here):
     with pytest.raises(LampiError, match=r"changes \$.cents each time"):
         made.value_as(Price)
     source = declared + 'tool dear : {cents: Int} -> Bool { python: "dear" }\nlet main = dear (make ())'
-    assert "would reach `is_dear` with another value" in cluster.run(source).error.message
+    for handing in [source, *STILL_HANDED_ON]:
+        assert "would reach `is_dear` with another value" in cluster.run(handing).error.message
