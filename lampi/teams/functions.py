@@ -5,7 +5,7 @@ Reading a hint runs the user's code. So each builder reads its own before a draf
 
 import json
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import copy
 from enum import Enum
 from functools import cache, cached_property, partial, reduce
@@ -77,6 +77,7 @@ class Typed:
         self.function = self.reading.function
         """Where `versions` finds it."""
         own = [parameter for parameter in self.reading.parameters if parameter.name != KEY]
+        self._wants_key = len(own) < len(self.reading.parameters)
         self._fields = {one.name: _field(one) for one in own if one.hint.problem or not one.is_rest}
         required = [parameter for parameter in own if not (parameter.default or parameter.is_rest)]
         self.inputs = required or [parameter for parameter in own if parameter.kind <= Kind.VAR_POSITIONAL][:1]
@@ -110,7 +111,7 @@ class Typed:
         variables = (s.Variable(f"a{number}") for number in count(1))
         return [_loosened(undescribed(one), variables) if one and surely else next(variables) for one in self.takes]
 
-    def __call__(self, inputs: Sequence[Data]) -> Any:
+    def __call__(self, inputs: Sequence[Data], **key: object) -> Any:
         """With as many of the inputs as it takes."""
         positional: list[object] = []
         named: dict[str, object] = {}
@@ -119,7 +120,7 @@ class Typed:
                 named[parameter.name] = parameter.load_whole(data)
             else:
                 positional.append(parameter.load_whole(data))
-        return self.reading(positional, named)
+        return self.reading(positional, named | key)
 
     def remaking(self, given: PythonType | None) -> "Typed | None":
         """A copy for an input that another function gave with this type, if that makes a difference."""
@@ -135,11 +136,16 @@ class Typed:
 
     def whole(self, gives: PythonType) -> Function:
         """For a tool that takes `exactly`."""
-        return lend(lambda _input: self([_input] if len(self.inputs) == 1 else _input), gives)
+        return self._lent(lambda input: [input] if len(self.inputs) == 1 else input, gives)
 
     def listed(self, gives: PythonType) -> Function:
         """For a tool that is called through `listing`."""
-        return lend(through_json(lambda *inputs: self(inputs)), gives)
+        return self._lent(json.loads, gives)
+
+    def _lent(self, inputs_in: Callable[[Any], Sequence[Data]], gives: PythonType) -> Function:
+        if self._wants_key:
+            return lend(lambda _input, idempotency_key: self(inputs_in(_input), **{KEY: idempotency_key}), gives)
+        return lend(lambda _input: self(inputs_in(_input)), gives)
 
 
 @frozen

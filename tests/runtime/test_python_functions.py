@@ -364,3 +364,17 @@ def test_a_model_reads_the_cells_of_a_databases_rows():
 
     assert (a >> query)("q", model=lambda _: "select 1 as id, 'hat' as item") == [{"id": 1, "item": "hat"}]
     assert (a >> query)("q", model=lambda _: "select 1 as id, 2 as id") == [[1, 2]]
+
+
+@pytest.mark.parametrize(("hint", "input"), [(str, "x"), (object, [1]), (float, 1)])
+def test_a_step_gets_its_idempotency_key(hint, input):
+    def pay(order: hint, idempotency_key="none"):
+        return order, idempotency_key
+
+    def pay_two(order: hint, other: hint, *, idempotency_key):
+        return other, idempotency_key
+
+    for step, given in [(lampi.Tool("pay", pay), input), (lampi.Tool("pay", pay_two), (input, input))]:
+        (order, key), (_, next_key) = step(given), step(given)
+        assert (order, len(key)) == (input, 32)
+        assert key != next_key
