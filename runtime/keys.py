@@ -26,7 +26,9 @@ _CONSENT = "LAMPI_ACCEPT_STAND_INS"
 _SHORTEST = 8
 _PIECE = 2 * _SHORTEST  # any piece so long holds one of the blocks that `_places` looks for
 _ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
-_MAY_NAME_A_KEY = re.compile(r"(key|token|secret|password)\Z", re.IGNORECASE)
+_MAY_NAME_A_KEY = re.compile(r"(key|token|secret|_pass)\Z", re.IGNORECASE)
+_NAMES_A_PASSWORD = re.compile(r"passw(or)?d\Z", re.IGNORECASE)
+_PASSWORD_IN_A_URL = re.compile(r"[\w+]+://[^:/@\s]*:([^/\s]+)@")
 _NAMES_NO_KEY = re.compile(r"(cache|idempotency|object|partition|public|sort)_?key\Z|page_?token\Z", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=.*[a-zA-Z])(?=.*(\d|[a-z][A-Z]))\S{16,}")  # a stand-in inside a number would break JSON
 _PATH = re.compile(r"\A[/~.]|\.([a-z]{2,7}|[A-Z]{3,4}|mp\d|m4[av])\Z")
@@ -100,7 +102,8 @@ def _read(dummies: bool) -> dict[str, str]:
     was, protected, names = _readings.get(dummies, (None, 0, {}))
     if table != was or protected != len(_protected):
         was, protected = table.copy(), len(_protected)
-        found = {_value(name): name for name in os.environ if _holds_a_key(name)}
+        found = {password: name for name in os.environ if (password := _password_in(name))}
+        found |= {_value(name): name for name in os.environ if _holds_a_key(name)}
         keys = [key for key in found if len(key) >= _SHORTEST and (dummies or not _DUMMY.fullmatch(key))]
         names = {key: found[key] for key in sorted(keys, key=len, reverse=True)}
         _readings[dummies] = was, protected, names
@@ -115,6 +118,16 @@ def _holds_a_key(variable: str) -> bool:
         return False
     value = _value(variable)
     return bool(_RANDOM.fullmatch(value) and not _PATH.search(value))
+
+
+def _password_in(variable: str) -> str:
+    """People choose these, so they need not look random. One that is a plain word or a number is left alone."""
+    value = _value(variable)
+    if in_a_url := _PASSWORD_IN_A_URL.match(value):
+        value = in_a_url[1]
+    elif not _NAMES_A_PASSWORD.search(variable):
+        return ""
+    return value if any(map(str.isalpha, value)) and not _DUMMY.fullmatch(value) else ""
 
 
 def mask(text: str) -> str:
@@ -183,7 +196,8 @@ class StandIns:
         else:
             fitting = [_value(name)] if self._unsealed and name.endswith(_ENDINGS) else []
         if any(fitting):
-            protect([name])  # it may be one that only the run which recorded it took for a key
+            if fitting[0] != _password_in(name):
+                protect([name])  # it may be one that only the run which recorded it took for a key
             return _as_bytes(fitting[0])
         self.missing.add(name)
         return stand_in[0]

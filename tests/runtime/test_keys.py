@@ -50,6 +50,12 @@ def test_no_event_of_a_run_holds_a_key(serve, model):
         ("STRIPE_SECRET_KEY", "sk_test_made_up_0123456789", True),
         ("maps_apikey", "0123456789abcdef", True),
         ("DB_PASSWORD", "made/up+0123456789=", True),
+        ("DB_PASSWORD", "Tr0ub4dor&3x", True),
+        ("PGPASSWORD", "correct horse battery staple", True),
+        ("DB_PASS", "madeUp0123456789", True),
+        ("PGPASSWORD", "postgres", False),
+        ("CARD_PASSWORD", "2027010219083100", False),
+        ("FIRST_PASS", "translation-stage", False),
         ("MERGE_KEY", "time_of_last_change", False),
         ("SORT_KEY", "timeOfLastChange", False),
         ("CACHE_KEY", "daily-report-2027-01-02", False),
@@ -67,6 +73,15 @@ def test_a_tools_own_key_is_known_by_its_name_and_its_looks(monkeypatch, variabl
     monkeypatch.setenv(variable, value)
     result = lampi.run(ECHO + 'let main = echo ""', tools={"echo": echo})
     assert result.error.message.endswith("refused [key]" if is_a_key else value)
+
+
+def test_the_password_in_a_url_is_a_key_and_the_rest_of_it_is_not(home, monkeypatch):
+    url = "postgresql+psycopg://shop:made@Up0123@db.example.com:5432/orders"
+    monkeypatch.setenv("DATABASE_URL", url)
+    lampi.run(ECHO + 'let main = echo ""', tools={"echo": lambda _: url})
+    assert not any(b"Up0123" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert lampi.replay().value == url
+    assert mask(url) == "postgresql+psycopg://shop:[key]@db.example.com:5432/orders"
 
 
 def test_what_shortening_or_quoting_leaves_of_a_key_is_masked(monkeypatch):
@@ -155,10 +170,10 @@ def test_a_stand_in_holds_only_for_its_own_run():
 
 def test_a_variable_that_is_protected_during_a_run_is_a_key(home, monkeypatch):
     def echo(_):
-        protect(["SHOP_PASSWORD"])
+        protect(["SHOP_LOGIN"])
         return "Tr0ub4dor&3"
 
-    monkeypatch.setenv("SHOP_PASSWORD", "Tr0ub4dor&3")
+    monkeypatch.setenv("SHOP_LOGIN", "Tr0ub4dor&3")
     events = []
     lampi.run(ECHO + 'let main = echo "a long argument"', tools={"echo": echo}, on_event=events.append)
     assert events[-1].text == "[key]"
