@@ -133,7 +133,7 @@ class _Constants(NamedTuple):
 
     def server(self, term: t.Term) -> Iterator[Server]:
         with suppress(_Computed):
-            settings = self._data(term, depth=2)
+            settings = self.data(term, depth=2)
             if isinstance(settings, dict) and not server_problem(settings):
                 yield Server.of(settings)
 
@@ -144,18 +144,18 @@ class _Constants(NamedTuple):
                 return [(item, constants) for item in listed.items]
         return []
 
-    def _data(self, term: t.Term, depth: int) -> Data:
+    def data(self, term: t.Term, depth: int) -> Data:
         term, constants = self._definition(term)
         if isinstance(term, t.Lit) and term.value is not None:
             return term.value
         if isinstance(term, t.List) and depth:
-            return [constants._data(item, 0) for item in term.items]
+            return [constants.data(item, 0) for item in term.items]
         if isinstance(term, t.Record) and depth:
-            return {name: constants._data(item, depth - 1) for name, item in term.fields}
+            return {name: constants.data(item, depth - 1) for name, item in term.fields}
         if isinstance(term, t.With) and depth:
-            base = constants._data(term.record, depth)
+            base = constants.data(term.record, depth)
             if isinstance(base, dict):
-                return base | {name: constants._data(item, depth - 1) for name, item in term.fields}
+                return base | {name: constants.data(item, depth - 1) for name, item in term.fields}
         raise _Computed
 
     def _definition(self, term: t.Term) -> "tuple[t.Term, _Constants]":
@@ -175,6 +175,9 @@ class _Constants(NamedTuple):
 def _written(term: t.Agent | t.Tool, constants: _Constants) -> Iterator[Agent | Tool]:
     """Nothing if one of the settings is computed. A computed flag of a tool counts at its most careful."""
     fields = {name: _constant(value) for name, value in term.fields}
+    if isinstance(python := dict(term.fields).get("python"), t.Var):
+        with suppress(_Computed):
+            fields["python"] = constants.data(python, depth=0)
     settings: dict[str, Any] = {name: value for name, value in fields.items() if name in _SETTINGS}
     is_known = all(isinstance(value, _SETTINGS[name]) for name, value in settings.items())
     if isinstance(term, t.Agent):

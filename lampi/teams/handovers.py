@@ -3,13 +3,16 @@
 A stage of a pipeline has a known source. Any other function, such as one in a loop, may get the result of any step.
 """
 
+import os
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from attrs import define, field
 
 from runtime.tools.handing import HandedOn, Remade, Taker, Takers, takers_in
+from runtime.tools.locating import locate
 from runtime.tools.parameters import name_of
 from runtime.tools.python import Function
 from runtime.tools.python_types import PythonType
@@ -23,15 +26,23 @@ class Source(NamedTuple):
     gives: PythonType | None = None
 
 
+class Named(NamedTuple):
+    """A step that is given as "module:function". It is imported only if a fragile object may reach it."""
+
+    name: str
+    file: str
+    """That declares it."""
+
+
 @define
 class Handovers:
     source: Source | None = None
     """That of the step which is about to be built, if it is a tool and that is known."""
     last: Source | None = None
     """That of the team's value."""
-    _takers: list[tuple[Function, Source | None, bool]] = field(factory=list)
+    _takers: list[tuple[Function | Named, Source | None, bool]] = field(factory=list)
 
-    def take(self, function: Function, source: Source | None = None, remakes: bool = False) -> None:
+    def take(self, function: Function | Named, source: Source | None = None, remakes: bool = False) -> None:
         self._takers.append((function, source, remakes))
 
     def give(self, tool: Hashable, gives: PythonType, is_open: bool) -> PythonType:
@@ -43,7 +54,11 @@ class Handovers:
 
     def _takers_of(self, tool: Hashable) -> Iterator[Taker]:
         for function, source, remakes in self._takers:
-            if source is None or (source.tool is tool and not remakes):
+            if isinstance(function, Named):
+                if source is None or source.tool is tool:
+                    with suppress(LookupError, ImportError):  # then it is never called
+                        yield from takers_in(locate(function.name, os.path.dirname(os.path.abspath(function.file))))
+            elif source is None or (source.tool is tool and not remakes):
                 yield from takers_in(function)
             elif source.tool is tool and source.gives:
                 yield Taker(name_of(function), Remade(source.gives))

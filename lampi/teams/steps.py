@@ -24,7 +24,7 @@ from lampi.running.sources import from_stored, from_text
 from lampi.teams import functions
 from lampi.teams.draft import Draft
 from lampi.teams.functions import ANYTHING, ToolTypes
-from lampi.teams.handovers import Handovers, Source
+from lampi.teams.handovers import Handovers, Named, Source
 from lampi.teams.servers import server_settings
 from lampi.teams.snapshots import WhileUnchanged
 from runtime.runs import Run
@@ -433,6 +433,8 @@ class Tool(Step):
                 typed, use = remaking, " remade"
         if typed:
             handovers.take(typed.function, source, remakes=bool(use))
+        elif isinstance(self.function, str):
+            handovers.take(Named(self.function, draft.span.source.name), source)
         if typed is None or stated:
             takes = stated.signature if stated else self.types.argument
             term = functions.admitting(draft, self, self.name, takes, self._spread(draft, takes, gives))
