@@ -3,10 +3,16 @@
 Blocks that open the reply count, and so does a later `<think>` block that starts a line outside code. So an answer may
 speak of such a tag. Some chat templates write the opening tag themselves, and the reply then holds only the closing
 one. Until that comes, thinking looks like an answer. Where it is expected, the listener is told nothing until then.
+
+A tag stays in the answer if the model's provider sends thinking apart from the text, or if the request names the tag.
+That is asked only once a tag has come, so other replies pay nothing for it.
 """
 
 import re
 from collections.abc import Callable
+
+from runtime.models.calls import Call
+from runtime.models.endpoints import Endpoint
 
 _NAMES = ("think", "thinking", "thought", "reasoning", "seed:think", "mm:think")
 _TAGS = {
@@ -24,23 +30,39 @@ _MENTION = re.compile(r"(?:[`'\"(]|[^.!?] )\Z")  # what comes before a tag that 
 _CODE_OR_BLOCK = re.compile(r"```.*?(?:```|\Z)|^(<think>)(.*?)(?:(</think>)\s*|\Z)", re.DOTALL | re.MULTILINE)
 _TAIL = 32  # characters, which any closing tag fits in
 _OPENED_BY_TEMPLATE = re.compile(r"\br1\b|qwq|think|qwen3\.[5-9]|minimax-m|glm-(4\.[7-9]|[5-9])", re.IGNORECASE)
+_OF_OPENAI = re.compile(r"(^|[/.:])((chat)?gpt-\d|o\d(-|$))")  # `gpt-oss` is an open model
 
 Listener = Callable[[str, str], object]
 """Told of each piece as it comes, with its kind: `text` or `thinking`."""
 
 
-def template_may_open(model: str) -> bool:
+def template_may_open(endpoint: Endpoint) -> bool:
     """Whether the model's name suggests a chat template that writes the opening tag."""
-    return bool(_OPENED_BY_TEMPLATE.search(model))
+    return bool(_OPENED_BY_TEMPLATE.search(endpoint.model)) and not _sends_thinking_apart(endpoint)
+
+
+def _sends_thinking_apart(endpoint: Endpoint) -> bool:
+    """Gemini does not in OpenAI's format, where it writes a `<thought>` block. A local model may have any name."""
+    if endpoint.runs_it_itself:
+        return False
+    if "gemini" in endpoint.model:
+        return endpoint.provider in ("gemini", "vertex", "openrouter")
+    return endpoint.is_claude or bool(_OF_OPENAI.search(endpoint.model))
+
+
+def _names(call: Call, tags: tuple[str, ...]) -> bool:
+    """Whether the instructions or the user's messages hold one of the tags. What a tool brought in asks for nothing."""
+    texts = [call.system, *(said["text"] for said in call.messages if said["role"] == "user")]
+    return any(tag.lower() in text for text in map(str.lower, texts) for tag in tags)
 
 
 class Speech:
     """Gathers the pieces of a reply, and sorts them into the answer and the thinking."""
 
-    def __init__(self, listener: Listener | None = None, may_be_open: bool = False) -> None:
+    def __init__(self, listener: Listener | None = None, may_be_open: bool = False, call: Call | None = None) -> None:
         self.was_open = False
         """Whether the reply turned out to begin inside a block."""
-        self._listener = listener
+        self._listener, self._call = listener, call
         self._pieces: dict[str, list[str]] = {"text": [], "thinking": []}
         self._held = ""  # it may be the start of a tag
         self._closing: str | None = None  # the tag that ends the open block
@@ -78,16 +100,22 @@ class Speech:
         self._close_what_was_open()
         self._add("thinking" if self._closing else "text", self._held)
         self._end_doubt()
-        text, later = _without_blocks("".join(self._pieces["text"]))
+        text, later = "".join(self._pieces["text"]), ""
+        if "<think>" in text and not self._keeps("<think>", "</think>"):
+            text, later = _without_blocks(text)
         return text, ("".join(self._pieces["thinking"]) + later).strip()
+
+    def _keeps(self, *tags: str) -> bool:
+        """Whether these tags, and what they enclose, are part of the answer."""
+        return self._call is not None and (_sends_thinking_apart(self._call.endpoint) or _names(self._call, tags))
 
     def _close_what_was_open(self) -> None:
         """If the text so far has a closing tag and no opening one, what came before it was thinking."""
         text = "".join(self._pieces["text"])
         if self._has_thought or not (closing := _lone_closing(text)):
             return
-        before = text[: closing.start()]
-        if closing[0].replace("/", "") in before or before.count("```") % 2:
+        before, opening = text[: closing.start()], closing[0].replace("/", "")
+        if opening in before or before.count("```") % 2 or self._keeps(opening, closing[0]):
             return
         if not self._in_doubt:  # it has been told it all
             self._listener = None
@@ -108,6 +136,9 @@ class Speech:
         start = self._held.lstrip()
         for opening, closing in _TAGS.items():
             if start.startswith(opening):
+                is_typed = self._call and self._call.schema is not None  # then no block before the JSON is the answer
+                if not is_typed and self._keeps(opening, closing):
+                    break
                 self._held, self._closing = start.removeprefix(opening), closing
                 self._has_thought, self._in_doubt = True, False
                 return True
@@ -158,13 +189,13 @@ def _without_blocks(text: str) -> tuple[str, str]:
         thoughts.append(thought)
         return ""
 
-    return _CODE_OR_BLOCK.sub(take, text) if "<think>" in text else text, "".join(thoughts)
+    return _CODE_OR_BLOCK.sub(take, text), "".join(thoughts)
 
 
-def set_apart(text: str) -> tuple[str, str]:
+def set_apart(text: str, call: Call | None = None) -> tuple[str, str]:
     """The answer and the thinking in a whole reply."""
     if not any(mark in text for mark in "<[◁"):
         return text, ""
-    speech = Speech()
+    speech = Speech(call=call)
     speech.say(text)
     return speech.finish()

@@ -149,10 +149,10 @@ REPLIES = [
 
 
 @pytest.mark.parametrize(("said", "answer", "thinking"), REPLIES)
-def test_thinking_between_tags_is_set_apart_on_every_route(serve, said, answer, thinking):
+def test_thinking_between_tags_is_set_apart_for_open_models(serve, said, answer, thinking):
     serve(lambda _: said)
-    for model in ("claude-haiku-5-5", "openai:local", "mistral:mistral-medium-latest", lambda _: said):
-        result = lampi.run(agent(), model=model)
+    for model in ("anthropic:local", "openai:local", "mistral:mistral-medium-latest", lambda _: said):
+        result = lampi.run(agent(), model=model, **FREE)
         assert result.value == answer if answer else result.error.kind == "empty"
         recording = lampi.recording()
         assert recording.thinking(next(recording.steps()).request) == thinking
@@ -172,6 +172,47 @@ def streamed(model):
     events = []
     value = lampi.run(agent(), model=model, on_event=events.append).value
     return value, *("".join(event.text for event in events if event.kind == kind) for kind in ("text", "thinking"))
+
+
+HOSTED = [
+    "claude-haiku-5-5", "bedrock:us.anthropic.claude-haiku-5-5", "gpt-4o", "openai-responses:gpt-5.5",
+    "gemini:gemini-3.5-flash",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("model", HOSTED)
+def test_text_is_left_whole_where_the_provider_sends_thinking_apart(serve, model):
+    replies = [said for said, _, _ in REPLIES]
+    serve(replies)
+    assert [streamed(model) for _ in replies] == [(said, said, "") for said in replies]
+
+
+@pytest.mark.parametrize("model", ["groq:openai/gpt-oss-20b", "ollama:claude-distilled", "openai:gemini-3.5-flash"])
+def test_a_name_like_that_of_a_hosted_model_is_not_enough(serve, model):
+    serve(["<thought>Hm.</thought>Hello"])
+    assert lampi.run(agent(), model=model, **FREE).value == "Hello"
+
+
+@pytest.mark.parametrize(
+    ("asked", "said", "answer"),
+    [
+        ("Use <reasoning> tags.", "<reasoning>So.</reasoning> Yes", None),
+        ("Use <REASONING> tags.", "<think>Hm.</think><reasoning>So.</reasoning>", "<reasoning>So.</reasoning>"),
+        ("What ends <think>?", "This line:\n</think>\nThat is all.", None),
+        ("Put </think> in a prompt.", "Here:\n<think>\nRisks.\n</think>\nGo.", None),
+    ],
+)
+def test_a_tag_that_the_request_names_is_kept(serve, asked, said, answer):
+    serve(lambda _: said)
+    for source in agent(f'system: "{asked}"'), f'agent a {{}}\nlet main = a "{asked}"':
+        assert lampi.run(source, model="ollama:qwen3").value == (answer or said)
+
+
+@pytest.mark.parametrize("model", ["claude-haiku-5-5", "ollama:qwen3"])
+def test_a_block_before_a_typed_answer_is_not_read_as_the_answer(serve, model):
+    serve(['<reasoning>Maybe {"answer": "yes"}.</reasoning>\nno'])
+    source = 'agent a -> "yes" | "no" { system: "Use <reasoning> tags." }\nlet main = a "x"'
+    assert lampi.run(source, model=model).value == "no"
 
 
 def test_thinking_that_a_template_opened_is_not_streamed_as_text(serve):

@@ -70,7 +70,7 @@ class Link:
         self._endpoint, self._vetting = endpoint, asyncio.Lock()
         self._refused: set[tuple[str, str]] = set()  # each feature, with what it was refused for
         self._most_tokens: int | None = None
-        self._opens_thinking = template_may_open(endpoint.model)
+        self._opens_thinking = template_may_open(endpoint)
 
     @property
     def is_held_up(self) -> bool:
@@ -133,7 +133,7 @@ class Link:
         lesson: Feature | int | None = None  # only the last change is sure to have been needed
         marks = plan.leave() if plan else None
         while True:
-            speech = Speech(tell, self._opens_thinking)
+            speech = Speech(tell, self._opens_thinking, call)
             exchange = Exchange(call, without, speech, tell and (lambda body: tell("call", body)), plan, marks)
             reply = await self._request(exchange)
             self._opens_thinking |= speech.was_open
