@@ -74,10 +74,9 @@ class Program:
             return main
         return t.App(main, t.Lit(input, span=span) if isinstance(input, str) else input, span=span)
 
-    def around(self, body: t.Term, before: t.Claim | None = None) -> t.Term:
-        """A term in the scope of all the definitions, or of those before a claim."""
-        end = next((index for index, found in enumerate(self.declarations) if found is before), None)
-        for declaration in reversed(self.declarations[:end]):
+    def around(self, body: t.Term) -> t.Term:
+        """A term in the scope of all the definitions."""
+        for declaration in reversed(self.declarations):
             if isinstance(declaration, t.Binding):
                 body = t.Let(declaration, body, span=declaration.span)
         return body

@@ -20,7 +20,7 @@ from proofs.examples import PASSED_ON, Example, ending_of
 from proofs.generate.constants import Constants, constants_of
 from proofs.generate.functions import Places
 from proofs.generate.values import values
-from proofs.parameters import input_types, parameter_types, places_before
+from proofs.parameters import input_types, parameter_types, places_before, setting_of
 from proofs.runs import MAX_STEPS, Run
 from proofs.search import Evidence, search
 
@@ -140,6 +140,7 @@ def try_claim(program: Program, claim: t.Claim, effort: Effort) -> Finding:
     types, function = parameter_types(program, claim, effort.untyped), curry(claim.params, claim.body)
     arrows = [part for part in parts_of(*types) if isinstance(part, s.Arrow) and not isinstance(part.result, s.Arrow)]
     notes = [_MAY_HAVE_EFFECTS] * any(arrow.effects is None for arrow in arrows)
+    setting = setting_of(program, claim)
     own = {
         pattern.name: signature
         for pattern, signature in zip(patterns, types, strict=True)
@@ -153,7 +154,7 @@ def try_claim(program: Program, claim: t.Claim, effort: Effort) -> Finding:
         applied = call(function, *[t.Var(name) if name in own else value for name, value in drawn])
         # The claim's own cells and channels are bound first, so that its functions can use them.
         term = call(curry(map(t.Name, own), applied), *[value for name, value in drawn if name in own])
-        for run in example.runs(program.around(term, claim)):
+        for run in example.runs(setting.around(term)):
             if run.value is not True and ending_of(run) != PASSED_ON:
                 problem = _explained(run) if run.error else f"the claim at {claim.span} is false"
                 raise example.refuted("\n".join([problem, *notes]))

@@ -7,9 +7,12 @@ from attrs import evolve
 from calculus.check import argument_types
 from calculus.diagnostics import LampiError, error
 from calculus.program import Program
+from calculus.reduction.substitution import free_variables
 from calculus.syntax import signatures as s
 from calculus.syntax import terms as t
 from calculus.syntax.datatypes import is_open, parts_of
+from calculus.syntax.scope import bound_names
+from calculus.syntax.walk import curry
 
 _UNSAID = s.Variable("_")
 
@@ -44,12 +47,22 @@ def parameter_types(program: Program, claim: t.Claim, untyped: bool) -> list[s.S
     return list(map(_completed, stated, inferred))
 
 
+def setting_of(program: Program, claim: t.Claim, with_main: bool = False) -> Program:
+    """The definitions above a claim. It runs in place of `main`, so that is left out unless something there uses it."""
+    kept: list[t.Binding] = []
+    needs_main = "main" in free_variables(curry(claim.params, claim.body))
+    for binding in reversed(program.declarations[: _position(program, claim)]):
+        if isinstance(binding, t.Binding) and (with_main or needs_main or binding.pattern != t.Name("main")):
+            kept.append(binding)
+            needs_main = needs_main and "main" not in bound_names(binding.pattern)
+            needs_main |= "main" in free_variables(t.Let(binding, t.Lit(None)))
+    return evolve(program, declarations=tuple(reversed(kept)))
+
+
 def places_before(program: Program, claim: t.Claim) -> dict[str, s.CellOf | s.ChanOf]:
     """The cells and channels that a program defines. Their types are found as those of a claim that equates them."""
     before = program.declarations[: _position(program, claim)]
-    defined = {
-        one.pattern.name: one for one in before if isinstance(one, t.Binding) and isinstance(one.pattern, t.Name)
-    }
+    defined = {one.pattern.name: one for one in setting_of(program, claim).bindings if isinstance(one.pattern, t.Name)}
     values = {name: one.value for name, one in defined.items() if not isinstance(one.value, t.Lam | t.Agent | t.Tool)}
     pairs = t.Tuple((t.Lit(None), t.Lit(None), *[t.List((t.Var(name), t.Var(f"@{name}"))) for name in values]))
     probe = t.Claim("", tuple([t.Name(f"@{name}") for name in values]), t.Seq(pairs, t.Lit(True)))
@@ -67,7 +80,7 @@ def places_before(program: Program, claim: t.Claim) -> dict[str, s.CellOf | s.Ch
     }
 
 
-def claim_as_main(program: Program, name: str, untyped: bool) -> Program:
+def claim_as_main(program: Program, name: str, untyped: bool, with_main: bool = False) -> Program:
     """The program whose `main` asserts a claim. Its input is the claim's parameter, or a tuple of them."""
     claim = next((claim for claim in program.claims if claim.name == name), None)
     if claim is None:
@@ -80,7 +93,7 @@ def claim_as_main(program: Program, name: str, untyped: bool) -> Program:
     elif types:
         together = t.TuplePattern(claim.params, span=span)
         main = t.Lam(t.TypedPattern(together, s.TupleOf(tuple(types)), span=span), main, span=span)
-    before = [one for one in program.declarations[: _position(program, claim)] if isinstance(one, t.Binding)]
+    before = setting_of(program, claim, with_main).bindings
     unhidden = [t.Binding(t.Name(f"@{name}"), t.Var(name, span=span), span=span) for name in ("assert", "ref")]
     last = t.Binding(t.Name("main", span=span), main, span=span)
     return evolve(program, declarations=(*unhidden, *map(_unlisted, before), last))

@@ -61,7 +61,8 @@ def verify(
         method=method if reduce else "plain", max_steps=max_steps, max_executions=max_executions, max_states=max_states,
         seconds=seconds, progress=progress,
     ).run()  # fmt: skip
-    return evolve(verdict, examples=[evolve(one, story=evolve(one.story, claim=claim)) for one in verdict.examples])
+    examples = [evolve(one, story=evolve(one.story, claim=claim)) for one in verdict.examples]
+    return evolve(verdict, examples=examples, claim=claim)
 
 
 @limits.deep()

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
-from attrs import asdict, frozen
+from attrs import frozen
 
 from calculus.attachments import File, TextWithFiles, attach, bare
 from calculus.data import Data
@@ -30,7 +30,7 @@ from proofs.parameters import claim_as_main
 FORMAT = 1
 _SHOWN, _WIDTH = 60, 60  # steps of a story, and characters of a value
 _PLACED = 12  # processes of a livelock
-_NULL = "input_is_null"
+_NULL, _WITHOUT_MAIN = "input_is_null", "without_main"
 _FILE, _ATTACHED = "$lampi file", "$lampi text with files"
 
 
@@ -47,6 +47,8 @@ class Story:
     """
     claim: str | None = None
     """The claim that is run, if it is not `main`."""
+    with_main: bool = False
+    """Whether a `main` above the claim runs first, even if nothing uses it. So it did in older stories."""
 
     def __attrs_post_init__(self) -> None:
         fits = isinstance(self.answers, dict) and isinstance(self.moves, list) and isinstance(self.claim, str | None)
@@ -54,7 +56,9 @@ class Story:
             raise TypeError("a story's answers and moves are dicts, and its claim is a name")
 
     def save(self, path: str | PathLike[str]) -> None:
-        fields = asdict(self, filter=lambda field, value: field.name != "claim" or value is not None)
+        fields: dict[str, Data] = {"input": self.input, "answers": self.answers, "moves": self.moves}
+        if self.claim is not None:
+            fields |= {"claim": self.claim, _WITHOUT_MAIN: not self.with_main}
         saved = {"story": FORMAT, **fields, **({"input": None, _NULL: True} if self.input == () else {})}
         Path(path).write_text(to_json(_with_whole_files(saved)) + "\n", encoding="utf-8")
 
@@ -65,7 +69,8 @@ class Story:
             found = json.loads(text, object_hook=_read_files)
             if found.pop("story") == FORMAT:
                 found |= {"input": ()} if found.pop(_NULL, False) else {}
-                return Story(**found)
+                with_main = "claim" in found and not found.pop(_WITHOUT_MAIN, False)
+                return Story(**found, with_main=with_main)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise error("config", f"{path} is not a story that `lampi verify` saved") from None
         raise error("config", f"{path} was saved by a newer lampi")
@@ -73,7 +78,7 @@ class Story:
     def term(self, program: Program) -> t.Term:
         """The program on this story's input. A story does not say whether `verify` was told to skip the types."""
         if self.claim is not None:
-            program = claim_as_main(program, self.claim, untyped=True)
+            program = claim_as_main(program, self.claim, untyped=True, with_main=self.with_main)
         try:
             return program.term(input_term(program, self.input))
         except LampiError:

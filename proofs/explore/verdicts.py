@@ -63,6 +63,8 @@ class Verdict:
     conflict: Diagnostic | None = field(repr=False)
     unexplored: list[str]
     notes: list[str] = field(repr=False)
+    claim: str | None = field(default=None, repr=False)
+    """The claim that was explored, if it was not `main`."""
 
     @property
     def story(self) -> Story | None:
@@ -106,6 +108,7 @@ class Verdict:
         if self.conflict and self.verdict in ("racy", "conflict"):
             parts.append(self.conflict.render("conflict"))
         if outcomes or 0 < len(self.outcomes) <= _LISTED * (not self.examples):
-            parts.append("\n".join(["Outcomes:", *[f"  {outcome}" for outcome in self.outcomes]]))
+            told = [f"`{self.claim}` is true" if self.claim and not one.error else one for one in self.outcomes]
+            parts.append("\n".join(["Outcomes:", *[f"  {outcome}" for outcome in told]]))
         remarks = [*[f"not explored: {gap}" for gap in self.unexplored], *[f"note: {note}" for note in self.notes]]
         return printable("\n\n".join([*parts, "\n".join(remarks)] if remarks else parts))

@@ -1,12 +1,16 @@
 """`verify` offers all that a real call can come to, and nothing else."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from click.testing import CliRunner
 
 import lampi
+from calculus.program import load
 from lampi.cli import main
+from lampi.testing import assert_claims
+from proofs.parameters import places_before
 
 DECLARED = r"""
 agent text {}
@@ -138,6 +142,47 @@ def test_a_false_claim_has_a_story_that_replays(tmp_path, name):
 def test_a_true_claim_is_confluent(tmp_path, arguments):
     status, found = verify_claim(tmp_path, *arguments)
     assert (status, found["verdict"]) == (0, "confluent")
+
+
+@pytest.mark.parametrize(
+    ("source", "is_true"),
+    [
+        ("let main = assert false\nclaim c = true", True),
+        ("let main = assert false\nlet main = main\nclaim c main = main or not main", True),
+        ("let main = assert false\nclaim c = true\nlet later = main", True),
+        ("shared n = 0\nlet main = write n 1\nclaim c = read n == 1", False),
+        ("let main = 1\nlet main = main + 1\nclaim c = main == 2", True),
+        ("let main = 1\nlet next = main + 1\nclaim c = next == 2", True),
+    ],
+)
+def test_a_claim_runs_in_place_of_a_main_that_it_does_not_need(source, is_true):
+    assert lampi.verify(source, claim="c").verdict == ("confluent" if is_true else "failure")
+    with nullcontext() if is_true else pytest.raises(AssertionError, match="is false"):
+        assert_claims(source, examples=5)
+
+
+def test_a_drawn_function_does_not_use_a_main_that_was_left_out():
+    program = load("let other = ref 0\nlet main = ref 0\nclaim c (f : Int -> Int) = f 1 == 1")
+    assert list(places_before(program, program.claims[0])) == ["other"]
+
+
+def test_a_claims_story_replays_whether_or_not_main_ran_in_it(tmp_path):
+    start, path = 'agent a -> Bool {}\nlet {} = a "first"\nclaim c = a "second"', tmp_path / "story.json"
+    source = start.replace("let {}", "let main")
+    lampi.verify(source, claim="c").story.save(path)
+    result = lampi.follow(source, path)
+    assert (result.error.kind, result.cost.calls) == ("assert", 1)
+
+    lampi.verify(start.replace("let {}", "let other"), claim="c").story.save(path)
+    older = json.loads(path.read_text())
+    del older["without_main"]
+    path.write_text(json.dumps(older))
+    result = lampi.follow(source, path)
+    assert (result.error.kind, result.cost.calls) == ("assert", 2)
+
+
+def test_the_outcome_of_a_true_claim_is_told_in_words():
+    assert str(lampi.verify("claim c = true", claim="c")).endswith("Outcomes:\n  `c` is true")
 
 
 @pytest.mark.parametrize(("name", "why"), [("missing", "there is no claim"), ("applies", "a function")])
