@@ -47,6 +47,7 @@ class Shell:
         self.file: str | None = None
         self.only_steps = self.library = self.finished = False
         self._own_budget = own_budget
+        self._has_loaded = False
         self._graph: Callable[[], graphs.Dot] | None = None
         self._answerer: Answerer = self.world.answer
 
@@ -98,8 +99,14 @@ class Shell:
         self._answerer = answerer
 
     def leave(self) -> None:
+        """The file of a story is loaded only now, since its definitions may make calls and a story must make none."""
         self._close_stepper()
         self.finished = self.only_steps
+        last, answerer = self.session.last, self._answerer
+        if self.file and last and last.entry is None and not (self._has_loaded or self.finished):
+            self.handle(":load")
+            if self.session.last is None:  # or else the load failed, and `:step` opens that
+                self.visit(last.timeline, answerer)
 
     @command("step s", "[EXPR]")
     def step(self, text: str) -> None:
@@ -193,6 +200,7 @@ class Shell:
         if not path:
             raise error("config", "write `:load FILE`")
         self.file = path if os.path.exists(path) else self.file
+        self._has_loaded = True
         loaded = open_file(path)
         if "budget" in loaded.options and not self._own_budget:
             self.world.ledger.budget = Options(budget=loaded.options["budget"]).budget

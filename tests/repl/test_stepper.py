@@ -218,6 +218,15 @@ def test_a_counterexample_opens_in_the_stepper(repl, cli, name, ending):
     assert cli("repl", file, "--story", "story.json", input="goto start\ngoto end\n").output.endswith(replies[4] + "\n")
 
 
+def test_leaving_a_story_loads_its_file_once_and_keeps_the_story(cli, tmp_path):
+    (tmp_path / "a.lampi").write_text("let answer = 6 * 7\nlet main = assert (answer == 0)")
+    cli("verify", "a.lampi", "--save", "story.json")
+    assert "loaded" not in cli("repl", "a.lampi", "--story", "story.json", input="goto start\n").output
+    output = cli("repl", "a.lampi", "--story", "story.json", input="leave\n:step\nleave\nanswer + 1\n").output
+    _, afterwards = output.split("loaded a.lampi: answer, main")
+    assert "assert" in afterwards and afterwards.endswith("43 : Number\n")
+
+
 def test_a_counterexample_keeps_its_arm_and_timeout_and_runs_no_tool(repl, errands):
     source = 'nu(c, 1). nu(d, 1). c!(1); d!(post "p"; 0); 1 / select c?(v) -> v, d?(v) -> v end'
     replies = repl(POST, f":verify {source}", ":step", "goto start", "c")
