@@ -9,6 +9,7 @@ left out of the data. Data does not say whether it has been validated, so:
   another object, the call fails, and no function gets the wrong one.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -28,6 +29,7 @@ _ADVICE = (
     "An object is handed on as its JSON, and validated again. Let its validators leave a valid value alone, "
     "give each field a type and exclude none, or hand on a `dict`"
 )
+_ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+>+")
 
 
 class Taker(NamedTuple):
@@ -135,7 +137,16 @@ def written_as_it_is(value: object, takers: Takers = NO_TAKERS) -> Data:
         except TypeError:  # it holds what JSON has no form for
             return None
 
-    return plain(value, str, of_an_object)
+    return plain(value, _as_text, of_an_object)
+
+
+def _as_text(value: object) -> str:
+    """Raises TypeError if the text would say no more than where the object lies in memory."""
+    text = str(value)
+    if _ADDRESS.fullmatch(text):
+        name = type(value).__name__
+        raise TypeError(f"a `{name}` is not data, and has no text of its own; return data, or give it a `__str__`")
+    return text
 
 
 def hand_on(kind: PythonType, value: object, takers: Takers) -> None:

@@ -319,3 +319,17 @@ def test_a_resumed_batch_gives_the_objects_that_its_finished_runs_made():
     [first] = step.batch(["x"])
     [again] = step.resume_batch(first.batch)
     assert again.value_as(Price) == first.value_as(Price) == Price(cents=1)
+
+
+@pytest.mark.parametrize("result", [object(), [].append, {"rows": [object()]}, lambda: 0])
+def test_a_result_with_no_hint_and_no_text_of_its_own_is_the_tools_failure(result):
+    error = Tool("f", lambda _: result).run("x", **QUIET).error
+    assert error.kind == "tool" and "has no text of its own" in error.message
+
+
+def test_a_result_with_no_hint_becomes_its_own_text():
+    class Order:
+        def __str__(self):
+            return "order 7"
+
+    assert Tool("f", lambda _: [Order(), repr(Order)]).run("x", **QUIET).value == ["order 7", repr(Order)]
