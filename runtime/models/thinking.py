@@ -36,12 +36,12 @@ Listener = Callable[[str, str], object]
 """Told of each piece as it comes, with its kind: `text` or `thinking`."""
 
 
-def template_may_open(endpoint: Endpoint) -> bool:
+def template_may_open(model: str) -> bool:
     """Whether the model's name suggests a chat template that writes the opening tag."""
-    return bool(_OPENED_BY_TEMPLATE.search(endpoint.model)) and not _sends_thinking_apart(endpoint)
+    return bool(_OPENED_BY_TEMPLATE.search(model))
 
 
-def _sends_thinking_apart(endpoint: Endpoint) -> bool:
+def sends_thinking_apart(endpoint: Endpoint) -> bool:
     """Gemini does not in OpenAI's format, where it writes a `<thought>` block. A local model may have any name."""
     if endpoint.runs_it_itself:
         return False
@@ -59,10 +59,17 @@ def _names(call: Call, tags: tuple[str, ...]) -> bool:
 class Speech:
     """Gathers the pieces of a reply, and sorts them into the answer and the thinking."""
 
-    def __init__(self, listener: Listener | None = None, may_be_open: bool = False, call: Call | None = None) -> None:
+    def __init__(
+        self,
+        listener: Listener | None = None,
+        may_be_open: bool = False,
+        call: Call | None = None,
+        is_whole: bool = False,
+    ) -> None:
+        """`is_whole` says that the provider sends thinking apart from the text."""
         self.was_open = False
         """Whether the reply turned out to begin inside a block."""
-        self._listener, self._call = listener, call
+        self._listener, self._call, self._is_whole = listener, call, is_whole
         self._pieces: dict[str, list[str]] = {"text": [], "thinking": []}
         self._held = ""  # it may be the start of a tag
         self._closing: str | None = None  # the tag that ends the open block
@@ -107,7 +114,7 @@ class Speech:
 
     def _keeps(self, *tags: str) -> bool:
         """Whether these tags, and what they enclose, are part of the answer."""
-        return self._call is not None and (_sends_thinking_apart(self._call.endpoint) or _names(self._call, tags))
+        return self._is_whole or (self._call is not None and _names(self._call, tags))
 
     def _close_what_was_open(self) -> None:
         """If the text so far has a closing tag and no opening one, what came before it was thinking."""

@@ -27,7 +27,7 @@ from runtime.models.providers.failures import lower_limit, refusal, refused_feat
 from runtime.models.providers.network import Tell, kept, on_network, wait_for_network
 from runtime.models.providers.pace import Pace
 from runtime.models.sizes import less_room, size_of, size_of_files
-from runtime.models.thinking import Speech, template_may_open
+from runtime.models.thinking import Speech, sends_thinking_apart, template_may_open
 
 DEADLINE, SECONDS_A_TOKEN = 600.0, 0.2
 """A request may take so many seconds, and so many more for each token that it may write."""
@@ -70,7 +70,8 @@ class Link:
         self._endpoint, self._vetting = endpoint, asyncio.Lock()
         self._refused: set[tuple[str, str]] = set()  # each feature, with what it was refused for
         self._most_tokens: int | None = None
-        self._opens_thinking = template_may_open(endpoint)
+        self._thinks_apart = sends_thinking_apart(endpoint)
+        self._opens_thinking = template_may_open(endpoint.model) and not self._thinks_apart
 
     @property
     def is_held_up(self) -> bool:
@@ -133,7 +134,7 @@ class Link:
         lesson: Feature | int | None = None  # only the last change is sure to have been needed
         marks = plan.leave() if plan else None
         while True:
-            speech = Speech(tell, self._opens_thinking, call)
+            speech = Speech(tell, self._opens_thinking, call, self._thinks_apart)
             exchange = Exchange(call, without, speech, tell and (lambda body: tell("call", body)), plan, marks)
             reply = await self._request(exchange)
             self._opens_thinking |= speech.was_open
