@@ -184,10 +184,10 @@ def _replied(effect: CallModel, value: object) -> Reply:
 
 def _reply(call: Call, value: object) -> Reply:
     if isinstance(value, str):
-        text, thinking = set_apart(value)
+        text, thinking = set_apart(value, call)
         return Reply(text, thinking=thinking)
     if isinstance(value, Reply):
-        text, thinking = set_apart(value.text)
+        text, thinking = set_apart(value.text, call)
         return evolve(value, text=text, thinking=value.thinking + thinking, uses=list(map(_written_out, value.uses)))
     if call.schema is None:
         raise TypeError(f"the model's function must give a text or a Reply, and gave a `{type(value).__name__}`")

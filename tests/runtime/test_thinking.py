@@ -205,7 +205,8 @@ def test_a_name_like_that_of_a_hosted_model_is_not_enough(serve, model):
 def test_a_tag_that_the_request_names_is_kept(serve, asked, said, answer):
     serve(lambda _: said)
     for source in agent(f'system: "{asked}"'), f'agent a {{}}\nlet main = a "{asked}"':
-        assert lampi.run(source, model="ollama:qwen3").value == (answer or said)
+        for model in "ollama:qwen3", lambda _: said:
+            assert lampi.run(source, model=model).value == (answer or said)
 
 
 @pytest.mark.parametrize("model", ["claude-haiku-5-5", "ollama:qwen3"])
