@@ -144,7 +144,8 @@ class Speech:
         for opening, closing in _TAGS.items():
             if start.startswith(opening):
                 is_typed = self._call and self._call.schema is not None  # then no block before the JSON is the answer
-                if not is_typed and self._keeps(opening, closing):
+                is_its_own = opening == "<think>" and not (self._is_whole or self._has_thought)  # whatever was asked
+                if not (is_typed or is_its_own) and self._keeps(opening, closing):
                     break
                 self._held, self._closing = start.removeprefix(opening), closing
                 self._has_thought, self._in_doubt = True, False

@@ -198,6 +198,7 @@ def test_a_name_like_that_of_a_hosted_model_is_not_enough(serve, model):
     [
         ("Use <reasoning> tags.", "<reasoning>So.</reasoning> Yes", None),
         ("Use <REASONING> tags.", "<think>Hm.</think><reasoning>So.</reasoning>", "<reasoning>So.</reasoning>"),
+        ("Reason inside <think> tags.", "<think>Hm.</think>Yes", "Yes"),
         ("What ends <think>?", "This line:\n</think>\nThat is all.", None),
         ("Put </think> in a prompt.", "Here:\n<think>\nRisks.\n</think>\nGo.", None),
     ],
