@@ -126,6 +126,8 @@ def _with_how_to_go_on(error: Diagnostic, result: Result) -> Diagnostic:
         return error
     kinds = sorted({question.reason for question in result.pending}) if result.pending else [error.kind]
     ways = [_HOW_TO_GO_ON[kind].format(run=result.run) for kind in kinds if kind in _HOW_TO_GO_ON]
+    if "unknown" in kinds and len(kinds) > 1:
+        ways.append("while calls wait for different reasons, `--approve` runs none again unless `--only` names it")
     if len(result.pending) > 1:
         ways.append(f"add `--only ID` for one call alone. In order, they are {' '.join(q.id for q in result.pending)}")
     return evolve(error, hint="\n".join([error.hint, *ways]).strip())

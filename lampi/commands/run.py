@@ -1,5 +1,6 @@
 """`lampi run`"""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
@@ -25,7 +26,7 @@ from lampi.commands.reports import BLANK, limit_options, report, watching
 from lampi.files import rebuild
 from lampi.running import runs
 from lampi.running.interrupts import blocking, on_termination
-from lampi.running.options import RunOptions
+from lampi.running.options import RunOptions, chosen_options
 from lampi.terminal import reserve_output, say
 from runtime.models.endpoints import DEFAULT_MODEL
 from runtime.options import ENGINES
@@ -85,7 +86,9 @@ def command(
 
             if input is not None or input_file is not None or attach:
                 raise error("config", "give one input or --inputs, not both")
-            run_batch(_load(file, text), inputs, cluster, quiet, options | {"answers": _script(answers)})
+            program = _load(file, text)
+            _name_the_fork(program, options, cluster)
+            run_batch(program, inputs, cluster, quiet, options | {"answers": _script(answers)})
         if story is not None:
             from lampi.verifying import follow
 
@@ -98,6 +101,7 @@ def command(
             input = read_source(sys.stdin.fileno() if input_file == "-" else input_file).text
         simulated, program = given["simulate"], _load(file, text)
         input = attached(program, input, attach, given["untyped"])
+        _name_the_fork(program, options, cluster)
         if cluster:
             _run_on(cluster, program, input, options | {"answers": _script(answers)}, detach, quiet, as_json)
         with watching(quiet or as_json or simulated, simulated) as watchers:
@@ -127,6 +131,18 @@ def _run_on(
     with watching(quiet=True, simulated=False) as watchers:
         result = blocking(cluster.running(program, input, {**options, **watchers}, tell))
     report(result, as_json)
+
+
+def _name_the_fork(program: Program, options: RunOptions, cluster: "Temporal | None") -> None:
+    """Put the id in place of `last`, and say which it is, since it may not be the one that the user has in mind."""
+    if options.get("fork") != "last" or cluster:
+        return
+    from lampi.running.forks import forked, header_of
+
+    id = options["fork"] = forked("last", chosen_options(program, options).simulate)
+    earlier, own = header_of(id), program.sources[0].name
+    same = os.path.realpath(os.path.join(earlier.folder, earlier.program.name)) == os.path.realpath(own)
+    say(f"forking {id}" if same else f"note: forking {id}, which ran {earlier.program.name} and not {own}", err=True)
 
 
 def _load(file: str, text: str | None) -> Program:

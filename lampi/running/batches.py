@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from contextlib import ExitStack
 from functools import cached_property, partial
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from attrs import define, evolve, field
 
@@ -20,9 +20,9 @@ from calculus.check import admit, takes_input
 from calculus.data import Data
 from calculus.diagnostics import Diagnostic, LampiError, error
 from calculus.program import Program
-from cek.requests import Use
 from cek.values.data import to_json
 from lampi.running import runs
+from lampi.running.forks import forked
 from lampi.running.interrupts import blocking, gently, name_in
 from lampi.running.options import (
     ResumeOptions,
@@ -36,7 +36,7 @@ from lampi.running.options import (
     ruling_of,
     with_input,
 )
-from lampi.running.recordings import Rebuild, find, open_recording
+from lampi.running.recordings import Rebuild, open_recording
 from lampi.running.result import Result
 from lampi.running.sources import stored_form
 from runtime.ending import Ending, Status
@@ -46,7 +46,7 @@ from runtime.journal.families import of_an_input
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.options import Options
 from runtime.policy.fingerprint import in_one_spelling
-from runtime.replay.deciding import Ruling, waiting_calls
+from runtime.replay.deciding import Ruling, Waiting, waiting_calls
 from runtime.replay.follower import Follower
 from runtime.replay.recording import Recording
 from runtime.runs import Run
@@ -137,15 +137,13 @@ class Batch:
     def width(self) -> int:
         return min(self.options.max_in_flight, _MOST_AT_ONCE, len(self.standings))
 
-    @property
+    @cached_property
     def fork(self) -> str | None:
         """The id of the batch or the run whose answers it reuses."""
         if self.plan:
             return self.plan.header.fork
         fork = self.given.get("fork")
-        if isinstance(fork, Recording):
-            return fork.id
-        return (batches.find(str(fork)) or find(fork)) if fork else None
+        return forked(cast("str | Recording", fork), self.options.simulate) if fork else None
 
     def earlier_batches(self) -> Sequence[str]:
         """Those in its line of forks, oldest first. Some may have been deleted."""
@@ -356,13 +354,14 @@ def _as_input(input: object) -> "Data | Diagnostic":
 def _shared_out(ruling: Ruling, program: Program, standings: Mapping[int, Standing]) -> dict[str, Ruling]:
     """What a decision on a whole batch comes to for each of its runs."""
     named = {id.partition(":")[0] for id in ruling.only}
-    waiting: list[Use] = []
+    waiting: list[Waiting] = []
     for run, status, _ in standings.values():
         if run and status in ("stopped", "crashed") and (run in named or not named) and store.exists(run):
             recorded = open_recording(run, lambda stored: program, with_keys=True)
             follower = Follower(recorded.machine(), recorded.history)
             follower.to_the_end()
-            waiting += [evolve(use, id=f"{run}:{use.id}") for use in waiting_calls(follower, recorded.history)]
+            for use, reason in waiting_calls(follower, recorded.history):
+                waiting.append(Waiting(evolve(use, id=f"{run}:{use.id}"), reason))
     calls: dict[str, list[str]] = {}
     for decided in ruling.on(waiting):
         run, _, id = decided.id.partition(":")

@@ -89,7 +89,7 @@ class ToolPolicy:
             return Question(
                 use.id, tool.name, use.argument, "unknown", made_by=earlier.origin.run, finished=earlier.finished
             )
-        if self.history.passed_over and self._may_replace_a_change(use):
+        if self.history.passed_over and may_replace_a_change(use, self.history):
             return Question(use.id, tool.name, use.argument, "unknown", replaces=True)
         return Question(use.id, tool.name, use.argument, "approval") if tool.approval else None
 
@@ -156,12 +156,6 @@ class ToolPolicy:
         why = "was declined" if question.replaces else why
         return Fault("declined", f"the call of `{use.tool.name}` {why}")
 
-    def _may_replace_a_change(self, use: Use) -> bool:
-        """Once a person has been asked, their decision stands, even if the earlier change has since been matched."""
-        history = self.history
-        calls = history.passed_over.get(use.tool.name, ())
-        return any(history.displaced[call] or use.id in history.decisions for call in calls)
-
     def _decision(self, use: Use, question: Question) -> Generator[Effect, Any, Decision]:
         """The one that a resume recorded, or else that of whoever is there. The program sees no wrong answer."""
         recorded = self.history.decisions.pop(use.id, None)
@@ -180,6 +174,12 @@ class ToolPolicy:
             return decision
         self.log.write(Asked(use.id, question.made_by))
         raise Unanswered(question, use.span)
+
+
+def may_replace_a_change(use: Use, history: History) -> bool:
+    """Once a person has been asked, their decision stands, even if the earlier change has since been matched."""
+    calls = history.passed_over.get(use.tool.name, ())
+    return any(history.displaced[call] or use.id in history.decisions for call in calls)
 
 
 def _had_started(problem: Withdrawn | LampiError) -> bool:

@@ -1,0 +1,109 @@
+"""Ordinary sequences of runs, forks and decisions, in which no refund may be paid twice unasked."""
+
+import json
+
+import pytest
+
+import lampi
+from lampi import LampiError
+
+PAY = 'tool refund : Text -> Text { python: "repeats_shop:refund" }\nlet main row = refund row.Order'
+GUARDED = 'tool refund : Text -> Text { python: "repeats_shop:refund", approval: true }\n'
+SHOP = """
+import os
+def refund(order):
+    with open("paid", "a") as paid:
+        print(order, file=paid)
+    if os.path.exists("broken"):
+        raise OSError("the line went dead")
+    return f"refunded {order}"
+"""
+ANN, BBO, BOB = {"Order": "A1", "Name": "Ann"}, {"Order": "B2", "Name": "Bbo"}, {"Order": "B2", "Name": "Bob"}
+
+
+@pytest.fixture(autouse=True)
+def paid(write):
+    write("repeats_shop.py", SHOP)
+    write("pay.lampi", PAY)
+    write("in.csv", "Order,Name\nA1,Ann\nB2,Bbo\n")
+    path = write("paid", "")
+    return lambda: sorted(path.read_text().split())
+
+
+def program(write, source=PAY):
+    return lampi.load(write("p.lampi", source))
+
+
+def waits(*results):
+    return [(call.argument, call.reason) for result in results for call in result.pending]
+
+
+@pytest.mark.parametrize("input", [["--inputs", "in.csv"], ["--input-json", json.dumps(ANN)]])
+def test_last_passes_over_a_simulation_and_one_that_is_named_is_refused(cli, paid, input):
+    def newest():
+        listed = cli("runs", "--json").report
+        return max(each["batch"] for each in listed["batches"]) if listed["batches"] else lampi.recording("last").id
+
+    cli("run", "pay.lampi", *input)
+    real, once = newest(), paid()
+    cli("run", "pay.lampi", *input, "--simulate")
+    refused = cli("run", "pay.lampi", *input, "--fork", newest())
+    assert refused.exit_code == 2 and "is a simulation" in refused.stderr
+    forked = cli("run", "pay.lampi", *input, "--fork", "last")
+    assert (forked.exit_code, paid()) == (0, once) and f"forking {real}\n" in forked.stderr
+
+
+def test_python_forks_no_simulation_either(write, paid):
+    pay = program(write)
+    lampi.run(pay, ANN)
+    simulated = lampi.run(pay, ANN, simulate=True, journal=True)
+    for fork in simulated.run, lampi.recording(simulated.run):
+        with pytest.raises(LampiError, match="is a simulation"):
+            lampi.run(pay, ANN, fork=fork)
+    assert lampi.run(pay, ANN, fork="last").ok and paid() == ["A1"]
+
+
+def test_a_simulation_that_really_paid_can_be_forked(write, paid):
+    simulated = lampi.run(program(write), ANN, simulate=True, real_tools=True, journal=True)
+    assert lampi.run(program(write), ANN, fork=simulated.run).ok and paid() == ["A1"]
+
+
+def test_one_run_does_not_take_the_last_line_of_a_batch_for_the_last_run(write, paid):
+    lampi.batch(program(write), [ANN, BOB])
+    with pytest.raises(LampiError, match="is a batch"):
+        lampi.run(program(write), ANN, fork="last")
+    assert paid() == ["A1", "B2"]
+
+
+def test_the_user_is_told_if_last_ran_another_file(cli, write):
+    cli("run", write("other.lampi", "let main = 1").name)
+    assert "ran other.lampi and not pay.lampi" in cli("run", "pay.lampi", "--inputs", "in.csv", "--fork", "last").stderr
+
+
+def test_a_bare_approval_of_a_batch_passes_over_an_unknown_outcome(cli, write, paid):
+    _, bob = lampi.batch(program(write, GUARDED + "let main row = refund row.Order"), [ANN, BOB])
+    broken = write("broken", "")
+    cli("resume", "--approve", "--only", bob.pending[0].id)
+    broken.unlink()
+    told = cli("resume").stderr
+    assert "line 1: 1 call for approval" in told and "line 2: 1 call that may repeat a change" in told
+    assert (cli("resume", "--approve").exit_code, paid()) == (3, ["A1", "B2"])
+    assert (cli("resume", "--approve").exit_code, paid()) == (0, ["A1", "B2", "B2"])
+
+
+@pytest.mark.parametrize("other", ['refund "A1"', 'person "A1"'])
+def test_a_bare_approval_of_a_run_passes_over_an_unknown_outcome(write, paid, other):
+    source = f'{GUARDED}tool person : Text -> Text {{ human: true }}\nlet main = (refund "B2" | {other})'
+    first = lampi.run(program(write, source))
+    broken = write("broken", "")
+    lampi.resume(first.run, approve=True, only=first.pending[0].id)
+    broken.unlink()
+    assert ("B2", "unknown") in waits(lampi.resume(first.run))
+    if "person" in other:
+        with pytest.raises(LampiError, match="may repeat a change"):
+            lampi.resume(first.run, approve=True)
+    else:
+        assert waits(lampi.resume(first.run, approve=True)) == [("B2", "unknown")]
+    assert paid().count("B2") == 1
+    lampi.resume(first.run, approve=True, only=first.pending[0].id)
+    assert paid().count("B2") == 2
