@@ -42,12 +42,14 @@ from lampi.running.sources import stored_form
 from runtime.ending import Ending, Status
 from runtime.journal import batches, store
 from runtime.journal.batches import BatchJournal, Plan, Standing
-from runtime.journal.families import of_an_input
+from runtime.journal.database import explained
+from runtime.journal.families import add_inputs, of_an_input
 from runtime.journal.header import Header, Line, StoredProgram
 from runtime.options import Options
 from runtime.policy.fingerprint import in_one_spelling
 from runtime.replay.deciding import Ruling, Waiting, waiting_calls
 from runtime.replay.follower import Follower
+from runtime.replay.inheriting import claim_for
 from runtime.replay.recording import Recording
 from runtime.runs import Run
 from runtime.tools.mcp.servers import Servers
@@ -258,7 +260,7 @@ class _Local:
         self._batch, self._rebuild = batch, rebuild
         self._ledger = batch.given.get("ledger") or batch.options.ledger()
         self._ledger.spent += batches.spent(batch.standings.values())
-        self._fork = batch.fork
+        self._fork, self._earlier = batch.fork, batch.earlier_batches()
         self._running: set[Run] = set()
         self._idle: list[Servers] = []
 
@@ -270,9 +272,11 @@ class _Local:
 
         watching = asyncio.create_task(interrupt())
         try:
+            self._compare_inputs()
             return await self._batch.each(self._one, stop)
         finally:
             watching.cancel()
+            self._batch.close()
             await asyncio.gather(*[servers.close() for servers in self._idle])
 
     async def _one(self, job: Job) -> Result:
@@ -291,7 +295,8 @@ class _Local:
         live = live_objects({**batch.given, "ledger": self._ledger})
         fork = self._fork_for(job)
         if batch.plan is None or batch.id is None:
-            return Run.start(batch.program, options, live, None, fork)
+            family = of_an_input(self._earlier[0], self._kin[job.number]) if self._earlier else None
+            return Run.start(batch.program, options, live, None, fork, family=family)
         header, family = batch.plan.header, of_an_input(batch.plan.lineage[0], self._kin[job.number])
         line = Line(batch.id, job.number)
         return Run.start(batch.program, options, live, header.program, fork, line, header.folder, family)
@@ -306,6 +311,27 @@ class _Local:
         finally:
             self._ledger.spent = spent  # a run adds what it has spent, and this has been counted
 
+    def _compare_inputs(self) -> None:
+        """For a fork of a batch: let the journal know which inputs are new and which are gone, as after an edit."""
+        if not self._earlier:
+            return
+        first, options, own = self._earlier[0], self._batch.options, set(self._kin.values())
+        if options.simulate and not (options.real_tools or options.own_tools):
+            return
+        for batch, names in self._earlier_inputs.items():
+            for number, run in store.runs_of(batch).items():
+                if number in names and names[number] not in own:
+                    self._claim_as(of_an_input(first, names[number]), run)
+        earlier = {batch: names.values() for batch, names in self._earlier_inputs.items()}
+        add_inputs(first, {**earlier, self._batch.id or store.new_id(): own})
+
+    def _claim_as(self, family: str, run: str) -> None:
+        """A run is of another family than its input's if it ran on Temporal, or its batch forked a single run."""
+        with explained(f"run {run}"):
+            is_of_another = store.rows_of(run).family() != family
+        if is_of_another:
+            claim_for(family, open_recording(run, self._rebuild, with_keys=True))
+
     def _fork_for(self, job: Job) -> Recording | None:
         """The run that had the same input, if a batch is forked. Raises LampiError if a single run was, and is gone."""
         run = self._forked_runs.get(self._kin.get(job.number, "")) if self._forked_runs is not None else self._fork
@@ -318,13 +344,16 @@ class _Local:
     @cached_property
     def _forked_runs(self) -> dict[str, str] | None:
         """For each input, its run in the latest of the earlier batches that has one."""
-        earlier, found = self._batch.earlier_batches(), {}
-        for batch in filter(batches.exists, earlier):
-            runs_of_lines = store.runs_of(batch)
-            for number, name in _named_by_input(batches.inputs_of(batch)):
-                if number in runs_of_lines:
-                    found[name] = runs_of_lines[number]
-        return found if earlier else None
+        found: dict[str, str] = {}
+        for batch, names in self._earlier_inputs.items():
+            found |= {names[number]: run for number, run in store.runs_of(batch).items() if number in names}
+        return found if self._earlier else None
+
+    @cached_property
+    def _earlier_inputs(self) -> dict[str, dict[int, str]]:
+        """For each of the earlier batches that is left, the names of its inputs by line."""
+        left = filter(batches.exists, self._earlier)
+        return {batch: dict(_named_by_input(batches.inputs_of(batch))) for batch in left}
 
 
 def _named_by_input(inputs: Mapping[int, "Data | Diagnostic"]) -> Iterator[tuple[int, str]]:

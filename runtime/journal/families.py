@@ -5,11 +5,12 @@ family never both make it unasked, even at the same moment. The claims outlive t
 last of its family. They hold digests, and no argument or result.
 
 A batch and its forks have a family for each input. Such a family lasts as long as any of those batches does, since one
-of them may have yet to start that input.
+of them may have yet to start that input. Two inputs that none of those batches has had together may be one row, before
+and after an edit, so a change that is new to the family of one is also looked for in that of the other.
 """
 
 import sqlite3
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -22,6 +23,8 @@ tables(
         family text, argument text, run text, request text, name text, function text, version text,
         primary key (family, argument, run, request)) without rowid""",
     "create table if not exists family_batches (batch text primary key, first text not null)",
+    "create table if not exists family_inputs (family text, batch text, primary key (family, batch)) without rowid",
+    "create index if not exists changes_of_inputs on changes (argument, family) where instr(family, ' ')",
 )
 _INSERT = "insert or ignore into changes values (?, ?, ?, ?, ?, ?, ?)"
 _OF_OTHER_RUNS = """
@@ -29,6 +32,14 @@ _OF_OTHER_RUNS = """
     where family = :family and argument = :argument and run {} :run
     and (name = :name or function = :function or version = :version)"""
 _EARLIER = f"{_OF_OTHER_RUNS.format('<')} union all {_OF_OTHER_RUNS.format('>')}"  # so as not to pass over its own
+_OF_INPUTS_APART = """
+    select run, request from changes
+    where argument = :argument and instr(family, ' ') and family > :first || ' ' and family < :first || '!'
+    and (name = :name or function = :function or version = :version)
+    and not exists (
+        select 1 from family_inputs own join family_inputs other using (batch)
+        where own.family = :family and other.family = changes.family)"""
+_BATCHES = "select count(*) from family_inputs where family = ?"
 _OWN = "select 1 from changes where (family, argument, run, request) = (:family, :argument, :run, :request)"
 _LOST = "select run from changes where family = :family and argument = :anything"
 ANYTHING = ""
@@ -40,6 +51,8 @@ class Claims:
 
     def __init__(self, family: str) -> None:
         self.family = family
+        self._first, _, input = family.partition(" ")
+        self.is_of_an_input = bool(input)
 
     @cached_property
     def _database(self) -> Database:
@@ -82,14 +95,33 @@ class Claims:
         values = {"family": self.family, **change._asdict(), **own._asdict(), "anything": ANYTHING}
         found = [Origin(*row) for row in connection.execute(_EARLIER, values)]
         earlier = next((origin for origin in found if origin not in matched), None)
+        if earlier is None and self._is_missing_from_a_batch(connection):
+            found = [Origin(*row) for row in connection.execute(_OF_INPUTS_APART, {**values, "first": self._first})]
+            earlier = next((origin for origin in found if origin not in matched), None)
         if earlier is None and (lost := connection.execute(_LOST, values).fetchone()):
             earlier = Origin(lost[0], own.request)
         return None if earlier is None or connection.execute(_OWN, values).fetchone() else earlier
+
+    def _is_missing_from_a_batch(self, connection: sqlite3.Connection) -> bool:
+        """An input that every batch has had is told apart from all the others."""
+        if not self.is_of_an_input:
+            return False
+        [with_it] = connection.execute(_BATCHES, (self.family,)).fetchone()
+        [in_all] = connection.execute(_BATCHES, (self._first,)).fetchone()
+        return bool(0 < with_it < in_all)
 
 
 def of_an_input(first_batch: str, input: str) -> str:
     """The family of the runs that a batch and its forks have for an input of this name."""
     return f"{first_batch} {input}"
+
+
+def add_inputs(first_batch: str, inputs: Mapping[str, Iterable[str]]) -> None:
+    """The names of the inputs of each of some batches in a line of forks. Each is also listed under the first's id."""
+    with explained(f"batch {first_batch}"), database().transaction() as connection:
+        for batch, names in inputs.items():
+            rows = [(first_batch, batch), *[(of_an_input(first_batch, name), batch) for name in names]]
+            connection.executemany("insert or ignore into family_inputs values (?, ?)", rows)
 
 
 def add_batch_within(connection: sqlite3.Connection, batch: str, first_batch: str) -> None:
@@ -99,6 +131,8 @@ def add_batch_within(connection: sqlite3.Connection, batch: str, first_batch: st
 def remove_batch_within(connection: sqlite3.Connection, batch: str) -> None:
     for [first] in connection.execute("select first from family_batches where batch = ?", (batch,)).fetchall():
         connection.execute("delete from family_batches where batch = ?", (batch,))
+        if not connection.execute("select 1 from family_batches where first = ?", (first,)).fetchone():
+            connection.execute("delete from family_inputs where family glob ?", (f"{first}*",))
         of_its_inputs = "select distinct family from changes where family glob ?"
         for [family] in connection.execute(of_its_inputs, (of_an_input(first, "*"),)).fetchall():
             forget_within(connection, family)

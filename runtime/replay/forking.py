@@ -12,13 +12,16 @@ change, the request is matched with that one instead, and the policy does not re
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 
-from cek.requests import Ask, Completion, Use
+from calculus.diagnostics import LampiError
+from cek.requests import FREE, Answer, Ask, Completion, Use
 from cek.values.kinds import Tool
 from runtime.journal import records as r
+from runtime.journal import store
 from runtime.journal.families import Claims
-from runtime.journal.history import History
+from runtime.journal.history import History, costing
 from runtime.journal.log import Log
 from runtime.options import Options
 from runtime.policy.fingerprint import change_of, fingerprint, key_of
@@ -67,6 +70,8 @@ class Member:
         known = self._inherited.get(origin)
         if known and known.call == fingerprint(use, self._options) and self._is_of_this_version(known, use.tool):
             return Earlier(origin, True, known.completion)
+        if known is None and self._claims.is_of_an_input:
+            return self._as_recorded(origin, use)
         return Earlier(origin, known is not None, None)
 
     def claim(self, use: Use) -> None:
@@ -87,6 +92,15 @@ class Member:
         if self._inherited and not self._history.diverged:
             self._log.write(r.Diverged())
             self._history.diverged = True
+
+    def _as_recorded(self, origin: r.Origin, use: Use) -> Earlier:
+        """An edited row of a batch inherits nothing, so the result is read from the run that made the change."""
+        with suppress(LampiError):  # it may be deleted or damaged
+            for done, versions in reversed(store.read(origin.run, with_keys=True).history.completions):
+                if done.id == origin.request and done.answers(use) and isinstance(done.completion, Answer):
+                    is_unedited = versions.get(key_of(use.tool)) == self._version(use.tool)
+                    return Earlier(origin, True, costing(done.completion, FREE) if is_unedited else None)
+        return Earlier(origin, False, None)
 
     def _match(self, request: Ask | Use, origin: r.Origin) -> None:
         self._log.write(r.Matched(request.id, origin))

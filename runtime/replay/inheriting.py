@@ -38,6 +38,11 @@ def inherit(earlier: Recording) -> list[r.Inherited]:
     return list(results.values())
 
 
+def claim_for(family: str, run: Recording) -> None:
+    """Make another family than its own know of the changes that a run began, or took over."""
+    Claims(family).add(_Calls(run).changes(with_matched=True))
+
+
 def inherit_late(fork: Recording) -> list[r.Record]:
     """For a fork made by lampi 0.1.0, which recorded neither what it inherited nor what it used of that.
 
@@ -96,15 +101,16 @@ class _Calls:
                     notes=self._history.notes_about.get(name_of(request), []),
                 )
 
-    def changes(self) -> Iterator[tuple[r.Change, r.Origin]]:
-        """Those that it began, and no earlier run had."""
+    def changes(self, with_matched: bool = False) -> Iterator[tuple[r.Change, r.Origin]]:
+        """Those that it began, and no earlier run had. `with_matched` adds those that one had."""
         recording, history = self._recording, self._history
         for id, requests in self._requests.items():
             use = requests[0]
             if not isinstance(use, Use) or not recording.options.changes_the_world(use.tool):
                 continue
-            if id not in history.matched and (id in history.begun or use.tool.idempotent):
-                yield change_of(use, history.versions.get(key_of(use.tool))), r.Origin(recording.id, id)
+            origin = history.matched.get(id)
+            if with_matched if origin else id in history.begun or use.tool.idempotent:
+                yield change_of(use, history.versions.get(key_of(use.tool))), origin or r.Origin(recording.id, id)
 
     def _follow_the_run(self) -> None:
         history = self._history

@@ -107,3 +107,49 @@ def test_a_bare_approval_of_a_run_passes_over_an_unknown_outcome(write, paid, ot
     assert paid().count("B2") == 1
     lampi.resume(first.run, approve=True, only=first.pending[0].id)
     assert paid().count("B2") == 2
+
+
+@pytest.mark.parametrize("rows", ["Order,Name\nA1,Ann\nB2,Bob\n", "Order,Name,Checked\nA1,Ann,\nB2,Bbo,\n"])
+def test_an_edited_row_waits_and_can_have_its_earlier_result(cli, write, paid, rows):
+    cli("run", "pay.lampi", "--inputs", "in.csv")
+    forked = cli("run", "pay.lampi", "--inputs", write("in.csv", rows), "--fork", "last")
+    assert forked.exit_code == 3 and "would repeat a change" in forked.stderr
+    values = [json.loads(line)["value"] for line in cli("resume", "--decline").stdout.splitlines()]
+    assert values == ["refunded A1", "refunded B2"]
+    assert (cli("run", "pay.lampi", "--inputs", "in.csv", "--fork", "last").exit_code, paid()) == (0, ["A1", "B2"])
+
+
+def test_an_edited_row_still_waits_in_a_later_fork_and_when_the_first_batch_is_deleted(cli, write, paid):
+    pay = program(write)
+    [first] = lampi.batch(pay, [BBO])
+    lampi.batch(pay, [BOB], fork="last")
+    assert cli("runs", "--delete", first.batch).exit_code == 0
+    for row in BOB, {**BOB, "Name": "Robert"}:
+        assert waits(*lampi.batch(pay, [row], fork="last")) == [("B2", "unknown")]
+    assert paid() == ["B2"]
+    assert lampi.resume_batch(approve=True)[0].ok and paid() == ["B2", "B2"]
+
+
+def test_a_batch_does_not_repeat_what_its_fork_did_for_an_edited_row(write, paid):
+    guarded = program(write, GUARDED + "let main row = refund row.Order")
+    [first] = lampi.batch(guarded, [BBO])
+    lampi.batch(guarded, [BOB], fork="last", approve=lambda _: True)
+    assert (waits(*lampi.resume_batch(first.batch, approve=True)), paid()) == ([("B2", "unknown")], ["B2"])
+
+
+@pytest.mark.parametrize("journal", [True, False])
+@pytest.mark.parametrize("after_one_run", [True, False])
+def test_an_edited_row_waits_however_its_batches_began(write, paid, journal, after_one_run):
+    pay = program(write)
+    lampi.batch(pay, [ANN, BBO], fork=lampi.run(pay, BBO).run if after_one_run else None)
+    lampi.batch(pay, [ANN, BBO, BOB], fork="last", simulate=True, journal=True)
+    assert waits(*lampi.batch(pay, [ANN, BOB], fork="last", journal=journal)) == [("B2", "unknown")]
+    assert paid() == ["A1", "B2"]
+
+
+def test_rows_that_are_added_and_changes_that_are_new_just_run(write, paid):
+    pay = program(write)
+    lampi.batch(pay, [ANN, BBO])
+    assert all(result.ok for result in lampi.batch(pay, [ANN, BBO, BOB], fork="last"))
+    assert all(result.ok for result in lampi.batch(pay, [{**ANN, "Order": "C3"}], fork="last"))
+    assert paid() == ["A1", "B2", "B2", "C3"]
