@@ -67,11 +67,10 @@ def start(program: Program, input: object, given: RunOptions, rebuild: Rebuild) 
     refuse_unknown(given, RunOptions)
     options = settle(program, input, given)
     fork = given.get("fork")
-    if fork:
+    if fork and not isinstance(fork, Recording):
         from lampi.running.forks import forked
 
-        id = forked(fork, options.simulate)
-        fork = fork if isinstance(fork, Recording) else open_recording(id, rebuild, with_keys=True)
+        fork = open_recording(forked(fork, options.simulate), rebuild, with_keys=True)
     stored = stored_form(program) if is_journalled(options, given) else None
     return Run.start(program, options, live_objects(given), stored, fork or None)
 

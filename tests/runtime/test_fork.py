@@ -219,7 +219,7 @@ def test_a_simulated_change_is_no_change(write):
     write("shop.py", "done = []\ndef do(what):\n    done.append(what)\n    return 'real'\n")
     path = write("p.lampi", 'tool do : Text -> Text { python: "shop:do" }\nlet main = do "pay"')
     rehearsal = lampi.run(path, simulate=True, journal=True)
-    assert lampi.run(path, simulate=True, real_tools=True, fork=rehearsal.run).value == "real"
+    assert lampi.run(path, fork=rehearsal.run).value == "real"
 
 
 def test_an_approval_does_not_cover_a_change_that_another_run_has_made_since_the_question():

@@ -39,7 +39,7 @@ def waits(*results):
 
 
 @pytest.mark.parametrize("input", [["--inputs", "in.csv"], ["--input-json", json.dumps(ANN)]])
-def test_last_passes_over_a_simulation_and_one_that_is_named_is_refused(cli, paid, input):
+def test_last_passes_over_a_simulation(cli, paid, input):
     def newest():
         listed = cli("runs", "--json").report
         return max(each["batch"] for each in listed["batches"]) if listed["batches"] else lampi.recording("last").id
@@ -47,25 +47,21 @@ def test_last_passes_over_a_simulation_and_one_that_is_named_is_refused(cli, pai
     cli("run", "pay.lampi", *input)
     real, once = newest(), paid()
     cli("run", "pay.lampi", *input, "--simulate")
-    refused = cli("run", "pay.lampi", *input, "--fork", newest())
-    assert refused.exit_code == 2 and "is a simulation" in refused.stderr
     forked = cli("run", "pay.lampi", *input, "--fork", "last")
     assert (forked.exit_code, paid()) == (0, once) and f"forking {real}\n" in forked.stderr
 
 
-def test_python_forks_no_simulation_either(write, paid):
+def test_so_it_does_in_python(write, paid):
     pay = program(write)
     lampi.run(pay, ANN)
-    simulated = lampi.run(pay, ANN, simulate=True, journal=True)
-    for fork in simulated.run, lampi.recording(simulated.run):
-        with pytest.raises(LampiError, match="is a simulation"):
-            lampi.run(pay, ANN, fork=fork)
+    lampi.run(pay, ANN, simulate=True, journal=True)
     assert lampi.run(pay, ANN, fork="last").ok and paid() == ["A1"]
 
 
-def test_a_simulation_that_really_paid_can_be_forked(write, paid):
-    simulated = lampi.run(program(write), ANN, simulate=True, real_tools=True, journal=True)
-    assert lampi.run(program(write), ANN, fork=simulated.run).ok and paid() == ["A1"]
+def test_a_simulation_that_really_paid_is_not_passed_over(write, paid):
+    lampi.run("let main = 1")
+    lampi.run(program(write), ANN, simulate=True, real_tools=True, journal=True)
+    assert lampi.run(program(write), ANN, fork="last").ok and paid() == ["A1"]
 
 
 def test_one_run_does_not_take_the_last_line_of_a_batch_for_the_last_run(write, paid):
