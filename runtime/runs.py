@@ -345,12 +345,11 @@ class Run:
 
 
 async def _flushing(journal: "Journal", pace: Pace | None) -> None:
-    """Before a run on a loop begins anything. Any other runs get a turn first, so that one flush serves all."""
+    """Before a run on a loop begins anything. The loop's other runs get a turn first, so that one flush serves all."""
     if pace:
         await pace()
     if journal.must_flush:
-        if journal.has_company:
-            from asyncio import sleep
+        from asyncio import sleep
 
-            await sleep(0)
+        await sleep(0)
         journal.flush()

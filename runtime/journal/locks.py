@@ -60,11 +60,6 @@ class Locks:
     def is_ours(self, name: str) -> bool:
         return name in self._held
 
-    @property
-    def count(self) -> int:
-        """Of the names that this process holds."""
-        return len(self._held)
-
     def forget(self) -> None:
         """In the child of a `fork`, which gets none of its parent's locks."""
         self._held, self._mutex = set(), threading.Lock()

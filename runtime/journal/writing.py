@@ -141,11 +141,6 @@ class Journal:
     def must_flush(self) -> bool:
         return not self._database.is_flushed(self._to_flush)
 
-    @property
-    def has_company(self) -> bool:
-        """Whether this process has another run in the same file."""
-        return self._database.locks.count > 1
-
     def flush(self) -> None:
         """Raises Unsaved."""
         try:

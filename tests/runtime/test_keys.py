@@ -7,6 +7,7 @@ import pytest
 import lampi
 from runtime.journal.log import Log
 from runtime.keys import StandIns, mask, protect
+from tests.servers.script import Say
 
 KEY = "shop-made-up-0123456789-and-some-more-s"
 ECHO = 'tool echo : Text -> Text { python: "echo" }\n'
@@ -34,7 +35,7 @@ def test_a_stream_loses_its_keys_and_nothing_else(kind, size):
 
 
 def test_no_event_of_a_run_holds_a_key(serve, model):
-    serve(lambda request: f"<think>it is {KEY}</think>Use {KEY}")
+    serve(lambda request: Say(f"Use {KEY}", thinking=f"it is {KEY}"))
     source = 'tool get : Text -> {of: [Text]} { python: "get" }\nagent a { system: "A." }\nlet main x = a (get x)'
     events = []
     result = lampi.run(source, KEY, model=model, tools={"get": lambda text: {"of": [text]}}, on_event=events.append)
