@@ -88,7 +88,7 @@ def _sdk() -> Group:
         *beside("One call over TLS, 60 runs in a row", "tls.cpu"),
         *beside("One call over TLS, 60 runs in a row", "tls.connections", 1)[:1],
     ]
-    return Group("A run through Anthropic's SDK, with the journal on", rows)
+    return Group("A run through Anthropic's SDK, with the journal on", rows, repeats=7)
 
 
 def _journal() -> Group:
