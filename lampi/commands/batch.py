@@ -41,10 +41,9 @@ def write_lines(batch: Batch, cluster: "Temporal | None", quiet: bool) -> NoRetu
     """Take a batch as far as it goes, and write a line for each of its inputs."""
     numbers = list(batch.standings)
     statuses, notes = Counter[str](), Counter[str]()
-    reasons = Counter[Reason]()  # of the calls that wait
     early: dict[int, Result] = {}  # those that ended before an earlier one
     first_errors: dict[str, str] = {}  # by status, since the lines often go to a file
-    first_waits: dict[Reason, int] = {}
+    waits: dict[Reason, list[int]] = {}  # the line of each call that waits
     cost, written = FREE, 0
 
     def on_result(index: int, result: Result) -> None:
@@ -54,14 +53,13 @@ def write_lines(batch: Batch, cluster: "Temporal | None", quiet: bool) -> NoRetu
         cost += result.cost
         statuses[result.status] += 1
         notes.update(result.notes)
-        reasons.update(call.reason for call in result.pending)
         while written in early:
             number, due = numbers[written], early.pop(written)
             progress.write(to_json({"line": number, "batch": batch.id, **due.to_json()}, ascii=True))
             if due.error:
                 first_errors.setdefault(due.status, f"line {number}: {shortened(due.error.message, 300)}")
             for call in due.pending:
-                first_waits.setdefault(call.reason, number)
+                waits.setdefault(call.reason, []).append(number)
             written += 1
         progress.advance(f"{tally(statuses)}; {money(cost.usd)}")
 
@@ -71,17 +69,17 @@ def write_lines(batch: Batch, cluster: "Temporal | None", quiet: bool) -> NoRetu
         blocking(work, until_terminated=True)
     for status, said in first_errors.items():
         say(f"{status}, first at {said}", err=True)
-    for reason, number in first_waits.items():
-        count = reasons[reason]
-        say(f"waiting, first at line {number}: {count:,} call{'s' * (count != 1)} {_WAITS[reason]}", err=True)
+    for reason, lines in waits.items():
+        count = len(lines)
+        say(f"waiting, first at line {lines[0]}: {count:,} call{'s' * (count != 1)} {_WAITS[reason]}", err=True)
     for note, count in notes.items():
         say(f"note, in {count:,} run{'s' * (count != 1)}: {note}", err=True)
     summary = f"{tally(statuses) or 'no inputs'}; {spend(cost, batch.options.simulate)}"
     say(f"{summary}; batch {batch.id}" if batch.id else summary, err=True)
     if batch.id and statuses["stopped"]:
         say(f"hint: `lampi resume {batch.id}` goes on; add any new `--budget` or decision that it needs", err=True)
-    if batch.id and reasons["unknown"]:
-        named = "`--approve --only ID`" if len(reasons) > 1 else "`--approve`"
+    if batch.id and "unknown" in waits:
+        named = "`--approve --only ID`" if len(waits) > 1 else "`--approve`"
         say(f"hint: {named} makes a change again; `--decline` and `--assume RESULT` do not", err=True)
     finish(worst(statuses))
 

@@ -318,10 +318,9 @@ class _Local:
         first, options, own = self._earlier[0], self._batch.options, set(self._kin.values())
         if options.simulate and not (options.real_tools or options.own_tools):
             return
-        for batch, names in self._earlier_inputs.items():
-            for number, run in store.runs_of(batch).items():
-                if number in names and names[number] not in own:
-                    self._claim_as(of_an_input(first, names[number]), run)
+        for name, run in self._earlier_runs():
+            if name not in own:
+                self._claim_as(of_an_input(first, name), run)
         earlier = {batch: names.values() for batch, names in self._earlier_inputs.items()}
         add_inputs(first, {**earlier, self._batch.id or store.new_id(): own})
 
@@ -344,10 +343,12 @@ class _Local:
     @cached_property
     def _forked_runs(self) -> dict[str, str] | None:
         """For each input, its run in the latest of the earlier batches that has one."""
-        found: dict[str, str] = {}
+        return dict(self._earlier_runs()) if self._earlier else None
+
+    def _earlier_runs(self) -> Iterator[tuple[str, str]]:
+        """Each run of the earlier batches, after the name of its input. The oldest batch comes first."""
         for batch, names in self._earlier_inputs.items():
-            found |= {names[number]: run for number, run in store.runs_of(batch).items() if number in names}
-        return found if self._earlier else None
+            yield from ((names[number], run) for number, run in store.runs_of(batch).items() if number in names)
 
     @cached_property
     def _earlier_inputs(self) -> dict[str, dict[int, str]]:

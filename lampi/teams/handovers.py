@@ -33,6 +33,10 @@ class Named(NamedTuple):
     file: str
     """That declares it."""
 
+    def takers(self) -> Iterator[Taker]:
+        with suppress(LookupError, ImportError):  # then it is never called
+            yield from takers_in(locate(self.name, os.path.dirname(os.path.abspath(self.file))))
+
 
 @define
 class Handovers:
@@ -54,11 +58,11 @@ class Handovers:
 
     def _takers_of(self, tool: Hashable) -> Iterator[Taker]:
         for function, source, remakes in self._takers:
+            if source and source.tool is not tool:
+                continue
             if isinstance(function, Named):
-                if source is None or source.tool is tool:
-                    with suppress(LookupError, ImportError):  # then it is never called
-                        yield from takers_in(locate(function.name, os.path.dirname(os.path.abspath(function.file))))
-            elif source is None or (source.tool is tool and not remakes):
+                yield from function.takers()
+            elif source is None or not remakes:
                 yield from takers_in(function)
-            elif source.tool is tool and source.gives:
+            elif source.gives:
                 yield Taker(name_of(function), Remade(source.gives))

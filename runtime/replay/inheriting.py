@@ -109,7 +109,8 @@ class _Calls:
             if not isinstance(use, Use) or not recording.options.changes_the_world(use.tool):
                 continue
             origin = history.matched.get(id)
-            if with_matched if origin else id in history.begun or use.tool.idempotent:
+            is_its_own = origin is None and (id in history.begun or use.tool.idempotent)
+            if is_its_own or (origin and with_matched):
                 yield change_of(use, history.versions.get(key_of(use.tool))), origin or r.Origin(recording.id, id)
 
     def _follow_the_run(self) -> None:
